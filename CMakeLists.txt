@@ -1,0 +1,70 @@
+cmake_minimum_required(VERSION 3.28)
+project(kbuild VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+# kbuild spends its time waiting for compilers, and its first build is part of a user's first run.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Werror -Wno-missing-field-initializers)
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+
+find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
+find_library(iconv iconv REQUIRED)
+find_package(LibArchive REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(inja REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(yaml-cpp REQUIRED)
+pkg_check_modules(system REQUIRED IMPORTED_TARGET libelf libgit2 libzstd zlib)
+
+# These folders list their own contents, so that adding a file is the whole change.
+file(GLOB_RECURSE resources CONFIGURE_DEPENDS catalog/* templates/*)
+list(FILTER resources EXCLUDE REGEX "__pycache__")
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.cpp)
+file(GLOB command_sources CONFIGURE_DEPENDS tools/kbuild/*.cpp)
+file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)
+
+add_custom_command(
+  OUTPUT embedded.cpp
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" "-DVERSION=${PROJECT_VERSION}"
+          "-DFILES=${resources}" -DOUTPUT=embedded.cpp -P "${PROJECT_SOURCE_DIR}/ci/embed.cmake"
+  DEPENDS ${resources} ci/embed.cmake
+  COMMENT "Embedding catalog/ and templates/"
+  VERBATIM)
+
+add_library(kbuild_core STATIC ${core_sources} embedded.cpp)
+target_include_directories(kbuild_core PUBLIC src)
+target_link_libraries(
+  kbuild_core
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE ${iconv} CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto PkgConfig::system pantor::inja
+          tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp)
+
+add_executable(kbuild ${command_sources})
+target_link_libraries(kbuild PRIVATE kbuild_core CLI11::CLI11)
+
+# kbuild looks for its helper programs beside itself as well as on PATH.
+set(helpers "${PROJECT_BINARY_DIR}/libexec/kbuild")
+file(REMOVE_RECURSE "${helpers}")
+file(MAKE_DIRECTORY "${helpers}")
+find_program(bwrap bwrap REQUIRED)
+file(CREATE_LINK "${bwrap}" "${helpers}/bwrap" SYMBOLIC)
+# A copy: inside a conda environment it would trust that one's certificates and not the host's.
+find_program(micromamba micromamba REQUIRED)
+file(COPY_FILE "${micromamba}" "${helpers}/micromamba")
+
+find_package(Catch2 3)
+if(Catch2_FOUND AND test_sources)
+  add_executable(unit_tests EXCLUDE_FROM_ALL ${test_sources})
+  target_compile_options(unit_tests PRIVATE -O0)
+  target_link_libraries(unit_tests PRIVATE kbuild_core Catch2::Catch2WithMain)
+endif()

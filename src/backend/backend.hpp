@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "support/elf.hpp"
+#include "support/names.hpp"
+#include "variant/catalog.hpp"
+
+namespace kbuild {
+
+// Named as in CMake.
+enum class Language : std::uint8_t { c, cxx, cuda, hip };
+inline constexpr EnumNames<Language, 4> language_name{{"C", "CXX", "CUDA", "HIP"}};
+
+// What differs between CPU, CUDA and ROCm in kbuild's code. Their fixed flags and libraries are in
+// templates/cmake/<backend>.cmake.
+class BackendRules {
+ public:
+  virtual ~BackendRules() = default;
+
+  // The language of a .cu or .hip file, or nothing if this backend cannot compile it.
+  virtual std::optional<Language> gpu_language(std::string_view path) const = 0;
+  virtual bool needs_hipify(std::string_view /*path*/) const { return false; }
+
+  // For CMake's <LANG>_ARCHITECTURES.
+  virtual Strings cmake_architectures(const GpuArchs& archs) const = 0;
+
+  // The spec's GPU flags, as this toolkit can take them.
+  virtual Strings adapt_flags(Strings flags, const Compute& /*compute*/) const { return flags; }
+
+  // What a GPU compile of `object` needs to give the same bytes each time. These flags count on a
+  // private /tmp, so they are not in the CMake project.
+  virtual Strings sandbox_flags(const Compute& compute, const std::string& object) const = 0;
+
+  // Leaves PTX or assembly in /tmp or beside the object.
+  virtual Strings keep_temps_flags() const = 0;
+
+  // The architectures whose code the library holds.
+  virtual GpuArchs read_architectures(const ElfFile& library) const = 0;
+};
+
+const BackendRules& cpu_rules();
+const BackendRules& cuda_rules();
+const BackendRules& rocm_rules();
+const BackendRules& rules_for(Backend backend);
+
+}  // namespace kbuild

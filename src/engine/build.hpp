@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/executor.hpp"
+#include "generate/cmake_project.hpp"
+
+namespace kbuild {
+
+// A variant, ready to be built.
+struct Job {
+  Variant variant;
+  Toolchain toolchain;
+  CMakeProject cmake;
+};
+
+struct BuildOptions {
+  std::size_t jobs = 1;
+  bool keep_going = false;
+  bool keep_temps = false;
+};
+
+struct JobResult {
+  bool finished = false;
+  std::optional<std::string> failure;
+  std::optional<Blob> library;
+  FileSet temps;  // By source file.
+};
+
+struct BuildResult {
+  std::vector<JobResult> jobs;
+  std::size_t compiles_run = 0;
+  std::size_t compiles_cached = 0;
+};
+
+// Runs the actions of all jobs under one scheduler. Failures are reported as they happen.
+BuildResult run_jobs(const Host& host, Executor& executor, const Project& project,
+                     const std::vector<Job>& jobs, const BuildOptions& options);
+
+}  // namespace kbuild

@@ -1,0 +1,89 @@
+#include "engine/variant_tree.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "engine/metadata.hpp"
+#include "support/resources.hpp"
+
+namespace kbuild {
+namespace {
+
+// Sorted as text, as kernel-builder has them. The client compares bare gfx names, so a mode such as
+// ":xnack-" would make it refuse the very GPU that the code is for.
+Strings metadata_archs(const GpuArchs& archs) {
+  std::set<std::string> names;
+  for (const GpuArch& arch : archs) {
+    names.insert(arch.backend() == Backend::rocm ? arch.processor() : arch.text());
+  }
+  return {names.begin(), names.end()};
+}
+
+GpuArchs archs_for(const Spec& spec, Backend backend, const std::optional<Blob>& library) {
+  if (library) {
+    return rules_for(backend).read_architectures(ElfFile(library->file()));
+  }
+  const auto declared = spec.noarch_archs.find(backend);
+  return declared == spec.noarch_archs.end() ? GpuArchs{} : declared->second;
+}
+
+void add_dependencies(Json& metadata, const RuntimeDependencies& depends) {
+  for (const std::string& name : depends.python) {
+    metadata["python-depends"].push_back(name);
+  }
+  for (const auto& [repo_id, pin] : depends.kernels) {
+    Json entry{{"repo-id", repo_id}};
+    std::visit([&](const auto& value) { entry[pin.index() == 0 ? "version" : "revision"] = value; },
+               pin);
+    metadata["kernel-depends"].push_back(entry);
+  }
+}
+
+Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
+              const std::optional<GitState>& git) {
+  Json metadata{{"name", spec.name},
+                {"id", job.cmake.ops_id},
+                {"version", spec.version},
+                {"license", spec.license}};
+  if (spec.upstream) {
+    metadata["upstream"] = *spec.upstream;
+  }
+  if (spec.source) {
+    metadata["source"] = *spec.source;
+  }
+  metadata["python-depends"] = Json::array();
+  metadata["kernel-depends"] = Json::array();
+  add_dependencies(metadata, spec.depends);
+  if (const auto own = spec.backend_depends.find(job.variant.backend);
+      own != spec.backend_depends.end()) {
+    add_dependencies(metadata, own->second);
+  }
+  metadata["backend"] = {{"type", backend_name(job.variant.backend)}};
+  if (!tree.archs.empty()) {
+    metadata["backend"]["archs"] = tree.archs;
+  }
+  metadata["digest"] = digest_field(tree.files);
+  // The client requires this key, whichever tool built the variant.
+  metadata["provenance"]["kernel-builder"]["version"] = fmt::format("kbuild {}", kbuild_version());
+  if (git) {
+    metadata["provenance"]["kernel"] = {{"commit", git->commit}, {"dirty", git->dirty}};
+  }
+  return metadata;
+}
+
+}  // namespace
+
+VariantTree assemble_variant(const Project& project, const Job& job,
+                             const std::optional<Blob>& library, const std::optional<GitState>& git) {
+  VariantTree tree{.files = job.cmake.package,
+                   .archs = metadata_archs(archs_for(project.spec, job.variant.backend, library))};
+  if (library) {
+    tree.files.insert_or_assign(job.cmake.library_name, *library);
+  }
+  const Blob metadata(to_text(describe(project.spec, job, tree, git)));
+  tree.files.insert_or_assign(std::string(metadata_file), metadata);
+  return tree;
+}
+
+}  // namespace kbuild

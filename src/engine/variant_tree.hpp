@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/build.hpp"
+#include "engine/git_state.hpp"
+
+namespace kbuild {
+
+// The files of one variant's folder, in memory.
+struct VariantTree {
+  FileSet files;
+  Strings archs;  // As in the metadata.
+};
+
+VariantTree assemble_variant(const Project& project, const Job& job,
+                             const std::optional<Blob>& library, const std::optional<GitState>& git);
+
+}  // namespace kbuild

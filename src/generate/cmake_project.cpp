@@ -1,0 +1,175 @@
+#include "generate/cmake_project.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "generate/framework.hpp"
+#include "generate/macro_reach.hpp"
+#include "generate/render.hpp"
+#include "support/resources.hpp"
+
+namespace kbuild {
+namespace {
+
+// Raise the number when kbuild's code, rather than a template, changes the bytes that it builds.
+constexpr std::string_view ops_id_scheme = "ops id 1";
+
+// Only the sources that use the id get it. As a flag on every command, it would make each edit
+// recompile everything.
+Strings sources_needing_id(const CompileGroup& group, const std::set<std::string>& reaching,
+                           const std::string& macro) {
+  const bool through_flags = std::ranges::any_of(group.flags, [&](const std::string& flag) {
+    return flag.contains(macro) || std::ranges::any_of(reaching, [&](const fs::path& path) {
+             return flag.contains(path.filename().string());
+           });
+  });
+  Strings sources = group.sources;
+  std::erase_if(sources, [&](const auto& path) { return !through_flags && !reaching.contains(path); });
+  return sources;
+}
+
+Json describe_groups(const CMakeProject& cmake, const Variant& variant) {
+  const std::string macro = rules_for(variant.framework).id_macro();
+  const auto reaching =
+      macro.empty() ? std::set<std::string>() : files_reaching(cmake.sources, macro);
+  Json groups = Json::array();
+  for (const CompileGroup& group : cmake.groups) {
+    groups.push_back(
+        {{"name", group.name},
+         {"components", group.components},
+         {"language", language_name(group.language)},
+         {"root", group.in_hipified_tree ? "${HIPIFIED}" : "${SOURCES}"},
+         {"sources", group.sources},
+         {"includes", group.includes},
+         {"flags", group.flags},
+         {"architectures", join(rules_for(variant.backend).cmake_architectures(group.archs), ";")},
+         {"id_users", macro.empty() ? Strings{} : sources_needing_id(group, reaching, macro)}});
+  }
+  return groups;
+}
+
+std::string torch_target_version(const Variant& variant) {
+  if (!variant.stable_abi) {
+    return {};
+  }
+  return fmt::format("{:#x}",
+                     variant.stable_abi->major() << 56U | variant.stable_abi->minor() << 48U);
+}
+
+void add_module(FileSet& files, const std::string& name) {
+  files.emplace("cmake/" + name, Blob(std::string(resource("templates/cmake/" + name))));
+}
+
+// GPU headers and .cu files are converted; HIP and host sources are copied as they are.
+void add_hipify_step(CMakeProject& cmake) {
+  Json plan = Json::object();
+  for (const auto& [path, blob] : cmake.sources) {
+    plan[path] = !path.ends_with(".hip") && !host_language(path);
+    cmake.hipified.push_back(path);
+  }
+  cmake.build_files.emplace("cmake/hipify.json", Blob(to_text(plan)));
+  add_module(cmake.build_files, "hipify.py");
+}
+
+void add_build_files(const Project& project, const Variant& variant, const Toolchain& toolchain,
+                     bool debug, CMakeProject& cmake) {
+  Strings languages{"CXX"};
+  Strings hipified_sources;
+  for (const CompileGroup& group : cmake.groups) {
+    append_missing(languages, {language_name(group.language)});
+    if (group.in_hipified_tree) {
+      append(hipified_sources, group.sources);
+    }
+  }
+  const Version& sdk = variant.target.compute.version;
+  const Json data{
+      {"name", project.spec.module},
+      {"variant", variant.name},
+      {"backend", backend_name(variant.backend)},
+      {"framework", framework_name(variant.framework)},
+      {"build_type", debug ? "Debug" : "Release"},
+      {"languages", join(languages, " ")},
+      {"cxx_standard", variant.target.release.cxx_standard},
+      {"sdk_version", sdk.text()},
+      {"torch_target_version", torch_target_version(variant)},
+      {"soname", variant.framework == Framework::library
+                     ? library_rules().library_name(project.spec, variant, {})
+                     : ""},
+      {"library_includes", toolchain.library_includes()},
+      {"hipified_sources", hipified_sources},
+      {"groups", describe_groups(cmake, variant)}};
+  cmake.build_files.emplace("CMakeLists.txt", Blob(render("cmake/CMakeLists.txt.in", data)));
+  add_module(cmake.build_files, "toolchain.cmake");
+  add_module(cmake.build_files, "manylinux.cmake");
+  add_module(cmake.build_files, backend_name(variant.backend) + ".cmake");
+  add_module(cmake.build_files, framework_name(variant.framework) + ".cmake");
+  if (variant.backend == Backend::rocm) {
+    add_module(cmake.build_files, "hip/lib/cmake/hip-lang/hip-lang-config.cmake");
+  }
+  if (!hipified_sources.empty()) {
+    add_hipify_step(cmake);
+  }
+}
+
+void hash_dependencies(KeyHasher& key, const RuntimeDependencies& depends) {
+  key.add_all("python", depends.python);
+  for (const auto& [repo_id, pin] : depends.kernels) {
+    key.add("kernel", repo_id);
+    std::visit([&](const auto& value) { key.add("pin", fmt::format("{}", value)); }, pin);
+  }
+}
+
+// Two builds that can share a process must differ in their id. So it covers every input, the
+// Python files too, but neither the commit nor the clock.
+std::string compute_ops_id(const Project& project, const Variant& variant,
+                           const Toolchain& toolchain, const CMakeProject& cmake) {
+  const Spec& spec = project.spec;
+  KeyHasher key(ops_id_scheme);
+  key.add("variant", variant.name).add("toolchain", toolchain.digest());
+  key.add("name", spec.name).add("version", std::to_string(spec.version));
+  key.add("license", spec.license);
+  hash_dependencies(key, spec.depends);
+  if (const auto own = spec.backend_depends.find(variant.backend); own != spec.backend_depends.end()) {
+    hash_dependencies(key, own->second);
+  }
+  hash_files(key, cmake.build_files);
+  hash_files(key, cmake.sources);
+  hash_files(key, rules_for(variant.framework).package_files(project, "_"));
+  return fmt::format("_{}_{}_{}", spec.module, backend_name(variant.backend),
+                     key.finish().hex().substr(0, 12));
+}
+
+}  // namespace
+
+FileSet CMakeProject::all_files() const {
+  FileSet files = build_files;
+  add_under(files, "src", sources);
+  add_under(files, "generated", generated);
+  add_under(files, "package", package);
+  return files;
+}
+
+CMakeProject generate_project(const Project& project, const Variant& variant,
+                              const Toolchain& toolchain, bool debug) {
+  const FrameworkRules& framework = rules_for(variant.framework);
+  CMakeProject cmake;
+  if (variant.is_compiled()) {
+    cmake.sources = project.sources;
+    cmake.sources.merge(framework.provided_sources());
+    cmake.groups = plan_compile_groups(project, variant);
+    add_build_files(project, variant, toolchain, debug, cmake);
+  }
+  cmake.ops_id = compute_ops_id(project, variant, toolchain, cmake);
+  cmake.library_name = framework.library_name(project.spec, variant, cmake.ops_id);
+  cmake.package = framework.package_files(project, cmake.ops_id);
+  if (variant.is_compiled()) {
+    cmake.generated.emplace("library_name.txt", Blob(cmake.library_name));
+  }
+  if (const std::string macro = framework.id_macro(); !macro.empty()) {
+    cmake.generated.emplace("ops_id.h", Blob(fmt::format("#define {} {}\n", macro, cmake.ops_id)));
+  }
+  return cmake;
+}
+
+}  // namespace kbuild

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "generate/compile_groups.hpp"
+#include "toolchain/toolchain.hpp"
+
+namespace kbuild {
+
+// A variant as a standalone CMake project, in memory.
+struct CMakeProject {
+  std::string ops_id;
+  std::string library_name;
+  std::vector<CompileGroup> groups;
+
+  FileSet build_files;  // CMakeLists.txt and cmake/
+  FileSet sources;      // src/
+  FileSet generated;    // generated/: all that depends on the ops id
+  FileSet package;      // package/
+  Strings hipified;     // The files of the converted copy of src/, if there is one.
+
+  FileSet all_files() const;
+};
+
+// What the project calls its library until it is installed under library_name.
+inline constexpr std::string_view linked_library = "extension.so";
+
+// The converted copy of src/, in CMake's build folder.
+inline constexpr std::string_view hipified_folder = "hip";
+
+CMakeProject generate_project(const Project& project, const Variant& variant,
+                              const Toolchain& toolchain, bool debug);
+
+}  // namespace kbuild

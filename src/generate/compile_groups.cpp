@@ -1,0 +1,134 @@
+#include "generate/compile_groups.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "generate/quoting.hpp"
+#include "variant/architectures.hpp"
+
+namespace kbuild {
+namespace {
+
+using Owners = std::vector<const Component*>;
+
+const std::string& checked_path(const Entry& entry) {
+  if (!cmake_can_name(entry.text)) {
+    throw Error(fmt::format("CMake cannot build from the path '{}'", entry.text),
+                {.where = entry.where,
+                 .hint = "rename it, without ';', '|', '$(', '$<' or an unmatched bracket"});
+  }
+  return entry.text;
+}
+
+std::optional<Language> language_of(const Entry& source, const Variant& variant) {
+  if (!is_gpu_source(source.text)) {
+    return host_language(source.text);
+  }
+  const auto language = rules_for(variant.backend).gpu_language(source.text);
+  if (!language) {
+    throw Error(fmt::format("the {} backend cannot compile '{}'", backend_name(variant.backend),
+                            source.text),
+                {.where = source.where,
+                 .hint = "list .cu files in a cuda or rocm kernel, and .hip files in a rocm kernel"});
+  }
+  return language;
+}
+
+std::string unique_name(const Owners& owners, Language language,
+                        const std::vector<CompileGroup>& groups) {
+  std::string stem;
+  for (const Component* owner : owners) {
+    stem += owner->name.substr(0, 40) + "_";
+  }
+  std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  stem = stem.substr(0, 80) + to_lower(language_name(language));
+  std::string name = stem;
+  for (int copy = 2; std::ranges::contains(groups, name, &CompileGroup::name); ++copy) {
+    name = fmt::format("{}_{}", stem, copy);
+  }
+  return name;
+}
+
+// A source in several tables gets the flags, folders and architectures of them all.
+CompileGroup describe_group(const Owners& owners, Language language, const Variant& variant) {
+  const BackendRules& rules = rules_for(variant.backend);
+  const bool on_gpu = language == Language::cuda || language == Language::hip;
+  CompileGroup group{.language = language};
+  std::vector<Strings> flag_lists;
+  for (const Component* owner : owners) {
+    group.components.push_back(owner->name);
+    for (const Entry& include : owner->includes) {
+      append_missing(group.includes, {checked_path(include)});
+    }
+    group.in_hipified_tree |= std::ranges::any_of(
+        owner->sources, [&](const Entry& source) { return rules.needs_hipify(source.text); });
+    if (on_gpu) {
+      append_missing(flag_lists, {rules.adapt_flags(owner->gpu_flags, variant.target.compute)});
+      append(group.archs, owner->archs);
+    } else if (language == Language::cxx) {
+      append_missing(flag_lists, {owner->cxx_flags});
+    }
+  }
+  for (const Strings& flags : flag_lists) {
+    append(group.flags, flags);
+  }
+  group.archs = normalized(group.archs);
+  return group;
+}
+
+}  // namespace
+
+std::optional<Language> host_language(const fs::path& path) {
+  const std::string extension = path.extension();
+  if (contains(Strings{".cpp", ".cc", ".cxx", ".c++", ".C", ".CPP"}, extension)) {
+    return Language::cxx;
+  }
+  return extension == ".c" ? std::optional(Language::c) : std::nullopt;
+}
+
+std::vector<CompileGroup> plan_compile_groups(const Project& project, const Variant& variant) {
+  Component binding = project.spec.binding;
+  binding.archs = archs_of(variant.kernels);
+  if (binding.archs.empty()) {
+    binding.archs = variant.target.compute.default_archs;
+  }
+  Owners components{&binding};
+  for (const Component& kernel : variant.kernels) {
+    components.push_back(&kernel);
+  }
+  std::map<std::string, Owners> owners_of;
+  for (const Component* component : components) {
+    for (const Entry& source : component->sources) {
+      owners_of[source.text].push_back(component);
+    }
+  }
+
+  std::vector<CompileGroup> groups;
+  std::map<std::pair<Owners, Language>, std::size_t> group_index;
+  for (const Component* component : components) {
+    for (const Entry& source : component->sources) {
+      const Owners& owners = owners_of.at(source.text);
+      const auto language = language_of(source, variant);
+      if (!language || owners.front() != component) {
+        continue;
+      }
+      const auto [slot, is_new] = group_index.try_emplace({owners, *language}, groups.size());
+      if (is_new) {
+        CompileGroup group = describe_group(owners, *language, variant);
+        group.name = unique_name(owners, *language, groups);
+        groups.push_back(std::move(group));
+      }
+      groups[slot->second].sources.push_back(checked_path(source));
+    }
+  }
+  if (groups.empty()) {
+    throw Error(fmt::format("{} has no source file to compile", variant.name),
+                {.where = binding.where, .hint = "list at least one .cpp, .cu or .hip file in src"});
+  }
+  return groups;
+}
+
+}  // namespace kbuild

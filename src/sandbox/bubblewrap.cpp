@@ -1,0 +1,84 @@
+#include "sandbox/bubblewrap.hpp"
+
+#include <fmt/format.h>
+
+namespace kbuild {
+namespace {
+
+constexpr std::string_view probe_command = "/kbuild-probe";
+
+Command command_for(const fs::path& program, const Container& container) {
+  Strings argv{program, "--unshare-all", "--unshare-user", "--die-with-parent"};
+  append(argv, {"--uid", "1000", "--gid", "1000", "--hostname", "kbuild", "--cap-drop", "ALL"});
+  append(argv, {"--proc", "/proc", "--dev", "/dev"});
+  if (!container.interactive) {
+    argv.emplace_back("--new-session");
+  }
+  for (const Mount& mount : container.mounts) {
+    append(argv, {mount.writable ? "--bind" : "--ro-bind", mount.host, mount.inside});
+  }
+  for (const auto& [link, target] : container.links) {
+    append(argv, {"--symlink", target, link});
+  }
+  for (const auto& [name, value] : container.environment) {
+    append(argv, {"--setenv", name, value});
+  }
+  append(argv, {"--remount-ro", "/", "--chdir", container.working_folder, "--"});
+  append(argv, container.argv);
+  return {.argv = argv, .interactive = container.interactive};
+}
+
+std::string remedy_for(const std::string& output) {
+  if (output.contains("uid map") || output.contains("RTM_NEWADDR")) {
+    return "AppArmor restricts unprivileged user namespaces, as on Ubuntu 24.04. An administrator "
+           "can lift that with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, or "
+           "give bwrap an AppArmor profile that allows `userns`";
+  }
+  if (output.contains("mount proc")) {
+    return "this container masks parts of /proc. Start it with `--security-opt "
+           "systempaths=unconfined` (Docker) or `--security-opt unmask=ALL` (Podman)";
+  }
+  return "bubblewrap needs unprivileged user namespaces. On a host, an administrator can allow "
+         "them with `sysctl user.max_user_namespaces=15000` and, where it exists, `sysctl "
+         "kernel.unprivileged_userns_clone=1`. Start a Docker container with `--security-opt "
+         "seccomp=unconfined --security-opt apparmor=unconfined --security-opt "
+         "systempaths=unconfined`";
+}
+
+}  // namespace
+
+// There may be no toolchain yet, and so nothing to run. But bwrap reaches its failing exec only
+// after it has set up every namespace and each kind of mount.
+void Bubblewrap::probe() {
+  if (program_.empty()) {
+    failure_.emplace("bubblewrap (bwrap) is not installed",
+                     ErrorParts{.hint = "install the package 'bubblewrap', or use tools/run"});
+    return;
+  }
+    const fs::path folder = program_.parent_path();
+    const Container container{.mounts = {{.host = folder, .inside = "/input"},
+                                         {.host = folder, .inside = "/output", .writable = true}},
+                              .links = {{"/link", "/input"}},
+                              .argv = {std::string(probe_command)}};
+    const std::string output = run_process(command_for(program_, container), {}).output;
+    if (!output.contains(fmt::format("execvp {}", probe_command))) {
+    failure_.emplace("this host does not let kbuild create its sandbox",
+                     ErrorParts{.detail = fmt::format("{} said: {}", program_.string(), output),
+                                .hint = remedy_for(output)});
+  }
+}
+
+void Bubblewrap::require_usable() {
+  std::call_once(probed_, [this] { probe(); });
+  if (failure_) {
+    throw Error(*failure_);
+  }
+}
+
+ProcessResult Bubblewrap::run(const Container& container, const std::stop_token& stop,
+                              const std::function<void()>& on_tick) {
+  require_usable();
+  return run_process(command_for(program_, container), stop, on_tick);
+}
+
+}  // namespace kbuild

@@ -1,0 +1,151 @@
+#include "spec/component.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace kbuild {
+namespace {
+
+void reject_control_characters(const Node& node) {
+  if (std::ranges::any_of(node.text(), [](unsigned char byte) { return byte < 0x20; })) {
+    node.reject(fmt::format("{} must be free of line breaks and other control characters", node.path),
+                R"(in a double-quoted string, "\n" and "\t" are such characters)");
+  }
+}
+
+std::vector<Entry> read_paths(const Node& table, std::string_view key) {
+  std::vector<Entry> paths;
+  for (const Node& item : table.items_at(key)) {
+    paths.push_back({.text = read_path(item), .where = item.where});
+  }
+  return paths;
+}
+
+Strings read_flags(const Node& table, std::string_view key) {
+  for (const Node& item : table.items_at(key)) {
+    reject_control_characters(item);
+    const std::string& flag = item.text();
+    if (flag.empty()) {
+      item.reject("a flag cannot be empty", "remove it");
+    }
+    if (flag == "native" || match(flag, "(.*[=, ])?-[-a-z]*(arch|tune|cpu)[a-z]*=native([, ].*)?")) {
+      item.reject(fmt::format("'{}' would make the result depend on the build machine", flag),
+                  "name the instruction set or GPU, such as -march=x86-64-v3");
+    }
+  }
+  return table.texts_at(key);
+}
+
+Component read_kernel_sources(const Node& table, Backend backend) {
+  table.require("src");
+  Component component = read_sources(table);
+  component.backend = backend;
+  for (const Node& item : table.require("depends").items()) {
+    component.depends.push_back({.text = item.text(), .where = item.where});
+  }
+  if (backend == Backend::cuda) {
+    component.archs = read_archs(table, "cuda-capabilities", backend);
+    component.gpu_flags = read_flags(table, "cuda-flags");
+    component.cuda_minver = table.version_at("cuda-minver");
+  } else if (backend == Backend::rocm) {
+    component.archs = read_archs(table, "rocm-archs", backend);
+    component.gpu_flags = read_flags(table, "hip-flags");
+  } else if (backend == Backend::xpu) {
+    component.gpu_flags = read_flags(table, "sycl-flags");
+  }
+  return component;
+}
+
+std::vector<Component> read_first_edition_kernel(const Node& table) {
+  table.allow_only({"depends", "src", "include", "cuda-capabilities", "rocm-archs", "language"});
+  const Node* node = table.find("language");
+  const std::string language =
+      node != nullptr ? node->one_of({"cuda", "cuda-hipify", "metal"}, "language") : "cuda";
+  std::vector components{
+      read_kernel_sources(table, language == "metal" ? Backend::metal : Backend::cuda)};
+  if (language == "cuda-hipify") {
+    components.push_back(read_kernel_sources(table, Backend::rocm));
+    components.back().name += "_rocm";
+  }
+  return components;
+}
+
+}  // namespace
+
+std::string read_path(const Node& node) {
+  reject_control_characters(node);
+  const std::string& text = node.text();
+  if (text.contains('\\')) {
+    node.reject(fmt::format("the path '{}' holds a backslash", text),
+                fmt::format("write '{}'", replace_all(text, "\\", "/")));
+  }
+  std::string path = fs::path(text).lexically_normal().string();
+  if (!stays_inside(path)) {
+    node.reject(fmt::format("the path '{}' leaves the project", text),
+                "move the file into the project, and name it relative to the project's root");
+  }
+  if (path.ends_with('/')) {
+    path.pop_back();
+  }
+  return path.empty() ? "." : path;
+}
+
+GpuArchs read_archs(const Node& table, std::string_view key, Backend backend) {
+  const std::string hint = backend == Backend::cuda
+                               ? R"(write it like "8.0", "9.0a", "10.0f" or "9.0+PTX")"
+                               : R"(write it like "gfx942" or "gfx90a:xnack-")";
+  GpuArchs archs;
+  for (const Node& item : table.items_at(key)) {
+    const auto arch = GpuArch::parse(item.text());
+    if (!arch || arch->backend() != backend) {
+      item.reject(fmt::format("'{}' is not a {} architecture", item.text(),
+                              backend == Backend::cuda ? "CUDA" : "ROCm"),
+                  hint);
+    }
+    archs.push_back(*arch);
+  }
+  if (const Node* list = table.find(key); list != nullptr && archs.empty()) {
+    list->reject(fmt::format("{} is empty", list->path), "remove the key to get the defaults");
+  }
+  return normalized(archs);
+}
+
+Component read_sources(const Node& table) {
+  return {.name = table.path,
+          .where = table.key_where,
+          .sources = read_paths(table, "src"),
+          .includes = read_paths(table, "include"),
+          .cxx_flags = read_flags(table, "cxx-flags")};
+}
+
+std::vector<Component> read_kernel(const Node& table, int edition) {
+  if (edition == 1) {
+    return read_first_edition_kernel(table);
+  }
+  const std::map<std::string, Strings> backend_keys{
+      {"cpu", {}},
+      {"cuda", {"cuda-capabilities", "cuda-flags", "cuda-minver"}},
+      {"metal", {}},
+      {"rocm", {"rocm-archs", "hip-flags"}},
+      {"xpu", {"sycl-flags"}}};
+  Strings keys{"backend", "depends", "src", "include", "cxx-flags"};
+  for (const auto& [name, own] : backend_keys) {
+    append(keys, own);
+  }
+  table.allow_only(keys);
+  const Node& backend = table.require("backend");
+  backend.one_of(keys_of(backend_keys), "backend for compiled kernels");
+  for (const auto& [name, own] : backend_keys) {
+    for (const Node& entry : table.entries()) {
+      if (name != backend.text() && contains(own, entry.key)) {
+        entry.reject_key(
+            fmt::format("'{}' is not a key of a {} kernel", entry.key, backend.text()),
+            fmt::format("it belongs in a table whose backend is \"{}\"", name));
+      }
+    }
+  }
+  return {read_kernel_sources(table, backend.choice(backend_name, "backend"))};
+}
+
+}  // namespace kbuild

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+#include "support/names.hpp"
+
+namespace kbuild {
+
+enum class Backend : std::uint8_t { cpu, cuda, rocm, cann, metal, neuron, tpu, xpu };
+inline constexpr EnumNames<Backend, 8> backend_name{
+    {"cpu", "cuda", "rocm", "cann", "metal", "neuron", "tpu", "xpu"}};
+
+// Each is also the name of its table in the spec.
+enum class Framework : std::uint8_t { torch, torch_noarch, tvm_ffi, library };
+inline constexpr EnumNames<Framework, 4> framework_name{
+    {"torch", "torch-noarch", "tvm-ffi", "library"}};
+
+}  // namespace kbuild

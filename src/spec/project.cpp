@@ -1,0 +1,249 @@
+#include "spec/project.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "spec/flake.hpp"
+
+namespace kbuild {
+namespace {
+
+bool is_glob(std::string_view path) { return path.find_first_of("*?[") != std::string_view::npos; }
+
+// A link to a folder is followed unless it leaves the project or leads back above itself.
+bool can_follow(const fs::path& root, const fs::path& link) {
+  const fs::path target = fs::canonical(root / link);
+  for (fs::path above = link; !above.empty();) {
+    above = above.parent_path();
+    if (is_within(fs::canonical(root / above), target)) {
+      return false;
+    }
+  }
+  return is_within(target, root);
+}
+
+// Reads a project's files, refusing any that a link leads out of the project.
+class ProjectReader {
+ public:
+  explicit ProjectReader(fs::path root) : root_(std::move(root)) {}
+
+  Blob read(const std::string& path, const std::optional<Location>& where) const {
+    require_inside_project(root_, path, where);
+    if (fs::is_directory(root_ / path)) {
+      throw Error(fmt::format("'{}' is a folder", path),
+                  {.where = where, .hint = fmt::format("list its files, or write '{}/**'", path)});
+    }
+    if (!fs::is_regular_file(root_ / path)) {
+      const auto similar = closest(path, list_project_files(root_, "."));
+      throw Error(fmt::format("the file '{}' does not exist", path),
+                  {.where = where,
+                   .hint = similar ? fmt::format("did you mean '{}'?", *similar)
+                                   : "paths are relative to the folder that holds the spec"});
+    }
+    return Blob(read_file(root_ / path));
+  }
+
+  Strings expand(const Entry& entry) const {
+    if (!is_glob(entry.text) || fs::exists(root_ / entry.text)) {
+      return {entry.text};
+    }
+    fs::path folder = entry.text;
+    while (is_glob(folder.string())) {
+      folder = folder.parent_path();
+    }
+    require_inside_project(root_, folder.string(), entry.where);
+    Strings paths = list_project_files(root_, folder);
+    std::erase_if(paths, [&](const auto& path) { return !glob_matches(entry.text, path); });
+    if (paths.empty()) {
+      throw Error(fmt::format("'{}' matches no file", entry.text),
+                  {.where = entry.where, .hint = "'*' stays in one folder; '**' crosses folders"});
+    }
+    return paths;
+  }
+
+ private:
+  fs::path root_;
+};
+
+void stage_component(const ProjectReader& reader, Component& component, Project& project) {
+  std::vector<Entry> expanded;
+  std::set<std::string> seen;
+  for (const Entry& entry : component.sources) {
+    if (is_glob(entry.text)) {
+      append_missing(project.globs, {entry.text});
+    }
+    for (const std::string& path : reader.expand(entry)) {
+      if (!project.sources.contains(path)) {
+        project.sources.emplace(path, reader.read(path, entry.where));
+      }
+      if (seen.insert(path).second) {
+        expanded.push_back({.text = path, .where = entry.where});
+      }
+    }
+  }
+  component.sources = std::move(expanded);
+  for (const Entry& include : component.includes) {
+    require_inside_project(project.root, include.text, include.where);
+    if (!fs::is_directory(project.root / include.text)) {
+      project.warnings.push_back(fmt::format("{}:{}: the include folder '{}' does not exist",
+                                             include.where.source->path, include.where.line,
+                                             include.text));
+    }
+  }
+}
+
+void stage_package(const ProjectReader& reader, const Location& where, Project& project) {
+  const Spec& spec = project.spec;
+  const std::string folder = package_folder(spec);
+  require_inside_project(project.root, folder, where);
+  for (const std::string& path : list_project_files(project.root, extension_folder(spec))) {
+    if (!is_shipped(spec, path)) {
+      if (fs::is_directory(project.root / path)) {
+        require_inside_project(project.root, path);
+      }
+      continue;
+    }
+    const Blob content = reader.read(path, std::nullopt);
+    if (path.starts_with(folder + "/")) {
+      project.package.emplace(path.substr(folder.size() + 1), content);
+    }
+    // Headers that ship for run-time compilation need not be listed again in src.
+    if (!path.ends_with(".py") && !path.ends_with(".pyi")) {
+      project.sources.emplace(path, content);
+    }
+  }
+  if (!project.package.contains("__init__.py")) {
+    const bool exists = fs::exists(project.root / folder / "__init__.py");
+    throw Error(fmt::format("the Python package lacks {}/__init__.py", folder),
+                {.where = where,
+                 .hint = exists ? R"(pyext replaces the default list, so add "py" to it)"
+                                : "the package's folder is the kernel's name, with '_' for '-'"});
+  }
+}
+
+void add_spec_warnings(int edition, Project& project) {
+  const Spec& spec = project.spec;
+  if (edition < 4) {
+    project.warnings.push_back(fmt::format(
+        "{} is edition {}, read as version {} with the license '{}'; `kbuild update-build` "
+        "rewrites it as edition 5",
+        project.spec_file, edition, spec.version, spec.license));
+  }
+  for (const Component& kernel : spec.kernels) {
+    if (!contains(spec.backends, kernel.backend)) {
+      project.warnings.push_back(fmt::format("[{}] is never built: general.backends lacks \"{}\"",
+                                             kernel.name, backend_name(kernel.backend)));
+    }
+  }
+}
+
+}  // namespace
+
+void require_inside_project(const fs::path& root, const std::string& path,
+                            const std::optional<Location>& where) {
+  const fs::path target = fs::weakly_canonical(root / path);
+  if (!is_within(target, root)) {
+    throw Error(fmt::format("'{}' leaves the project: it leads to {}", path, target.string()),
+                {.where = where, .hint = "replace the link with a copy"});
+  }
+}
+
+Strings spec_files_in(const fs::path& folder) {
+  Strings found;
+  for (const char* name : {"build.toml", "build.yaml", "build.yml"}) {
+    if (fs::exists(folder / name)) {
+      found.emplace_back(name);
+    }
+  }
+  return found;
+}
+
+fs::path find_spec_file(const fs::path& folder) {
+  if (!fs::is_directory(folder)) {
+    throw Error(fmt::format("{} is not a folder", folder.string()),
+                {.hint = "name the folder that holds build.toml or build.yaml"});
+  }
+  const Strings found = spec_files_in(folder);
+  if (found.empty()) {
+    throw Error(fmt::format("{} has no build.toml or build.yaml", fs::canonical(folder).string()),
+                {.hint = "name a kernel's folder, or start one with `kbuild init`"});
+  }
+  if (found.size() > 1) {
+    throw Error(fmt::format("{} has both {}", folder.string(), join(found, " and ")),
+                {.hint = "keep one of them"});
+  }
+  require_inside_project(fs::canonical(folder), found[0]);
+  return folder / found[0];
+}
+
+Node parse_spec_file(const fs::path& file) {
+  const SourceText source = read_source_text(file);
+  return file.extension() == ".toml" ? parse_toml(source) : parse_yaml(source);
+}
+
+Project load_project(const fs::path& folder) {
+  const fs::path spec_file = find_spec_file(folder);
+  const Node document = parse_spec_file(spec_file);
+  Project project{.root = fs::canonical(folder),
+                  .shown_root = folder,
+                  .spec_file = spec_file.filename().string(),
+                  .spec = read_spec(document)};
+  add_spec_warnings(edition_of(document), project);
+
+  const ProjectReader reader(project.root);
+  if (fs::exists(folder / settings_file)) {
+    require_inside_project(project.root, std::string(settings_file));
+    project.settings = read_settings(parse_toml(read_source_text(folder / settings_file)));
+  }
+  if (fs::is_regular_file(folder / "flake.nix")) {
+    append(project.warnings, flake_warnings(reader.read("flake.nix", std::nullopt).read()));
+  }
+  stage_component(reader, project.spec.binding, project);
+  for (Component& kernel : project.spec.kernels) {
+    stage_component(reader, kernel, project);
+  }
+  if (project.spec.framework != Framework::library) {
+    stage_package(reader, document.require("general").require("name").where, project);
+  }
+  return project;
+}
+
+std::string extension_folder(const Spec& spec) {
+  return spec.framework == Framework::tvm_ffi ? "tvm-ffi-ext" : "torch-ext";
+}
+
+std::string package_folder(const Spec& spec) { return extension_folder(spec) + "/" + spec.module; }
+
+bool is_shipped(const Spec& spec, const fs::path& path) {
+  // An editable install leaves a generated _ops.py among the sources.
+  return path != fs::path(package_folder(spec)) / "_ops.py" &&
+         std::ranges::any_of(spec.python_extensions, [&](const std::string& extension) {
+           return path.string().ends_with("." + extension);
+         });
+}
+
+Strings list_project_files(const fs::path& root, const fs::path& folder) {
+  Strings paths;
+  if (!fs::is_directory(root / folder)) {
+    return paths;
+  }
+  for (auto entry = fs::recursive_directory_iterator(
+           root / folder, fs::directory_options::skip_permission_denied);
+       entry != fs::recursive_directory_iterator(); ++entry) {
+    const fs::path path = entry->path().lexically_normal().lexically_relative(root);
+    const std::string name = path.filename().string();
+    if (name.starts_with('.') || name == "__pycache__" || path == "build" || path == "result") {
+      entry.disable_recursion_pending();
+    } else if (entry->is_symlink() && entry->is_directory() && can_follow(root, path)) {
+      append(paths, list_project_files(root, path));
+    } else if (entry->is_symlink() || !entry->is_directory()) {
+      paths.push_back(path.string());
+    }
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+}  // namespace kbuild

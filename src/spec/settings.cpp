@@ -1,0 +1,110 @@
+#include "spec/settings.hpp"
+
+#include <fmt/format.h>
+
+#include "spec/component.hpp"
+
+namespace kbuild {
+namespace {
+
+Entry read_entry(const Node& node) { return {.text = node.text(), .where = node.where}; }
+
+const std::string& read_matching(const Node& node, const char* pattern, std::string_view what,
+                                 const std::string& hint) {
+  if (!match(node.text(), pattern)) {
+    node.reject(fmt::format("'{}' is not {}", node.text(), what), hint);
+  }
+  return node.text();
+}
+
+HeaderDependency read_dependency(const Node& table) {
+  if (!match(table.key, "[A-Za-z0-9][-A-Za-z0-9_]{0,63}")) {
+    table.reject_key(fmt::format("'{}' cannot name a dependency", table.key),
+                     "use letters, digits, '-' and '_'");
+  }
+  table.allow_only({"git", "commit", "url", "sha256", "include", "backends"});
+  HeaderDependency dependency{.name = table.key};
+  const bool from_git = table.find("git") != nullptr;
+  for (const char* key : from_git ? std::array{"url", "sha256"} : std::array{"git", "commit"}) {
+    if (const Node* stray = table.find(key)) {
+      stray->reject_key(fmt::format("'{}' does not belong here", key),
+                        "give either 'git' and 'commit', or 'url' and 'sha256'");
+    }
+  }
+  if (from_git) {
+    dependency.url = read_matching(table.require("git"), "(https?|git)://[^ ]+", "a git URL",
+                                   "write it like https://github.com/owner/name; git's insteadOf "
+                                   "setting can redirect it to a mirror or a local clone");
+    dependency.commit =
+        to_lower(read_matching(table.require("commit"), "[0-9a-fA-F]{40}", "a whole commit id",
+                               "give all 40 digits: a tag or a branch can move"));
+  } else {
+    dependency.url = read_matching(table.require("url"), "https?://[^ ]+", "an http or https URL",
+                                   "give the address of a tar, zip or RPM file");
+    dependency.sha256 =
+        Digest::from_hex(read_matching(table.require("sha256"), "[0-9a-fA-F]{64}", "a SHA-256",
+                                       "give the 64 digits that sha256sum prints"));
+  }
+  for (const Node& item : table.items_at("include")) {
+    read_matching(item, "[-A-Za-z0-9_.+/]+", "a plain path", "use letters, digits and -_.+/");
+    dependency.includes.push_back(read_path(item));
+  }
+  if (dependency.includes.empty()) {
+    dependency.includes = {"include"};
+  }
+  for (const Node& item : table.items_at("backends")) {
+    dependency.backends.push_back(item.choice(backend_name, "backend"));
+  }
+  return dependency;
+}
+
+OwnToolchain read_toolchain(const Node& table) {
+  table.allow_only({"torch", "compute"});
+  OwnToolchain toolchain{.compute = read_entry(table.require("compute"))};
+  if (const Node* torch = table.find("torch")) {
+    toolchain.torch = read_entry(*torch);
+  }
+  return toolchain;
+}
+
+}  // namespace
+
+Settings read_settings(const Node& document) {
+  if (const Node* version = document.find("version"); version != nullptr && version->number() != 1) {
+    version->reject(fmt::format("this kbuild cannot read version {} of {}", version->number(),
+                                settings_file),
+                    "upgrade kbuild, or write version = 1");
+  }
+  document.allow_only({"version", "variants", "dependency", "toolchain", "ptxas", "test"});
+  Settings settings;
+
+  const Node& variants = document.table_at("variants");
+  variants.allow_only({"include", "exclude"});
+  for (const Node& item : variants.items_at("include")) {
+    settings.include_variants.push_back(read_entry(item));
+  }
+  for (const Node& item : variants.items_at("exclude")) {
+    settings.exclude_variants.push_back(read_entry(item));
+  }
+  for (const Node& table : document.table_at("dependency").entries()) {
+    settings.dependencies.push_back(read_dependency(table));
+  }
+  for (const Node& table : document.items_at("toolchain")) {
+    settings.toolchains.push_back(read_toolchain(table));
+  }
+  for (const Node& entry : document.table_at("ptxas").entries()) {
+    settings.ptxas.push_back({.toolkit = {.text = entry.key, .where = entry.key_where},
+                              .replacement = read_entry(entry)});
+  }
+  const Node& test = document.table_at("test");
+  test.allow_only({"depends"});
+  for (const Node& item : test.items_at("depends")) {
+    // Names and versions alone: an option, a path or a URL could make pip run code on the host.
+    settings.test_depends.push_back(read_matching(
+        item, R"([A-Za-z0-9][-A-Za-z0-9_.]*(\[[-a-z0-9_,]+\])?( *[<>=!~][-<>=!~A-Za-z0-9_.*+, ]+)?)",
+        "a package requirement", R"(write it like "einops" or "numpy>=2")"));
+  }
+  return settings;
+}
+
+}  // namespace kbuild

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spec/spec.hpp"
+#include "support/digest.hpp"
+
+namespace kbuild {
+
+// A header library of the author's choice, pinned by a git commit or by an archive's hash.
+struct HeaderDependency {
+  std::string name;
+  std::string url;
+  std::optional<std::string> commit;
+  std::optional<Digest> sha256;
+  Strings includes;
+  std::vector<Backend> backends;  // Empty: all.
+};
+
+// A pairing of Torch and CUDA or ROCm that the catalog lacks. Each side names a catalog entry or an
+// imported SDK.
+struct OwnToolchain {
+  std::optional<Entry> torch;
+  Entry compute;
+};
+
+struct PtxasSwap {
+  Entry toolkit;
+  Entry replacement;
+};
+
+// kbuild.toml: what only kbuild knows.
+struct Settings {
+  std::vector<Entry> include_variants;
+  std::vector<Entry> exclude_variants;
+  std::vector<HeaderDependency> dependencies;
+  std::vector<OwnToolchain> toolchains;
+  std::vector<PtxasSwap> ptxas;
+  Strings test_depends;
+};
+
+inline constexpr std::string_view settings_file = "kbuild.toml";
+
+Settings read_settings(const Node& document);
+
+}  // namespace kbuild

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "spec/document.hpp"
+#include "spec/gpu_arch.hpp"
+#include "spec/platform.hpp"
+#include "support/version.hpp"
+
+namespace kbuild {
+
+// Text from the spec that a later stage may have to point at.
+struct Entry {
+  std::string text;
+  Location where;
+};
+
+// Sources that share their flags: a [kernel.*] table, or the framework's binding.
+struct Component {
+  std::string name;  // The table's: "kernel.relu", "torch".
+  Location where;
+  Backend backend = Backend::cpu;  // Means nothing for the binding.
+  std::vector<Entry> depends;
+  std::vector<Entry> sources;  // Normal paths within the project.
+  std::vector<Entry> includes;
+  Strings cxx_flags;
+  Strings gpu_flags;
+  GpuArchs archs;  // Empty: the toolchain's defaults.
+  std::optional<Version> cuda_minver;
+};
+
+struct KernelDependency {
+  std::string repo_id;
+  std::variant<std::uint64_t, std::string> version_or_revision;
+};
+
+// What the kernel needs where it runs.
+struct RuntimeDependencies {
+  Strings python;
+  std::vector<KernelDependency> kernels;
+};
+
+// Every edition and syntax reads into this one value.
+struct Spec {
+  std::string name;
+  std::string module;  // The Python package's folder.
+  std::uint64_t version = 1;
+  std::string license;
+  std::optional<std::string> upstream;
+  std::optional<std::string> source;
+  std::optional<std::string> hub_repo_id;
+  std::optional<std::string> hub_branch;
+  std::vector<Backend> backends;  // Sorted.
+  RuntimeDependencies depends;
+  std::map<Backend, RuntimeDependencies> backend_depends;
+  VersionRange cuda_versions;
+
+  Framework framework = Framework::torch;
+  VersionRange torch_versions;
+  std::map<Backend, Version> stable_abi;
+  Strings python_extensions;
+  std::map<Backend, GpuArchs> noarch_archs;
+  Component binding;
+  std::vector<Component> kernels;  // Sorted by name.
+};
+
+// 1 to 5.
+int edition_of(const Node& document);
+
+// Checks everything that can be checked without looking at the project's other files.
+Spec read_spec(const Node& document);
+
+// The licence of a spec whose edition has none.
+inline constexpr std::string_view unknown_license = "unknown";
+
+}  // namespace kbuild

@@ -1,0 +1,113 @@
+#include "store/action_cache.hpp"
+
+#include <algorithm>
+
+#include "store/record.hpp"
+#include "support/error.hpp"
+
+namespace kbuild {
+namespace {
+
+std::optional<Digest> result_key(const Digest& action, const Strings& read,
+                                 const InputDigests& inputs) {
+  KeyHasher key("result 1");
+  key.add("action", action);
+  for (const std::string& path : read) {
+    const auto digest = inputs(path);
+    if (!digest) {
+      return std::nullopt;
+    }
+    key.add("path", path).add("content", *digest);
+  }
+  return key.finish();
+}
+
+bool is_list_of_texts(const Json& value) {
+  return value.is_array() && std::ranges::all_of(value, &Json::is_string);
+}
+
+bool is_intact(const fs::path& file, const Digest& digest) {
+  try {
+    return Digest::of_file(file) == digest;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+fs::path ActionCache::path_of(std::string_view kind, const Digest& digest) const {
+  const std::string hex = digest.hex();
+  return root_ / kind / hex.substr(0, 2) / hex;
+}
+
+std::optional<FileSet> ActionCache::load_result(const fs::path& path) const {
+  const auto record = read_record(path);
+  if (!record || !record->is_object()) {
+    return std::nullopt;
+  }
+  FileSet outputs;
+  for (const auto& [name, hex] : record->items()) {
+    const auto digest = Digest::from_hex(hex.is_string() ? hex.get<std::string>() : "");
+    if (!digest || !is_intact(path_of("blobs", *digest), *digest)) {
+      return std::nullopt;
+    }
+    outputs.emplace(name, Blob(*digest, path_of("blobs", *digest)));
+  }
+  return outputs;
+}
+
+std::optional<FileSet> ActionCache::find(const Digest& action, const InputDigests& inputs) {
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(path_of("reads", action), absent)) {
+    if (entry.path().filename().string().starts_with('.')) {
+      continue;
+    }
+    const auto read = read_record(entry.path());
+    if (!read || !is_list_of_texts(*read)) {
+      ++damaged_;
+      remove_tree(entry.path());
+      continue;
+    }
+    const auto key = result_key(action, read->get<Strings>(), inputs);
+    if (!key || !fs::exists(path_of("results", *key))) {
+      continue;
+    }
+    if (auto outputs = load_result(path_of("results", *key))) {
+      return outputs;
+    }
+    ++damaged_;
+  }
+  return std::nullopt;
+}
+
+void ActionCache::add(const Digest& action, const Strings& read, const InputDigests& inputs,
+                      const FileSet& outputs) const {
+  const auto key = result_key(action, read, inputs);
+  if (!key) {
+    return;
+  }
+  Json digests = Json::object();
+  for (const auto& [name, blob] : outputs) {
+    digests[name] = blob.digest().hex();
+  }
+  write_record(path_of("results", *key), digests);
+  const Digest list = KeyHasher("reads 1").add_all("path", read).finish();
+  write_record(path_of("reads", action) / list.hex(), read);
+}
+
+Blob ActionCache::keep(const fs::path& file) const {
+  const Digest digest = Digest::of_file(file);
+  const fs::path path = path_of("blobs", digest);
+  // Always replacing also mends a damaged copy.
+  create_atomically(path, [&](const fs::path& temporary) {
+    std::error_code other_file_system;
+    fs::rename(file, temporary, other_file_system);
+    if (other_file_system) {
+      fs::copy_file(file, temporary);
+    }
+  });
+  return {digest, path};
+}
+
+}  // namespace kbuild

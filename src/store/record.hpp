@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "support/files.hpp"
+#include "support/json.hpp"
+
+namespace kbuild {
+
+// A record is a JSON value under a header line, "kbuild-record 1 <SHA-256 of the rest>", so that a
+// cut or changed file is always noticed.
+void write_record(const fs::path& path, const Json& value);
+
+// Nothing if the record is damaged, unreadable or absent.
+std::optional<Json> read_record(const fs::path& path);
+
+}  // namespace kbuild

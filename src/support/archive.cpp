@@ -1,0 +1,77 @@
+#include "support/archive.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fmt/format.h>
+
+#include <memory>
+
+#include "support/error.hpp"
+
+namespace kbuild {
+namespace {
+
+using Handle = std::unique_ptr<archive, int (*)(archive*)>;
+
+void check(int status, const Handle& handle, const fs::path& file) {
+  if (status < ARCHIVE_WARN) {
+    const char* reason = archive_error_string(handle.get());
+    throw Error(fmt::format("cannot unpack {}: {}", file.filename().string(),
+                            reason != nullptr ? reason : "it is damaged"));
+  }
+}
+
+std::optional<std::string> destination(const char* member, const fs::path& file,
+                                       const MemberFilter& filter) {
+  if (member == nullptr || !stays_inside(member)) {
+    throw Error(fmt::format("{} holds a path that leaves its folder: {}", file.filename().string(),
+                            member != nullptr ? member : "(unreadable)"));
+  }
+  return filter(fs::path(member).lexically_normal().string());
+}
+
+}  // namespace
+
+void unpack_archive(const fs::path& file, const fs::path& folder, const MemberFilter& filter) {
+  fs::create_directories(folder);
+  // libarchive refuses a link anywhere in a destination, so the folder's own path must have none.
+  const fs::path root = fs::canonical(folder);
+
+  const Handle reader(archive_read_new(), archive_read_free);
+  archive_read_support_filter_all(reader.get());
+  archive_read_support_format_tar(reader.get());
+  archive_read_support_format_zip(reader.get());
+  archive_read_support_format_ar(reader.get());
+  archive_read_support_format_cpio(reader.get());
+  check(archive_read_open_filename(reader.get(), file.c_str(), 1U << 20U), reader, file);
+
+  const Handle writer(archive_write_disk_new(), archive_write_free);
+  archive_write_disk_set_options(writer.get(), ARCHIVE_EXTRACT_SECURE_SYMLINKS);
+
+  archive_entry* entry = nullptr;
+  for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
+    check(status, reader, file);
+    const auto path = destination(archive_entry_pathname(entry), file, filter);
+    const char* hard_link = archive_entry_hardlink(entry);
+    const auto type = archive_entry_filetype(entry);
+    if (!path || (type != AE_IFREG && type != AE_IFLNK && hard_link == nullptr)) {
+      continue;
+    }
+    if (hard_link != nullptr) {
+      const auto target = destination(hard_link, file, filter);
+      if (!target) {
+        throw Error(fmt::format("in {}, {} is a hard link to a file that is left out",
+                                file.filename().string(), *path));
+      }
+      archive_entry_copy_hardlink(entry, (root / *target).c_str());
+    }
+    archive_entry_copy_pathname(entry, (root / *path).c_str());
+    archive_entry_set_perm(entry, (archive_entry_perm(entry) & 0100U) != 0 ? 0755 : 0644);
+    // A failed write, such as on a full disk, is only a warning to libarchive.
+    const int extracted = archive_read_extract2(reader.get(), entry, writer.get());
+    check(extracted == ARCHIVE_OK ? ARCHIVE_OK : ARCHIVE_FATAL, reader, file);
+  }
+  check(archive_write_close(writer.get()), writer, file);
+}
+
+}  // namespace kbuild

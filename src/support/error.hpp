@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace kbuild {
+
+struct SourceText {
+  std::string path;
+  std::string text;
+};
+
+// Lines and columns count from 1; columns count characters, not bytes.
+struct Location {
+  std::shared_ptr<const SourceText> source;
+  std::size_t line = 1;
+  std::size_t column = 1;
+};
+
+struct ErrorParts {
+  std::optional<Location> where;
+  std::string detail;  // Quoted material, such as a command and its output.
+  std::string hint;    // What to do next.
+};
+
+// The one error convention: every failure is thrown as an Error and formatted once, at the top.
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const std::string& message, ErrorParts parts = {});
+
+  const ErrorParts& parts() const { return *parts_; }
+
+ private:
+  std::shared_ptr<const ErrorParts> parts_;
+};
+
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+class Interrupted : public Error {
+ public:
+  Interrupted() : Error("interrupted") {}
+};
+
+// "<what>: <the text of errno>".
+Error errno_error(std::string_view what);
+
+// The message, then the place with a caret, the detail and the hint.
+std::string describe(const Error& error);
+
+}  // namespace kbuild

@@ -1,0 +1,162 @@
+#include "support/process.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <utility>
+
+#include "support/error.hpp"
+
+namespace kbuild {
+namespace {
+
+constexpr int tick_milliseconds = 50;
+
+std::vector<char*> c_strings(Strings& strings) {
+  std::vector<char*> pointers;
+  for (std::string& text : strings) {
+    pointers.push_back(text.data());
+  }
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// A child process that is never left running.
+class Child {
+ public:
+  Child(const Command& command, const Descriptor& output) : own_group_(!command.interactive) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (!command.interactive) {
+      posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+      posix_spawn_file_actions_adddup2(&actions, output.number(), STDOUT_FILENO);
+      posix_spawn_file_actions_adddup2(&actions, output.number(), STDERR_FILENO);
+    }
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(
+        &attributes,
+        static_cast<short>(POSIX_SPAWN_SETSIGMASK | (own_group_ ? POSIX_SPAWN_SETPGROUP : 0)));
+
+    Strings argv = command.argv;
+    Strings variables;
+    for (const auto& [name, value] : command.environment) {
+      variables.push_back(fmt::format("{}={}", name, value));
+    }
+    const int failure = posix_spawn(&id_, argv.at(0).c_str(), &actions, &attributes,
+                                    c_strings(argv).data(), c_strings(variables).data());
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (failure != 0) {
+      errno = failure;
+      throw errno_error(fmt::format("cannot run {}", argv[0]));
+    }
+  }
+
+  Child(Child&&) = delete;
+
+  ~Child() {
+    if (id_ > 0) {
+      kill(own_group_ ? -id_ : id_, SIGKILL);
+      waitpid(id_, nullptr, 0);
+    }
+  }
+
+  int wait() {
+    int status = 0;
+    while (waitpid(id_, &status, 0) < 0) {
+      if (errno != EINTR) {
+        throw errno_error("cannot wait for a child process");
+      }
+    }
+    id_ = 0;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+
+ private:
+  pid_t id_ = 0;
+  bool own_group_;
+};
+
+// Returns false at the end of the stream.
+bool collect(const Descriptor& pipe, std::string& output) {
+  pollfd request{.fd = pipe.number(), .events = POLLIN, .revents = 0};
+  if (poll(&request, 1, tick_milliseconds) <= 0) {
+    return true;
+  }
+  std::array<char, 16384> buffer{};
+  const ssize_t count = read(pipe.number(), buffer.data(), buffer.size());
+  if (count > 0) {
+    output.append(buffer.data(), static_cast<std::size_t>(count));
+  }
+  return count > 0 || (count < 0 && errno == EINTR);
+}
+
+}  // namespace
+
+Environment current_environment() {
+  Environment environment;
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text(*entry);
+    if (const std::size_t equals = text.find('='); equals != std::string_view::npos) {
+      environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+    }
+  }
+  return environment;
+}
+
+std::optional<std::string> variable(const Environment& environment, const std::string& name) {
+  const auto found = environment.find(name);
+  if (found == environment.end() || found->second.empty()) {
+    return std::nullopt;
+  }
+  return found->second;
+}
+
+std::optional<fs::path> find_on_path(const Environment& environment, std::string_view program) {
+  for (const fs::path folder : split(variable(environment, "PATH").value_or(""), ":")) {
+    const fs::path candidate = folder / program;
+    // A relative entry would find programs in the project being built.
+    if (folder.is_absolute() && access(candidate.c_str(), X_OK) == 0 &&
+        fs::is_regular_file(candidate)) {
+      return candidate;
+    }
+  }
+  return std::nullopt;
+}
+
+ProcessResult run_process(const Command& command, const std::stop_token& stop,
+                          const std::function<void()>& on_tick) {
+  if (command.interactive) {
+    return {.status = Child(command, Descriptor()).wait()};
+  }
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw errno_error("cannot create a pipe");
+  }
+  const Descriptor pipe(ends[0]);
+  Child child(command, Descriptor(ends[1]));
+  ProcessResult result;
+  while (collect(pipe, result.output)) {
+    if (stop.stop_requested()) {
+      throw Interrupted();
+    }
+    if (on_tick) {
+      on_tick();
+    }
+  }
+  result.status = child.wait();
+  return result;
+}
+
+}  // namespace kbuild

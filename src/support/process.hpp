@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace kbuild {
+
+using Environment = std::map<std::string, std::string>;
+
+Environment current_environment();
+
+// An empty variable counts as unset.
+std::optional<std::string> variable(const Environment& environment, const std::string& name);
+
+std::optional<fs::path> find_on_path(const Environment& environment, std::string_view program);
+
+struct Command {
+  Strings argv;  // argv[0] is a path; PATH is not searched.
+  Environment environment;
+  bool interactive = false;  // Shares kbuild's terminal instead of having its output collected.
+};
+
+struct ProcessResult {
+  int status = 0;      // 128 + N after signal N, as in a shell.
+  std::string output;  // Standard output and standard error, interleaved.
+
+  bool succeeded() const { return status == 0; }
+};
+
+// Calls `on_tick` many times a second while the process runs. On `stop`, kills the process and its
+// children and throws Interrupted.
+ProcessResult run_process(const Command& command, const std::stop_token& stop,
+                          const std::function<void()>& on_tick = {});
+
+}  // namespace kbuild

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "toolchain/host.hpp"
+#include "toolchain/layer.hpp"
+
+namespace kbuild {
+
+// Makes sure that the store has these layers. A layer that fails leaves nothing behind.
+void fetch_layers(const Host& host, const std::vector<LayerPtr>& layers, bool offline);
+
+std::uint64_t download_size(const Layer& layer);
+
+}  // namespace kbuild

@@ -1,0 +1,85 @@
+#include "toolchain/layer.hpp"
+
+#include <algorithm>
+
+#include "support/resources.hpp"
+
+namespace kbuild {
+namespace {
+
+bool is_below_any(const std::string& path, const Strings& patterns) {
+  return std::ranges::any_of(
+      patterns, [&](const std::string& pattern) { return glob_matches(pattern + "/**", path); });
+}
+
+SourceText embedded(const std::string& path) {
+  return {.path = path, .text = std::string(resource(path))};
+}
+
+Recipe read_recipe(const Node& table) {
+  table.allow_only({"mount", "strip", "keep", "drop", "links", "includes", "script", "uses"});
+  Recipe recipe{.mount = table.require("mount").text(),
+                .strip = table.text_at("strip").value_or(""),
+                .keep = table.texts_at("keep"),
+                .drop = table.texts_at("drop"),
+                .includes = table.texts_at("includes"),
+                .uses = table.texts_at("uses")};
+  for (const Node& link : table.table_at("links").entries()) {
+    recipe.links.emplace(link.key, link.text());
+  }
+  if (const auto script = table.text_at("script")) {
+    recipe.script = resource("catalog/recipes/" + *script);
+  }
+  return recipe;
+}
+
+}  // namespace
+
+std::optional<std::string> Recipe::place(const std::string& member) const {
+  if (!glob_matches(strip + "/*/**", member)) {
+    return std::nullopt;
+  }
+  Strings parts = split(member, "/");
+  parts.erase(parts.begin(), parts.begin() + std::ssize(split(strip, "/")));
+  std::string path = join(parts, "/");
+  return wants(path) ? std::optional(std::move(path)) : std::nullopt;
+}
+
+bool Recipe::wants(const std::string& path) const {
+  return (keep.empty() || is_below_any(path, keep)) && !is_below_any(path, drop);
+}
+
+LayerPtr make_layer(std::string name, Recipe recipe, Packages packages, std::vector<LayerPtr> uses) {
+  KeyHasher key("layer 1");
+  key.add("mount", recipe.mount).add("strip", recipe.strip).add("script", recipe.script);
+  key.add_all("keep", recipe.keep).add_all("drop", recipe.drop);
+  for (const auto& [link, target] : recipe.links) {
+    key.add("link", link).add("target", target);
+  }
+  for (const Package& package : packages) {
+    key.add("source", source_name(package.source)).add("hash", package.hash);
+  }
+  for (const LayerPtr& used : uses) {
+    key.add("uses", used->digest);
+  }
+  return std::make_shared<const Layer>(Layer{.name = std::move(name),
+                                             .recipe = std::move(recipe),
+                                             .packages = std::move(packages),
+                                             .uses = std::move(uses),
+                                             .digest = key.finish()});
+}
+
+Recipes builtin_recipes() {
+  const Node document = parse_toml(embedded("catalog/layers.toml"));
+  Recipes recipes;
+  for (const Node& layer : document.require("layer").entries()) {
+    Recipe recipe = read_recipe(document.require("recipe").require(layer.require("recipe").text()));
+    append(recipe.uses, layer.texts_at("uses"));
+    recipes.emplace(layer.key, std::move(recipe));
+  }
+  return recipes;
+}
+
+Pins builtin_pins() { return parse_pins(embedded("catalog/pins.json")); }
+
+}  // namespace kbuild

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/error.hpp"
+#include "support/names.hpp"
+
+namespace kbuild {
+
+enum class PackageSource : std::uint8_t { conda, wheel, deb, url, git };
+inline constexpr EnumNames<PackageSource, 5> source_name{{"conda", "wheel", "deb", "url", "git"}};
+
+// One pinned download. It never names a package registry's host: that is the user's setting.
+struct Package {
+  PackageSource source = PackageSource::conda;
+  std::string name;
+  std::string version;
+  std::string build;
+  std::string file;  // Its path in the registry, or its URL.
+  std::string hash;  // SHA-256, or a git commit.
+  std::uint64_t size = 0;  // 0 if unknown.
+  std::string snapshot;    // A time at which Debian's archive held it.
+
+  std::string file_name() const { return file.substr(file.rfind('/') + 1); }
+  bool operator==(const Package&) const = default;
+};
+
+using Packages = std::vector<Package>;
+
+// Each layer's packages, by layer name. The format of kbuild.lock and of catalog/pins.json.
+using Pins = std::map<std::string, Packages>;
+
+Pins parse_pins(const SourceText& source);
+std::string format_pins(const Pins& pins);
+
+}  // namespace kbuild

@@ -1,0 +1,73 @@
+#include <fmt/format.h>
+
+#include "support/json.hpp"
+#include "toolchain/sources.hpp"
+
+namespace kbuild {
+namespace {
+
+// The one input that micromamba installs without solving while it still finds the channel through
+// the user's mirrors and credentials. An explicit list would need whole URLs.
+std::string environment_lock(const Packages& packages) {
+  Json entries = Json::object();
+  for (const Package& package : packages) {
+    entries[package.file_name()] = {{"name", package.name},
+                                    {"version", package.version},
+                                    {"build", package.build},
+                                    {"subdir", fs::path(package.file).parent_path().string()},
+                                    {"channel", "conda-forge"},
+                                    {"hash", {{"sha256", package.hash}}}};
+  }
+  return to_text({{"lockVersion", "1.0.0"},
+                  {"platform", "linux-64"},
+                  {"channels", Json::array({"conda-forge"})},
+                  {"channelInfo", {{"conda-forge", Json::array()}}},
+                  {"packages", entries},
+                  {"pipPackages", Json::object()}});
+}
+
+void prune(const fs::path& tree, const Recipe& recipe) {
+  // These hold times and the mirror's address.
+  remove_tree(tree / "conda-meta");
+  for (const std::string& path : list_files(tree)) {
+    if (path.ends_with(".pyc") || !recipe.wants(path)) {
+      fs::remove(tree / path);
+    }
+  }
+}
+
+}  // namespace
+
+void fetch_conda(const Fetch& fetch, const Packages& packages) {
+  if (!fetch.host.micromamba) {
+    throw Error("micromamba is not installed",
+                {.hint = "put micromamba 2.9 or newer on PATH, or use tools/run"});
+  }
+  const fs::path request = fetch.downloads / "layer-lock.json";
+  write_file(request, environment_lock(packages));
+  Command command{.argv = {*fetch.host.micromamba, "create", "--yes", "--log-level", "error",
+                           "--no-pyc", "--skip-run-link-scripts", "--no-allow-softlinks",
+                           "--prefix", fetch.tree,
+                           "--relocate-prefix", fetch.layer.recipe.mount_point(), "--file", request},
+                  .environment = fetch.host.environment};
+  // A private package cache: a shared one would keep what failed its check, and double the disk.
+  command.environment["CONDA_PKGS_DIRS"] = fetch.downloads / "packages";
+  const ProcessResult result = run_client(fetch, command, packages);
+
+  const auto files = find_downloads(fetch.downloads, packages);
+  for (const Package& package : packages) {
+    const auto file = files.find(package.file_name());
+    if (file != files.end() && (result.succeeded() || fs::file_size(file->second) == package.size)) {
+      verify_download(file->second, package);
+    }
+  }
+  if (!result.succeeded() || files.size() != packages.size()) {
+    const std::size_t start = result.output.find("Transaction starting");
+    throw Error(fmt::format("micromamba could not fetch and verify the layer {}", fetch.layer.name),
+                {.detail = result.output.substr(start == std::string::npos ? 0 : start),
+                 .hint = "check the network, and the mirrors and credentials in your .condarc"});
+  }
+  prune(fetch.tree, fetch.layer.recipe);
+}
+
+}  // namespace kbuild

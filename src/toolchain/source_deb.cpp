@@ -1,0 +1,75 @@
+#include <fmt/format.h>
+
+#include "support/archive.hpp"
+#include "support/download.hpp"
+#include "toolchain/sources.hpp"
+
+namespace kbuild {
+namespace {
+
+// The mirrors from which a Debian host takes its own release.
+Strings apt_mirrors(const Environment& environment) {
+  const auto apt = find_on_path(environment, "apt-get");
+  if (!apt || !fs::exists("/etc/os-release")) {
+    return {};
+  }
+  const Strings os = split(read_file("/etc/os-release"), "\n");
+  if (!contains(os, "ID=debian")) {
+    return {};
+  }
+  const Command query{.argv = {*apt, "indextargets", "--no-release-info", "--format",
+                               "$(REPO_URI) $(RELEASE) $(COMPONENT)"},
+                      .environment = environment};
+  Strings mirrors;
+  for (const std::string& line : split(run_process(query, {}).output, "\n")) {
+    const auto fields = match(line, "(https?://[^ ]+) ([^ ]+) main");
+    if (fields && (contains(os, "VERSION_CODENAME=" + (*fields)[1]) ||
+                   contains(Strings{"stable", "testing", "unstable", "sid"}, (*fields)[1]))) {
+      append_missing(mirrors, {(*fields)[0]});
+    }
+  }
+  return mirrors;
+}
+
+void download_from_any(const Fetch& fetch, const Package& package, const fs::path& file) {
+  std::string failures;
+  for (const std::string& mirror : debian_mirrors(fetch.host.environment, package)) {
+    // Some mirrors read a plus sign as a space.
+    const std::string url =
+        mirror + (mirror.ends_with('/') ? "" : "/") + replace_all(package.file, "+", "%2B");
+    try {
+      download(url, file, fetch.host.environment, fetch.host.stop, fetch.on_progress);
+      return;
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const Error& error) {
+      failures += fmt::format("  {}\n", error.what());
+    }
+  }
+  throw Error(fmt::format("cannot download {}", package.file_name()),
+              {.detail = failures, .hint = "set KBUILD_DEBIAN_MIRROR to a mirror that has it"});
+}
+
+}  // namespace
+
+Strings debian_mirrors(const Environment& environment, const Package& package) {
+  Strings mirrors = split(variable(environment, "KBUILD_DEBIAN_MIRROR").value_or(""), " ");
+  append_missing(mirrors, apt_mirrors(environment));
+  // Mirrors drop a file once it is superseded; this archive keeps it.
+  if (!package.snapshot.empty()) {
+    mirrors.push_back("https://snapshot.debian.org/archive/debian/" + package.snapshot);
+  }
+  return mirrors;
+}
+
+void fetch_deb(const Fetch& fetch, const Package& package) {
+  const fs::path file = fetch.downloads / package.file_name();
+  download_from_any(fetch, package, file);
+  verify_download(file, package);
+  unpack_archive(file, fetch.downloads, [](const std::string& member) {
+    return member.starts_with("data.tar") ? std::optional<std::string>("data") : std::nullopt;
+  });
+  unpack_into_layer(fetch, fetch.downloads / "data");
+}
+
+}  // namespace kbuild

@@ -1,0 +1,66 @@
+#include "toolchain/sources.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "support/archive.hpp"
+
+namespace kbuild {
+
+void verify_download(const fs::path& file, const Package& package) {
+  const std::string actual = Digest::of_file(file).hex();
+  if (actual != package.hash) {
+    throw Error(fmt::format("{} does not have its pinned SHA-256 hash", package.file_name()),
+                {.detail = fmt::format("  pinned:   {}\n  received: {}", package.hash, actual),
+                 .hint = "nothing of it was kept. Check the pin and your package mirror"});
+  }
+}
+
+void unpack_into_layer(const Fetch& fetch, const fs::path& archive) {
+  unpack_archive(archive, fetch.tree, [&](const std::string& member) {
+    if (fetch.host.stop.stop_requested()) {
+      throw Interrupted();
+    }
+    return fetch.layer.recipe.place(member);
+  });
+  fs::remove(archive);
+}
+
+std::map<std::string, fs::path> find_downloads(const fs::path& folder, const Packages& packages) {
+  std::map<std::string, fs::path> found;
+  std::error_code changing;
+  for (auto entry = fs::recursive_directory_iterator(folder, changing);
+       !changing && entry != fs::recursive_directory_iterator(); entry.increment(changing)) {
+    const std::string name = entry->path().filename();
+    for (const Package& package : packages) {
+      if (package.file_name() == name) {
+        found.emplace(name, entry->path());
+      } else if (package.file_name().starts_with(name + ".") && name.contains('-')) {
+        // The package, unpacked.
+        entry.disable_recursion_pending();
+      }
+    }
+  }
+  return found;
+}
+
+ProcessResult run_client(const Fetch& fetch, const Command& command, const Packages& packages) {
+  auto next_look = std::chrono::steady_clock::now();
+  return run_process(command, fetch.host.stop, [&] {
+    if (std::chrono::steady_clock::now() < next_look) {
+      return;
+    }
+    next_look = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
+    std::uint64_t received = 0;
+    for (const auto& [name, path] : find_downloads(fetch.downloads, packages)) {
+      std::error_code gone;
+      const std::uint64_t size = fs::file_size(path, gone);
+      received += gone ? 0 : size;
+    }
+    fetch.on_progress(received);
+  });
+}
+
+}  // namespace kbuild

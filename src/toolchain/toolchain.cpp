@@ -1,0 +1,111 @@
+#include "toolchain/toolchain.hpp"
+
+#include <fmt/format.h>
+
+namespace kbuild {
+namespace {
+
+// Pinned in kbuild.toml itself, so it needs no entry in the lock.
+LayerPtr own_library_layer(const HeaderDependency& dependency) {
+  const Package package{
+      .source = dependency.commit ? PackageSource::git : PackageSource::url,
+      .name = dependency.name,
+      .file = dependency.url,
+      .hash = dependency.sha256 ? dependency.sha256->hex() : dependency.commit.value_or("")};
+  const Recipe recipe{.mount = "libraries/" + dependency.name,
+                      .keep = contains(dependency.includes, ".") ? Strings{} : dependency.includes,
+                      .includes = dependency.includes};
+  return make_layer(dependency.name, recipe, {package}, {});
+}
+
+}  // namespace
+
+Digest Toolchain::digest() const {
+  KeyHasher key("toolchain 1");
+  for (const LayerPtr& layer : layers) {
+    key.add("mount", layer->recipe.mount).add("layer", layer->digest);
+  }
+  if (ptxas) {
+    key.add("ptxas", ptxas->digest);
+  }
+  return key.finish();
+}
+
+std::vector<LayerPtr> Toolchain::needed_layers() const {
+  std::vector<LayerPtr> all = layers;
+  if (ptxas) {
+    all.push_back(ptxas);
+  }
+  return all;
+}
+
+Strings Toolchain::library_includes() const {
+  Strings folders;
+  for (const LayerPtr& layer : layers) {
+    for (const std::string& folder : layer->recipe.includes) {
+      folders.push_back(layer->recipe.mount + "/" + folder);
+    }
+  }
+  return folders;
+}
+
+Container Toolchain::container(const Store& store) const {
+  const std::string base = fmt::format("{}/base", toolchain_root);
+  Container container{.links = {{"/bin", base + "/bin"},
+                                {"/usr/bin", base + "/bin"},
+                                // For compilers that count on the system's libstdc++ or zlib.
+                                {"/usr/lib64", base + "/lib"},
+                                {"/lib64", base + "/x86_64-conda-linux-gnu/sysroot/lib64"}},
+                      .environment = {{"HOME", "/tmp"},
+                                      {"LC_ALL", "C"},
+                                      {"PATH", "/bin"},
+                                      {"PYTHONHASHSEED", "0"},
+                                      {"SOURCE_DATE_EPOCH", "315532800"},
+                                      {"TZ", "UTC"}}};
+  for (const LayerPtr& layer : layers) {
+    container.mounts.push_back(
+        {.host = store.layer_root(layer->digest), .inside = layer->recipe.mount_point()});
+  }
+  if (ptxas) {
+    container.mounts.push_back({.host = store.layer_root(ptxas->digest) / "bin/ptxas",
+                                .inside = ptxas->recipe.mount_point() + "/bin/ptxas"});
+  }
+  return container;
+}
+
+LayerPtr LayerResolver::resolve(const std::string& name) {
+  if (const auto found = resolved_.find(name); found != resolved_.end()) {
+    return found->second;
+  }
+  const Recipe& recipe = recipes_.at(name);
+  std::vector<LayerPtr> uses;
+  for (const std::string& used : recipe.uses) {
+    uses.push_back(resolve(used));
+  }
+  const Packages& packages = locked_.contains(name) ? locked_.at(name) : catalog_.at(name);
+  if (!packages.empty()) {
+    used_.emplace(name, packages);
+  }
+  return resolved_[name] = make_layer(name, recipe, packages, std::move(uses));
+}
+
+Toolchain LayerResolver::toolchain_of(const Variant& variant) {
+  Toolchain toolchain;
+  if (!variant.is_compiled()) {
+    return toolchain;
+  }
+  Strings names = variant.target.layers();
+  append(names, variant.library_layers);
+  for (const std::string& name : names) {
+    toolchain.layers.push_back(resolve(name));
+  }
+  for (const HeaderDependency& dependency : variant.own_libraries) {
+    toolchain.layers.push_back(own_library_layer(dependency));
+  }
+  if (variant.ptxas_layer) {
+    toolchain.ptxas = resolve(*variant.ptxas_layer);
+  }
+  return toolchain;
+}
+
+}  // namespace kbuild

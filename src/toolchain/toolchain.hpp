@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sandbox/runner.hpp"
+#include "store/store.hpp"
+#include "toolchain/layer.hpp"
+#include "variant/variant.hpp"
+
+namespace kbuild {
+
+// The layers that one variant's actions see.
+struct Toolchain {
+  std::vector<LayerPtr> layers;
+  LayerPtr ptxas;  // If set, lends its ptxas to the CUDA layer.
+
+  Digest digest() const;
+  std::vector<LayerPtr> needed_layers() const;
+
+  // The header libraries' folders, relative to toolchain_root.
+  Strings library_includes() const;
+
+  // These layers with a root file system around them, and the fixed environment.
+  Container container(const Store& store) const;
+};
+
+// Turns layer names into layers: the lock's pins where it has them, else the catalog's.
+class LayerResolver {
+ public:
+  explicit LayerResolver(Pins locked = {}) : locked_(std::move(locked)) {}
+
+  LayerPtr resolve(const std::string& name);
+  Toolchain toolchain_of(const Variant& variant);
+
+  // The pins of every layer that has been resolved.
+  const Pins& used_pins() const { return used_; }
+
+ private:
+  Recipes recipes_ = builtin_recipes();
+  Pins catalog_ = builtin_pins();
+  Pins locked_;
+  Pins used_;
+  std::map<std::string, LayerPtr> resolved_;
+};
+
+}  // namespace kbuild

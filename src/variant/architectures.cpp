@@ -1,0 +1,178 @@
+#include "variant/architectures.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace kbuild {
+namespace {
+
+struct Remarks {
+  Strings notices;
+  Strings warnings;
+};
+
+std::string listed(const GpuArchs& archs) { return join(texts_of(archs), ", "); }
+
+bool has_gpu_code(const Component& kernel) {
+  return std::ranges::any_of(kernel.sources, is_gpu_source, &Entry::text);
+}
+
+GpuArchs of_backend(GpuArchs archs, Backend backend) {
+  std::erase_if(archs, [&](const GpuArch& arch) { return arch.backend() != backend; });
+  return archs;
+}
+
+// The side with a suffix wins, since the other runs there too. PTX follows the request.
+GpuArchs matches(const GpuArchs& declared, const GpuArchs& requested) {
+  if (declared.empty()) {
+    return requested;
+  }
+  GpuArchs found;
+  for (const GpuArch& request : requested) {
+    for (const GpuArch& arch : declared) {
+      if (arch.processor() != request.processor()) {
+        continue;
+      }
+      if (request.suffix().empty()) {
+        found.push_back(arch.with_ptx(request.has_ptx()));
+      } else if (arch.suffix().empty() || arch.suffix() == request.suffix() ||
+                 (arch.suffix() == "f" && request.suffix() == "a")) {
+        found.push_back(request);
+      }
+    }
+  }
+  return normalized(found);
+}
+
+GpuArchs buildable(GpuArchs archs, const Compute& compute) {
+  std::erase_if(archs, [&](const GpuArch& arch) { return !compute.can_build(arch); });
+  return archs;
+}
+
+// What the kernel asks for, before the compiler has its say.
+GpuArchs wanted(const Component& kernel, const Compute& compute, const GpuArchs& requested) {
+  if (requested.empty()) {
+    return kernel.archs.empty() ? compute.default_archs : kernel.archs;
+  }
+  if (GpuArchs found = matches(kernel.archs, requested); !found.empty()) {
+    return found;
+  }
+  const GpuArchs possible = buildable(kernel.archs, compute);
+  return possible.empty() ? kernel.archs : GpuArchs{possible.front()};
+}
+
+void check_requests(const Variant& variant, const GpuArchs& requested, Remarks& remarks) {
+  GpuArchs unused;
+  for (const GpuArch& request : requested) {
+    if (std::ranges::none_of(variant.kernels, [&](const Component& kernel) {
+          return has_gpu_code(kernel) && !matches(kernel.archs, {request}).empty();
+        })) {
+      unused.push_back(request);
+    }
+  }
+  if (unused.empty()) {
+    return;
+  }
+  const std::string message = fmt::format("no {} kernel declares {}, which --gpu-arch asks for",
+                                          variant.target.compute.name, listed(unused));
+  const auto first = std::ranges::find_if(variant.kernels, has_gpu_code);
+  if (unused.size() == requested.size() && first != variant.kernels.end()) {
+    throw Error(message,
+                {.where = first->where,
+                 .hint = fmt::format("ask for one of {}, or add it to {}",
+                                     listed(archs_of(variant.kernels)),
+                                     variant.backend == Backend::cuda ? "cuda-capabilities"
+                                                                      : "rocm-archs")});
+  }
+  append_missing(remarks.warnings, {message});
+}
+
+GpuArchs choose(const Component& kernel, const Variant& variant, const GpuArchs& requested,
+                Remarks& remarks) {
+  const Compute& compute = variant.target.compute;
+  GpuArchs dropped = wanted(kernel, compute, requested);
+  GpuArchs chosen = buildable(dropped, compute);
+  std::erase_if(dropped, [&](const GpuArch& arch) { return contains(chosen, arch); });
+  if (chosen.empty()) {
+    throw Error(fmt::format("the compiler of {} can build none of the architectures of [{}]: {}",
+                            variant.name, kernel.name, listed(dropped)),
+                {.where = kernel.where,
+                 .detail = fmt::format("{} builds: {}", compute.name, listed(compute.archs)),
+                 .hint = variant.backend == Backend::cuda
+                             ? "choose other toolkits with --variant, or bound them with "
+                               "cuda-minver or [general.cuda] minver and maxver"
+                             : "choose other architectures, or another ROCm with --variant"});
+  }
+  if (!dropped.empty()) {
+    append_missing(remarks.warnings, {fmt::format("{} cannot build {}; [{}] is built for the rest",
+                                                  compute.name, listed(dropped), kernel.name)});
+  }
+  if (!requested.empty() && matches(kernel.archs, requested).empty()) {
+    append_missing(remarks.notices,
+                   {fmt::format("[{}] declares none of --gpu-arch; it is built for {}, since the "
+                                "binding needs its symbols",
+                                kernel.name, listed(chosen))});
+  }
+  return chosen;
+}
+
+}  // namespace
+
+bool is_gpu_source(std::string_view path) { return path.ends_with(".cu") || path.ends_with(".hip"); }
+
+std::vector<Component> kernels_for(const Spec& spec, const Compute& compute) {
+  std::vector<Component> kernels;
+  for (const Component& kernel : spec.kernels) {
+    if (kernel.backend == compute.backend &&
+        VersionRange{.min = kernel.cuda_minver}.admits(compute.version)) {
+      kernels.push_back(kernel);
+    }
+  }
+  return kernels;
+}
+
+bool can_build_all(const Spec& spec, const Compute& compute, const GpuArchs& requested) {
+  const GpuArchs own = of_backend(requested, compute.backend);
+  return compute.backend == Backend::cpu ||
+         std::ranges::all_of(kernels_for(spec, compute), [&](const Component& kernel) {
+           return !has_gpu_code(kernel) || !buildable(wanted(kernel, compute, own), compute).empty();
+         });
+}
+
+void assign_architectures(std::vector<Variant>& variants, const GpuArchs& requested,
+                          Reporter& reporter) {
+  Remarks remarks;
+  GpuArchs unused = requested;
+  for (Variant& variant : variants) {
+    if (!variant.is_compiled() || variant.backend == Backend::cpu) {
+      continue;
+    }
+    const GpuArchs own = of_backend(requested, variant.backend);
+    std::erase_if(unused, [&](const GpuArch& arch) { return contains(own, arch); });
+    check_requests(variant, own, remarks);
+    for (Component& kernel : variant.kernels) {
+      kernel.archs = has_gpu_code(kernel) ? choose(kernel, variant, own, remarks) : GpuArchs{};
+    }
+  }
+  if (!unused.empty()) {
+    remarks.warnings.push_back(fmt::format(
+        "--gpu-arch {} has no effect: no selected variant compiles for it", listed(unused)));
+  }
+  for (const std::string& text : remarks.notices) {
+    reporter.notice(text);
+  }
+  for (const std::string& text : remarks.warnings) {
+    reporter.warning(text);
+  }
+}
+
+GpuArchs archs_of(const std::vector<Component>& kernels) {
+  GpuArchs archs;
+  for (const Component& kernel : kernels) {
+    append(archs, kernel.archs);
+  }
+  return normalized(archs);
+}
+
+}  // namespace kbuild

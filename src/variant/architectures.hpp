@@ -1,0 +1,24 @@
+#pragma once
+
+#include "support/reporter.hpp"
+#include "variant/variant.hpp"
+
+namespace kbuild {
+
+// The spec's kernels that this toolkit is to compile. Architectures are still as declared.
+std::vector<Component> kernels_for(const Spec& spec, const Compute& compute);
+
+// Whether the toolkit can build each of those for at least one architecture, given `--gpu-arch`.
+bool can_build_all(const Spec& spec, const Compute& compute, const GpuArchs& requested);
+
+// Replaces each kernel's declared architectures by those to compile. Reports, once each, all that
+// is left out, and throws if a kernel would be left with nothing.
+void assign_architectures(std::vector<Variant>& variants, const GpuArchs& requested,
+                          Reporter& reporter);
+
+GpuArchs archs_of(const std::vector<Component>& kernels);
+
+// Whether a listed file is a GPU source, rather than a header or host code.
+bool is_gpu_source(std::string_view path);
+
+}  // namespace kbuild

@@ -1,0 +1,120 @@
+#include "variant/catalog.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "spec/component.hpp"
+#include "support/resources.hpp"
+
+namespace kbuild {
+namespace {
+
+std::map<std::string, std::string> read_text_table(const Node& table) {
+  std::map<std::string, std::string> texts;
+  for (const Node& entry : table.entries()) {
+    texts.emplace(entry.key, entry.text());
+  }
+  return texts;
+}
+
+Compute read_compute(const Node& table) {
+  table.allow_only({"backend", "version", "sdk", "layers", "archs", "default-archs", "on-demand"});
+  const Backend backend = table.require("backend").choice(backend_name, "backend");
+  return {.name = table.key,
+          .backend = backend,
+          .version = table.version_at("version").value_or(Version(0, 0)),
+          .layers = table.texts_at("layers"),
+          .sdk_layer = table.text_at("sdk").value_or(""),
+          .archs = read_archs(table, "archs", backend),
+          .default_archs = read_archs(table, "default-archs", backend),
+          .on_demand = read_text_table(table.table_at("on-demand"))};
+}
+
+void add_release(const Node& table, Catalog& catalog) {
+  Strings keys{"framework", "version", "cxx-standard", "layers", "wheels"};
+  append(keys, exercised_name.all());
+  table.allow_only(keys);
+  const Release release{.framework = table.require("framework").choice(framework_name, "framework"),
+                        .version = table.version_at("version").value_or(Version(0, 0)),
+                        .cxx_standard = table.require("cxx-standard").number(),
+                        .layers = read_text_table(table.table_at("layers")),
+                        .wheels = table.texts_at("wheels")};
+  catalog.releases.push_back(release);
+  for (const Exercised exercised : {Exercised::run, Exercised::compiled, Exercised::never}) {
+    for (const Node& flavour : table.items_at(exercised_name(exercised))) {
+      const auto& name = flavour.one_of(keys_of(catalog.computes), "compute");
+      catalog.targets.push_back(
+          {.release = release, .compute = catalog.computes.at(name), .exercised = exercised});
+    }
+  }
+}
+
+}  // namespace
+
+bool Compute::can_build(const GpuArch& arch) const {
+  return archs.empty() || std::ranges::any_of(archs, [&](const GpuArch& known) {
+    // A ROCm suffix is a mode of the processor; a CUDA suffix makes another target.
+    return known.processor() == arch.processor() &&
+           (backend == Backend::rocm || known.suffix() == arch.suffix());
+  });
+}
+
+std::optional<std::string> Release::layer_for(const Compute& compute) const {
+  for (const std::string& key : Strings{compute.name, backend_name(compute.backend), "default"}) {
+    if (const auto found = layers.find(key); found != layers.end()) {
+      return found->second;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string Target::name() const {
+  std::string prefix = framework_name(release.framework);
+  if (release.framework != Framework::library) {
+    prefix += release.version.compact() + (release.framework == Framework::torch ? "-cxx11" : "");
+  }
+  return fmt::format("{}-{}-{}", prefix, compute.name, platform_suffix);
+}
+
+Strings Target::layers() const {
+  Strings names = compute.layers;
+  if (!compute.sdk_layer.empty()) {
+    names.push_back(compute.sdk_layer);
+  }
+  if (const auto layer = release.layer_for(compute)) {
+    names.push_back(*layer);
+  }
+  return names;
+}
+
+bool Target::is_derived() const {
+  return release.framework == Framework::torch && !contains(release.wheels, compute.name);
+}
+
+Catalog read_catalog(const Node& matrix) {
+  matrix.allow_only({"compute", "release", "depends"});
+  Catalog catalog;
+  for (const Node& table : matrix.require("compute").entries()) {
+    catalog.computes.emplace(table.key, read_compute(table));
+  }
+  for (const Node& table : matrix.items_at("release")) {
+    add_release(table, catalog);
+  }
+  for (const Node& table : matrix.table_at("depends").entries()) {
+    table.allow_only({"layer"});
+    catalog.depends.emplace(table.key, table.text_at("layer"));
+  }
+  std::ranges::sort(catalog.targets, {}, [](const Target& target) {
+    return std::tie(target.release.framework, target.release.version, target.compute.backend,
+                    target.compute.version);
+  });
+  return catalog;
+}
+
+Catalog builtin_catalog() {
+  constexpr const char* path = "catalog/matrix.toml";
+  return read_catalog(parse_toml({.path = path, .text = std::string(resource(path))}));
+}
+
+}  // namespace kbuild

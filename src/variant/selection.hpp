@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "spec/project.hpp"
+#include "variant/variant.hpp"
+
+namespace kbuild {
+
+struct Selection {
+  Strings patterns;  // Globs over every variant that the catalog can give.
+  std::vector<Backend> backends;
+  GpuArchs archs;
+  bool quick = false;
+  bool all = false;
+};
+
+struct Plan {
+  std::vector<Variant> variants;  // Their kernels still have the declared architectures.
+  std::vector<Skipped> skipped;
+  Strings notices;
+};
+
+Plan select_variants(const Project& project, const Catalog& catalog, const Selection& selection);
+
+// The rows of the catalog that a project without bounds or filters gets.
+bool is_default(const Target& target, const Catalog& catalog);
+
+// Throws, naming the choices, if a pattern matches none of `names`.
+void require_match(const std::string& pattern, const Strings& names,
+                   const std::optional<Location>& where = {});
+
+}  // namespace kbuild

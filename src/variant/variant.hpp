@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spec/settings.hpp"
+#include "spec/spec.hpp"
+#include "variant/catalog.hpp"
+
+namespace kbuild {
+
+// One folder of the output tree, and all that decides its contents besides the project's files.
+struct Variant {
+  std::string name;
+  Backend backend = Backend::cpu;
+  Framework framework = Framework::torch_noarch;
+
+  // The rest is empty for a Python-only variant.
+  Target target;
+  std::optional<Version> stable_abi;
+  std::vector<Component> kernels;
+  Strings library_layers;
+  std::vector<HeaderDependency> own_libraries;
+  std::optional<std::string> ptxas_layer;
+
+  bool is_compiled() const { return framework != Framework::torch_noarch; }
+};
+
+// A backend or variant that will not be built.
+struct Skipped {
+  std::string name;
+  Backend backend = Backend::cpu;
+  std::string reason;
+};
+
+}  // namespace kbuild

@@ -1,0 +1,1 @@
+add_compile_definitions(CPU_KERNEL)

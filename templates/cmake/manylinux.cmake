@@ -1,0 +1,13 @@
+# Links for manylinux_2_28: against the oldest C++ runtime that the policy allows, with only newer
+# functions linked in, and those hidden.
+
+# GCC would make statics in templates and inline functions one object across all loaded kernels.
+add_compile_options(
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-gnu-unique>
+  $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-gnu-unique>)
+
+target_link_options(extension PRIVATE -nodefaultlibs LINKER:--exclude-libs,ALL,--gc-sections,-z,noexecstack)
+set(runtime "${TOOLCHAIN}/manylinux/lib")
+target_link_libraries(extension PRIVATE
+  "${runtime}/libstdc++.so.6" "${runtime}/libstdc++_newer.a" "${runtime}/libgcc_s.so.1" gcc
+  -Wl,--as-needed m pthread dl rt c)

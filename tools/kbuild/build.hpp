@@ -1,0 +1,32 @@
+#pragma once
+
+#include "workspace.hpp"
+
+namespace kbuild {
+
+struct BuildArguments {
+  ProjectArguments project;
+  std::string out;
+  std::size_t jobs = 0;
+  std::size_t nix_jobs = 0;
+  std::size_t nix_cores = 0;
+  bool no_cache = false;
+  bool keep_going = false;
+  bool keep_temps = false;
+  bool nix_logs = false;
+
+  void add_to(CommandLine& command);
+  void add_nix_options(CommandLine& command);
+  fs::path out_folder() const;
+};
+
+struct BuildReport {
+  bool succeeded = false;
+  Json json;
+  std::string text;
+};
+
+// Builds the workspace's variants and publishes them. `kbuild test` shares this with `kbuild build`.
+BuildReport build_workspace(const Context& context, Workspace& workspace, const BuildArguments& arguments);
+
+}  // namespace kbuild

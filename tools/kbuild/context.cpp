@@ -1,0 +1,44 @@
+#include "context.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace kbuild {
+
+void Context::print(const Json& value, const std::string& text) const {
+  fmt::print("{}", json ? to_text(value) : text);
+}
+
+std::vector<fs::path> helper_candidates(const Environment& environment, std::string_view name) {
+  std::vector<fs::path> programs;
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  if (const fs::path bundled = prefix / "libexec/kbuild" / name; fs::exists(bundled)) {
+    programs.push_back(bundled);
+  }
+  if (const auto found = find_on_path(environment, name)) {
+    programs.push_back(*found);
+  }
+  return programs;
+}
+
+std::string format_table(const std::vector<Strings>& rows) {
+  std::vector<std::size_t> widths;
+  for (const Strings& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (const Strings& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      line += fmt::format("{:{}}  ", row[i], widths[i]);
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+}  // namespace kbuild

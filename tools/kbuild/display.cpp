@@ -1,0 +1,140 @@
+#include "display.hpp"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "support/text.hpp"
+
+namespace kbuild {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t max_task_lines = 8;
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+winsize terminal_size() {
+  winsize size{};
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) {
+    size = {.ws_row = 24, .ws_col = 80};
+  }
+  return size;
+}
+
+// A wrapped line would throw off the count of lines to erase.
+std::string fit(std::string line, std::size_t columns) {
+  if (line.size() >= columns) {
+    std::size_t end = columns - 1;
+    while (end > 0 && is_utf8_continuation(line[end])) {
+      --end;
+    }
+    line.resize(end);
+  }
+  return line + '\n';
+}
+
+}  // namespace
+
+Display::Display(bool live) : live_(live) {
+  if (live_) {
+    ticker_ = std::jthread([this](const std::stop_token& stop) {
+      std::unique_lock lock(mutex_);
+      while (!tick_.wait_for(lock, stop, 100ms, [&] { return stop.stop_requested(); })) {
+        write("");
+      }
+    });
+  }
+}
+
+Display::~Display() = default;
+
+std::string Display::status_block() const {
+  if (!live_ || running_.empty()) {
+    return {};
+  }
+  const winsize size = terminal_size();
+  constexpr std::size_t bar_width = 30;
+  const std::size_t filled = bar_width * finished_ / std::max({expected_, finished_, std::size_t{1}});
+  std::string block = fit(fmt::format("[{:<{}}] {}/{} done, {} running", std::string(filled, '='),
+                                      bar_width, finished_, expected_, running_.size()),
+                          size.ws_col);
+  std::size_t room = std::min<std::size_t>(max_task_lines, size.ws_row / 2U);
+  for (auto task = running_.begin(); task != running_.end() && room > 0; ++task, --room) {
+    const Task& shown = task->second;
+    block += fit(fmt::format("{:5.0f}s {}{}", seconds_since(shown.started), shown.label, shown.transfer),
+                 size.ws_col);
+  }
+  return block;
+}
+
+void Display::write(const std::string& text) {
+  const std::string erase = lines_drawn_ > 0 ? fmt::format("\x1b[{}F\x1b[J", lines_drawn_) : "";
+  const std::string block = status_block();
+  lines_drawn_ = static_cast<std::size_t>(std::ranges::count(block, '\n'));
+  const std::string output = erase + text + block;
+  static_cast<void>(std::fwrite(output.data(), 1, output.size(), stderr));
+}
+
+void Display::notice(const std::string& text) {
+  const std::scoped_lock lock(mutex_);
+  write(text + '\n');
+}
+
+void Display::warning(const std::string& text) { notice("warning: " + text); }
+
+void Display::error(const Error& error) {
+  const std::scoped_lock lock(mutex_);
+  write(describe(error));
+}
+
+void Display::expect(std::size_t tasks) {
+  const std::scoped_lock lock(mutex_);
+  // A new phase counts from zero.
+  if (running_.empty() && next_task_ > 0 && finished_ > 0) {
+    expected_ = finished_ = 0;
+  }
+  expected_ += tasks;
+}
+
+Reporter::TaskId Display::start(const std::string& label) {
+  const std::scoped_lock lock(mutex_);
+  running_.emplace(next_task_,
+                   Task{.label = label, .started = Clock::now(), .last_report = Clock::now()});
+  return next_task_++;
+}
+
+void Display::transferred(TaskId task, std::uint64_t bytes, std::uint64_t total) {
+  const std::scoped_lock lock(mutex_);
+  Task& shown = running_.at(task);
+  shown.transfer = ": " + format_bytes(bytes) + (total > 0 ? " of " + format_bytes(total) : "");
+  if (!live_ && Clock::now() - shown.last_report > 5s) {
+    shown.last_report = Clock::now();
+    write(shown.label + shown.transfer + '\n');
+  }
+}
+
+void Display::finish(TaskId task, Outcome outcome, const std::string& output) {
+  const std::scoped_lock lock(mutex_);
+  const Task shown = std::move(running_.extract(task).mapped());
+  ++finished_;
+  std::string text;
+  if (outcome == Outcome::done && (!live_ || !output.empty())) {
+    text = fmt::format("[{}/{}] {} ({:.1f} s)\n{}", finished_, expected_, shown.label,
+                       seconds_since(shown.started), output);
+    if (!text.ends_with('\n')) {
+      text += '\n';
+    }
+  }
+  if (!text.empty() || running_.empty()) {
+    write(text);
+  }
+}
+
+}  // namespace kbuild

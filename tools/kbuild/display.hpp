@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "support/reporter.hpp"
+
+namespace kbuild {
+
+// Shows progress on standard error. On a terminal the running tasks and their timers stay below
+// the scrolling text; in a pipe there are only plain lines.
+class Display final : public Reporter {
+ public:
+  explicit Display(bool live);
+  Display(Display&&) = delete;
+  ~Display() override;
+
+  void notice(const std::string& text) override;
+  void warning(const std::string& text) override;
+  void error(const Error& error) override;
+  void expect(std::size_t tasks) override;
+  TaskId start(const std::string& label) override;
+  void transferred(TaskId task, std::uint64_t bytes, std::uint64_t total) override;
+  void finish(TaskId task, Outcome outcome, const std::string& output) override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Task {
+    std::string label;
+    Clock::time_point started;
+    Clock::time_point last_report;
+    std::string transfer;
+  };
+
+  // Both need the mutex held.
+  void write(const std::string& text);
+  std::string status_block() const;
+
+  bool live_;
+  std::mutex mutex_;
+  std::map<TaskId, Task> running_;
+  TaskId next_task_ = 0;
+  std::size_t expected_ = 0;
+  std::size_t finished_ = 0;
+  std::size_t lines_drawn_ = 0;
+  std::condition_variable_any tick_;
+  std::jthread ticker_;
+};
+
+}  // namespace kbuild

@@ -1,0 +1,58 @@
+#include "commands.hpp"
+#include "workspace.hpp"
+
+namespace kbuild {
+namespace {
+
+struct Arguments {
+  ProjectArguments project;
+  bool per_torch = false;
+};
+
+// A Python-only variant stands for every default row of its backend.
+Strings row_names(const Variant& variant) {
+  if (variant.is_compiled()) {
+    return {variant.target.name()};
+  }
+  const Catalog catalog = builtin_catalog();
+  Strings names;
+  for (const Target& target : catalog.targets) {
+    if (target.compute.backend == variant.backend && is_default(target, catalog)) {
+      names.push_back(target.name());
+    }
+  }
+  return names;
+}
+
+int list_variants(const Context& context, const Arguments& arguments) {
+  const Workspace workspace = open_project(context, arguments.project);
+  Json variants = Json::array();
+  std::string text;
+  for (const Variant& variant : workspace.plan.variants) {
+    for (const std::string& name : arguments.per_torch ? row_names(variant) : Strings{variant.name}) {
+      variants.push_back({{"name", name}, {"backend", backend_name(variant.backend)}});
+      text += name + '\n';
+    }
+  }
+  Json skipped = Json::array();
+  for (const auto& [name, backend, reason] : workspace.plan.skipped) {
+    skipped.push_back({{"name", name}, {"backend", backend_name(backend)}, {"reason", reason}});
+  }
+  context.print({{"variants", variants}, {"skipped", skipped}}, text);
+  return 0;
+}
+
+}  // namespace
+
+void add_list_variants(CommandLine& root) {
+  const auto arguments = std::make_shared<Arguments>();
+  CommandLine command = root.subcommand("list-variants", "Name the variants that build would make");
+  arguments->project.add_selection(command);
+  command.flag("--all", arguments->project.all, "Every variant that --variant can name");
+  command.flag("--arch", arguments->per_torch,
+               "Per-Torch names even for Python-only and stable-ABI variants");
+  command.json_flag();
+  command.on_run([arguments](Context& context) { return list_variants(context, *arguments); });
+}
+
+}  // namespace kbuild

@@ -1,0 +1,145 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <span>
+#include <thread>
+
+#include "commands.hpp"
+#include "context.hpp"
+#include "display.hpp"
+#include "sandbox/bubblewrap.hpp"
+
+namespace kbuild {
+namespace {
+
+constexpr int failure_status = 1;
+constexpr int usage_status = 2;
+
+// Turns SIGINT, SIGTERM and SIGHUP into a stop request, so that children are ended and scratch
+// space is removed. It must exist before any other thread does.
+class SignalWatcher {
+ public:
+  SignalWatcher() {
+    sigemptyset(&signals_);
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+      // Respects nohup.
+      struct sigaction current {};
+      if (sigaction(number, nullptr, &current) == 0 &&
+          (current.sa_handler != SIG_IGN || number != SIGHUP)) {
+        sigaddset(&signals_, number);
+      }
+    }
+    sigaddset(&signals_, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    thread_ = std::jthread([this] {
+      int number = 0;
+      if (sigwait(&signals_, &number) == 0 && number != SIGUSR1) {
+        received_ = number;
+        stop_.request_stop();
+      }
+    });
+  }
+  SignalWatcher(SignalWatcher&&) = delete;
+  ~SignalWatcher() { pthread_kill(thread_.native_handle(), SIGUSR1); }
+
+  std::stop_token stop_token() const { return stop_.get_token(); }
+  int received() const { return received_; }
+
+ private:
+  sigset_t signals_{};
+  std::stop_source stop_;
+  std::atomic<int> received_ = 0;
+  std::jthread thread_;
+};
+
+CommandLine command_line() {
+  CommandLine root("kbuild", "Builds GPU kernels for PyTorch, reproducibly.");
+  for (const auto add : {add_build, add_list_variants, add_generate, add_lock, add_shell,
+                         add_toolchain, add_doctor}) {
+    add(root);
+  }
+  return root;
+}
+
+Json to_json(const Error& error) {
+  Json fields{{"message", error.what()}};
+  const auto& [where, detail, hint] = error.parts();
+  if (where) {
+    fields.update({{"file", where->source->path}, {"line", where->line}, {"column", where->column}});
+  }
+  if (!hint.empty()) {
+    fields["hint"] = hint;
+  }
+  return {{"error", fields}};
+}
+
+int run_command(const CommandLine::Invocation& invocation,
+                const Environment& environment, Display& display, const std::stop_token& stop) {
+  const StorePaths paths = StorePaths::from(environment);
+  Store store(paths.home);
+  // The host's bwrap comes first, since it may have an AppArmor profile that the bundled one lacks.
+  const auto bwraps = helper_candidates(environment, "bwrap");
+  Bubblewrap runner(bwraps.empty() ? fs::path() : bwraps.back());
+  const auto micromambas = helper_candidates(environment, "micromamba");
+  Context context{
+      .host = {.store = store,
+               .runner = runner,
+               .reporter = display,
+               .stop = stop,
+               .environment = environment,
+               .micromamba = micromambas.empty() ? std::nullopt : std::optional(micromambas.front())},
+      .paths = paths,
+      .json = invocation.json};
+  return invocation.handler(context);
+}
+
+int run(Strings arguments) {
+  const SignalWatcher signals;
+  const Environment environment = current_environment();
+  Display display(isatty(STDERR_FILENO) != 0 && variable(environment, "TERM").value_or("dumb") != "dumb");
+  bool json = false;
+  const auto report = [&](const Error& error, int status) {
+    display.error(error);
+    if (json) {
+      fmt::print("{}", to_text(to_json(error)));
+    }
+    return status;
+  };
+  try {
+    CommandLine root = command_line();
+    const auto invocation = root.parse(std::move(arguments));
+    if (!invocation) {
+      return 0;
+    }
+    json = invocation->json;
+    const int status =
+        run_command(*invocation, environment, display, signals.stop_token());
+    if (std::fflush(stdout) != 0) {
+      throw errno_error("cannot write the result");
+    }
+    return status;
+  } catch (const Interrupted& error) {
+    return report(error, 128 + signals.received());
+  } catch (const UsageError& error) {
+    return report(error, usage_status);
+  } catch (const Error& error) {
+    return report(error, failure_status);
+  } catch (const fs::filesystem_error& error) {
+    return report(Error(fmt::format("{}: {}", error.path1().string(), error.code().message())),
+                  failure_status);
+  } catch (const std::exception& error) {
+    return report(Error(error.what(), {.hint = "this is a fault in kbuild; please report it"}),
+                  failure_status);
+  }
+}
+
+}  // namespace
+}  // namespace kbuild
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a failure to report a failure gets this far
+int main(int argc, char** argv) {
+  const std::span arguments(argv, static_cast<std::size_t>(argc));
+  return kbuild::run({arguments.begin() + 1, arguments.end()});
+}

@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "commands.hpp"
+#include "toolchain/fetch.hpp"
+#include "workspace.hpp"
+
+namespace kbuild {
+namespace {
+
+std::string describe_exercise(const Target& target) {
+  switch (target.exercised) {
+    case Exercised::run:
+      return target.compute.backend == Backend::cpu ? "run on a CPU" : "run on a GPU";
+    case Exercised::compiled:
+      return "only compiled";
+    case Exercised::never:
+      break;
+  }
+  return "not exercised";
+}
+
+Json describe_layer(const Layer& layer, const Store& store) {
+  const auto size = store.layer_size(layer.digest);
+  return {{"name", layer.name},
+          {"digest", layer.digest.hex()},
+          {"download_bytes", download_size(layer)},
+          {"disk_bytes", size ? Json(*size) : Json()},
+          {"path", size ? Json(store.layer_root(layer.digest)) : Json()}};
+}
+
+Toolchain toolchain_of(const Target& target, LayerResolver& resolver) {
+  return resolver.toolchain_of({.framework = target.release.framework, .target = target});
+}
+
+int list(const Context& context) {
+  const Catalog catalog = builtin_catalog();
+  const Store& store = context.host.store;
+  LayerResolver resolver;
+  Json toolchains = Json::array();
+  std::vector<Strings> rows{{"TOOLCHAIN", "DEFAULT", "TRIED", "TORCH SDK", "ON DISK"}};
+  for (const Target& target : catalog.targets) {
+    Json layers = Json::array();
+    std::uint64_t bytes = 0;
+    bool fetched = true;
+    for (const LayerPtr& layer : toolchain_of(target, resolver).layers) {
+      layers.push_back(describe_layer(*layer, store));
+      bytes += store.layer_size(layer->digest).value_or(0);
+      fetched = fetched && store.has_layer(layer->digest);
+    }
+    const bool by_default = is_default(target, catalog);
+    toolchains.push_back({{"name", target.name()},
+                          {"backend", backend_name(target.compute.backend)},
+                          {"default", by_default},
+                          {"exercised", exercised_name(target.exercised)},
+                          {"derived", target.is_derived()},
+                          {"fetched", fetched},
+                          {"archs", texts_of(target.compute.archs)},
+                          {"layers", layers}});
+    const char* sdk = target.is_derived() ? "derived" : "own wheel";
+    rows.push_back({target.name(), by_default ? "yes" : "", describe_exercise(target),
+                    target.release.framework == Framework::torch ? sdk : "",
+                    fetched ? format_bytes(bytes) : ""});
+  }
+  context.print({{"toolchains", toolchains}}, format_table(rows));
+  return 0;
+}
+
+// Without a project, the selection applies to the catalog's own rows.
+std::vector<LayerPtr> catalog_layers(const Selection& selection) {
+  const Catalog catalog = builtin_catalog();
+  Strings names;
+  for (const Target& target : catalog.targets) {
+    names.push_back(target.name());
+  }
+  for (const std::string& pattern : selection.patterns) {
+    require_match(pattern, names);
+  }
+  LayerResolver resolver;
+  std::vector<LayerPtr> layers;
+  for (const Target& target : catalog.targets) {
+    const bool named = std::ranges::any_of(
+        selection.patterns, [&](const auto& pattern) { return glob_matches(pattern, target.name()); });
+    if ((selection.patterns.empty() ? is_default(target, catalog) : named) &&
+        (selection.backends.empty() || contains(selection.backends, target.compute.backend))) {
+      append_missing(layers, toolchain_of(target, resolver).layers);
+    }
+  }
+  return layers;
+}
+
+int fetch(const Context& context, const ProjectArguments& arguments) {
+  std::vector<LayerPtr> layers;
+  if (arguments.folder == "." && spec_files_in(".").empty()) {
+    if (arguments.quick || arguments.locked) {
+      throw UsageError("--quick and --locked need a project", {.hint = "name the kernel's folder"});
+    }
+    layers = catalog_layers(arguments.selection());
+    fetch_layers(context.host, layers, arguments.offline);
+  } else {
+    Workspace workspace = open_project(context, arguments);
+    resolve_toolchains(workspace, arguments);
+    fetch_toolchains(context, workspace, arguments);
+    for (const Job& job : workspace.jobs) {
+      append_missing(layers, job.toolchain.needed_layers());
+    }
+  }
+  Json described = Json::array();
+  std::vector<Strings> rows;
+  for (const LayerPtr& layer : layers) {
+    const Store& store = context.host.store;
+    described.push_back(describe_layer(*layer, store));
+    rows.push_back({layer->name, format_bytes(store.layer_size(layer->digest).value_or(0))});
+  }
+  context.print({{"layers", described}}, format_table(rows));
+  return 0;
+}
+
+}  // namespace
+
+void add_toolchain(CommandLine& root) {
+  CommandLine group = root.subcommand("toolchain", "List and fetch toolchains");
+
+  CommandLine listing = group.subcommand("list", "Show the catalog, and how far each row was tried");
+  listing.json_flag();
+  listing.on_run(list);
+
+  const auto arguments = std::make_shared<ProjectArguments>();
+  CommandLine fetching =
+      group.subcommand("fetch", "Fetch a project's toolchains, or without one the catalog's");
+  arguments->add_selection(fetching);
+  arguments->add_fetch_options(fetching);
+  fetching.json_flag();
+  fetching.on_run([arguments](Context& context) { return fetch(context, *arguments); });
+}
+
+}  // namespace kbuild

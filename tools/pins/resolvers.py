@@ -1,0 +1,118 @@
+"""Turns package requests into pins, through each ecosystem's own client."""
+
+import hashlib
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from email.parser import Parser
+from pathlib import Path
+from typing import Any
+
+Pin = dict[str, Any]
+
+WHEEL_PYTHON = "3.12"
+WHEEL_PLATFORMS = [f"manylinux_2_{minor}_x86_64" for minor in range(28, 11, -1)]
+WHEEL_PLATFORMS += ["manylinux2014_x86_64", "manylinux2010_x86_64"]
+
+
+def output_of(*argv: str | Path) -> str:
+    return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def solve_conda(micromamba: str, specs: Sequence[str]) -> list[Pin]:
+    if not specs:
+        return []
+    with tempfile.TemporaryDirectory() as scratch:
+        report = output_of(
+            *("env", "CONDA_OVERRIDE_GLIBC=2.28", "CONDA_OVERRIDE_ARCHSPEC=x86_64"),
+            *(micromamba, "create", "--dry-run", "--json", "--yes", "--platform", "linux-64"),
+            *("--override-channels", "--channel", "conda-forge", "--prefix", f"{scratch}/env"),
+            *specs,
+        )
+    return [
+        {
+            "source": "conda",
+            "name": package["name"],
+            "version": package["version"],
+            "build": package["build"],
+            "file": f"{package['subdir']}/{package['fn']}",
+            "sha256": package["sha256"],
+            "size": package["size"],
+        }
+        for package in json.loads(report)["actions"]["LINK"]
+    ]
+
+
+def resolve_conda(micromamba: str, request: dict[str, Any]) -> list[Pin]:
+    specs, alone = request.get("conda", []), request.get("conda-alone", [])
+    wanted = {pin["name"] for pin in solve_conda(micromamba, specs)}
+    wanted |= {spec.partition("=")[0] for spec in alone}
+    wanted -= set(request.get("without", []))
+    # One solve of both lists keeps the lone packages in step with the rest.
+    return [pin for pin in solve_conda(micromamba, specs + alone) if pin["name"] in wanted]
+
+
+def resolve_wheel(requirement: str) -> Pin:
+    with tempfile.TemporaryDirectory() as scratch:
+        output_of(
+            *(sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"),
+            *("--no-cache-dir", "--python-version", WHEEL_PYTHON, "--dest", scratch),
+            *(f"--platform={platform}" for platform in WHEEL_PLATFORMS),
+            requirement,
+        )
+        (wheel,) = Path(scratch).iterdir()
+        name, version, build = wheel.stem.split("-", 2)
+        with wheel.open("rb") as stream:
+            sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        return {
+            "source": "wheel",
+            "name": name,
+            "version": version,
+            "build": build,
+            "file": wheel.name,
+            "sha256": sha256,
+            "size": wheel.stat().st_size,
+        }
+
+
+def debian_mirror() -> str:
+    uris = output_of("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+    for uri in uris.split():
+        if uri.endswith("/debian/"):
+            return uri
+    raise SystemExit("pinning Debian packages needs a host whose apt uses a Debian mirror")
+
+
+def resolve_debs(suite: str, names: Sequence[str]) -> list[Pin]:
+    with tempfile.TemporaryDirectory() as scratch:
+        state = Path(scratch)
+        (state / "lists/partial").mkdir(parents=True)
+        (state / "sources.list").write_text(
+            "deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
+            f"{debian_mirror()} {suite} main\n"
+        )
+        private_state = [
+            f"-oDir::Etc::SourceList={state}/sources.list",
+            "-oDir::Etc::SourceParts=-",
+            f"-oDir::State::Lists={state}/lists",
+            "-oDir::State::Status=/dev/null",
+            f"-oDir::Cache={state}",
+        ]
+        output_of("apt-get", *private_state, "update")
+        stanzas = output_of("apt-cache", *private_state, "--no-all-versions", "show", *names)
+    return [
+        {
+            "source": "deb",
+            "name": fields["Package"],
+            "version": fields["Version"],
+            "build": fields["Architecture"],
+            "file": fields["Filename"],
+            "sha256": fields["SHA256"],
+            "size": int(fields["Size"]),
+            "snapshot": datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ"),
+        }
+        for fields in map(Parser().parsestr, stanzas.strip().split("\n\n"))
+    ]
