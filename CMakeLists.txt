@@ -63,7 +63,7 @@ find_program(micromamba micromamba REQUIRED)
 file(COPY_FILE "${micromamba}" "${helpers}/micromamba")
 
 find_package(Catch2 3)
-if(Catch2_FOUND AND test_sources)
+if(Catch2_FOUND)
   add_executable(unit_tests EXCLUDE_FROM_ALL ${test_sources})
   target_compile_options(unit_tests PRIVATE -O0)
   target_link_libraries(unit_tests PRIVATE kbuild_core Catch2::Catch2WithMain)

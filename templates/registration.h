@@ -8,7 +8,8 @@
 #define _STRINGIFY(a) #a
 #define STRINGIFY(a) _STRINGIFY(a)
 
-// Torch's macros paste their first argument, so a macro passed there needs one more level to expand.
+// Torch's macros paste their first argument, so a macro passed there needs one more level to
+// expand.
 #define TORCH_LIBRARY_EXPAND(name, library) TORCH_LIBRARY(name, library)
 #define TORCH_LIBRARY_IMPL_EXPAND(name, key, library) TORCH_LIBRARY_IMPL(name, key, library)
 #define STABLE_TORCH_LIBRARY_EXPAND(name, library) STABLE_TORCH_LIBRARY(name, library)
@@ -16,9 +17,16 @@
   STABLE_TORCH_LIBRARY_IMPL(name, key, library)
 
 // Makes the library an empty Python module. Importing it is what runs the registrations.
-#define REGISTER_EXTENSION(name)                                                         \
-  PyMODINIT_FUNC CONCAT(PyInit_, name)() {                                               \
-    static PyModuleDef definition = {                                                    \
-        PyModuleDef_HEAD_INIT, STRINGIFY(name), nullptr, 0, nullptr, nullptr, nullptr, nullptr, nullptr}; \
-    return PyModuleDef_Init(&definition);                                                \
+#define REGISTER_EXTENSION(name)                            \
+  PyMODINIT_FUNC CONCAT(PyInit_, name)() {                  \
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, \
+                                     STRINGIFY(name),       \
+                                     nullptr,               \
+                                     0,                     \
+                                     nullptr,               \
+                                     nullptr,               \
+                                     nullptr,               \
+                                     nullptr,               \
+                                     nullptr};              \
+    return PyModuleDef_Init(&definition);                   \
   }

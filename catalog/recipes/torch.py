@@ -23,7 +23,9 @@ def replace_with_stub(library: Path) -> None:
 
 def main() -> None:
     Path("symbols").mkdir()
-    subprocess.run([f"{BINUTILS}as", "--noexecstack", "-o", "/tmp/empty.o", "/dev/null"], check=True)
+    subprocess.run(
+        [f"{BINUTILS}as", "--noexecstack", "-o", "/tmp/empty.o", "/dev/null"], check=True
+    )
     # libgomp stays whole: its symbols are versioned, and it is small.
     for library in sorted([*Path("lib").glob("libc10*.so"), *Path("lib").glob("libtorch*.so")]):
         replace_with_stub(library)

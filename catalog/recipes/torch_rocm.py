@@ -55,7 +55,9 @@ def write_stubs() -> None:
     """No ROCm Torch was seen, so its two own libraries get a stub but no symbol list."""
     for folder in ("lib", "symbols"):
         shutil.copytree(CUDA_TORCH / folder, folder, ignore=shutil.ignore_patterns("*cuda*"))
-    subprocess.run([f"{BINUTILS}as", "--noexecstack", "-o", "/tmp/empty.o", "/dev/null"], check=True)
+    subprocess.run(
+        [f"{BINUTILS}as", "--noexecstack", "-o", "/tmp/empty.o", "/dev/null"], check=True
+    )
     for name in ("libc10_hip.so", "libtorch_hip.so"):
         subprocess.run(
             [f"{BINUTILS}ld", "-shared", "-soname", name, "-o", f"lib/{name}", "/tmp/empty.o"],

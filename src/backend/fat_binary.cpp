@@ -44,7 +44,8 @@ GpuArch arch_named(const std::string& name) {
 template <typename Reader>
 DeviceImages read_each(std::string_view section, Reader read_one) {
   DeviceImages images;
-  for (std::size_t start = 0; (start = section.find_first_not_of('\0', start)) != std::string::npos;) {
+  for (std::size_t start = 0;
+       (start = section.find_first_not_of('\0', start)) != std::string::npos;) {
     start += read_one(section.substr(start), images);
   }
   return images;
@@ -76,7 +77,8 @@ std::uint64_t read_cuda_fat_binary(std::string_view bytes, DeviceImages& images)
       if ((flags & (architecture_specific | family_specific)) != 0) {
         name += (flags & architecture_specific) != 0 ? 'a' : 'f';
       }
-      images.push_back({.arch = arch_named(name).with_ptx(kind == ptx_kind), .size = payload.size()});
+      images.push_back(
+          {.arch = arch_named(name).with_ptx(kind == ptx_kind), .size = payload.size()});
     }
     body.remove_prefix(header.size() + payload.size());
   }
@@ -95,7 +97,8 @@ std::uint64_t read_plain_bundle(std::string_view bytes, DeviceImages& images) {
   for (std::uint64_t left = field<std::uint64_t>(bytes, magic.size()); left > 0; --left) {
     const std::uint64_t offset = field<std::uint64_t>(bytes, position);
     const std::string_view code = slice(bytes, offset, field<std::uint64_t>(bytes, position + 8));
-    const std::string_view id = slice(bytes, position + 24, field<std::uint64_t>(bytes, position + 16));
+    const std::string_view id =
+        slice(bytes, position + 24, field<std::uint64_t>(bytes, position + 16));
     position += 24 + id.size();
     end = std::max({end, position, offset + code.size()});
     if (const std::size_t name = id.find("-gfx"); name != std::string_view::npos) {

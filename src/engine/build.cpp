@@ -55,9 +55,7 @@ class JobRunner {
  private:
   void schedule(std::int64_t priority, std::function<void()> step) {
     shared_.scheduler.add(priority, [this, step = std::move(step)] {
-      if (shared_.host.stop.stop_requested()) {
-        throw Interrupted();
-      }
+      throw_if_stopped(shared_.host.stop);
       try {
         step();
       } catch (const Interrupted&) {
@@ -102,12 +100,11 @@ class JobRunner {
   }
 
   void hipify() {
-    Action action{
-        .label = "hipify",
-        .argv = plan_.hipify,
-        .inputs = {sources_, std::make_shared<InputFolder>(
-                                 fmt::format("{}/cmake", project_folder),
-                                 files_under(job_.cmake.build_files, "cmake"))}};
+    Action action{.label = "hipify",
+                  .argv = plan_.hipify,
+                  .inputs = {sources_, std::make_shared<InputFolder>(
+                                           fmt::format("{}/cmake", project_folder),
+                                           files_under(job_.cmake.build_files, "cmake"))}};
     for (const std::string& path : job_.cmake.hipified) {
       action.outputs.push_back(fmt::format("{}/{}", hipified_folder, path));
     }
@@ -120,17 +117,18 @@ class JobRunner {
     for (const CompileCommand& command : plan_.compiles) {
       if (command.group->in_hipified_tree == in_hipified_tree) {
         const bool binding = command.group->components.front() == shared_.project.spec.binding.name;
-        schedule(binding ? binding_priority : kernel_priority, [this, &command] { compile(command); });
+        schedule(binding ? binding_priority : kernel_priority,
+                 [this, &command] { compile(command); });
       }
     }
   }
 
   Action compile_action(const CompileCommand& command) const {
-    Action action{
-        .label = "compile " + with_user_paths(sources_folder() + "/" + command.source, shared_.project),
-        .argv = command.argv,
-        .inputs = {command.group->in_hipified_tree ? hipified_ : sources_, generated_},
-        .outputs = {command.object}};
+    Action action{.label = "compile " + with_user_paths(sources_folder() + "/" + command.source,
+                                                        shared_.project),
+                  .argv = command.argv,
+                  .inputs = {command.group->in_hipified_tree ? hipified_ : sources_, generated_},
+                  .outputs = {command.object}};
     const BackendRules& rules =
         command.group->archs.empty() ? cpu_rules() : rules_for(job_.variant.backend);
     append(action.argv, rules.sandbox_flags(job_.variant.target.compute, command.object));

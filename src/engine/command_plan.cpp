@@ -41,7 +41,9 @@ Strings without_depfile(Strings argv, const std::string& object) {
 
 std::string sources_folder() { return fmt::format("{}/src", project_folder); }
 std::string generated_folder() { return fmt::format("{}/generated", project_folder); }
-std::string hipified_sources_folder() { return fmt::format("{}/{}", build_folder, hipified_folder); }
+std::string hipified_sources_folder() {
+  return fmt::format("{}/{}", build_folder, hipified_folder);
+}
 
 std::vector<Strings> split_commands(std::string_view line) {
   std::vector<Strings> commands(1);

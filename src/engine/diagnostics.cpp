@@ -35,9 +35,10 @@ std::string header_advice(const std::string& header, const Project& project) {
       continue;
     }
     if (!project.sources.contains(path)) {
-      return fmt::format("'{}' is in the project but not listed in {}. A compile sees only listed "
-                         "files, so add it to src",
-                         path, project.spec_file);
+      return fmt::format(
+          "'{}' is in the project but not listed in {}. A compile sees only listed "
+          "files, so add it to src",
+          path, project.spec_file);
     }
     advice = fmt::format("'{}' is listed but not on the include path; add \"{}\" to include", path,
                          path == tail ? "." : path.substr(0, path.size() - tail.size() - 1));

@@ -41,7 +41,8 @@ void Executor::stage(const InputFolder& folder, const fs::path& destination,
     }
   }
   for (const fs::path& parent : parents) {
-    watch.add(destination / parent, folder.inside() + (parent.empty() ? "" : "/" + parent.string()));
+    watch.add(destination / parent,
+              folder.inside() + (parent.empty() ? "" : "/" + parent.string()));
   }
 }
 
@@ -101,8 +102,8 @@ ActionResult Executor::run(const Action& action) {
   if (result.process.succeeded()) {
     const auto opened = watch.opened();
     result.outputs = collect_outputs(action, scratch.path());
-    cache_.add(key, opened ? Strings(opened->begin(), opened->end()) : action.input_paths(), digests,
-               result.outputs);
+    cache_.add(key, opened ? Strings(opened->begin(), opened->end()) : action.input_paths(),
+               digests, result.outputs);
   }
   return result;
 }

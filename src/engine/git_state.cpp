@@ -33,7 +33,8 @@ Strings input_paths(const Project& project, const GitHead& head) {
 
 }  // namespace
 
-std::optional<GitState> read_git_state(const Project& project, const Pins& pins, Reporter& reporter) {
+std::optional<GitState> read_git_state(const Project& project, const Pins& pins,
+                                       Reporter& reporter) {
   const auto head = GitHead::find(project.root);
   if (!head) {
     return std::nullopt;
@@ -56,8 +57,9 @@ std::optional<GitState> read_git_state(const Project& project, const Pins& pins,
   if (std::ranges::any_of(differing, [&](const auto& name) { return committed.contains(name); })) {
     state.dirty = true;
   } else if (!differing.empty()) {
-    reporter.warning("the pins in kbuild.lock are not committed yet; commit it, so that this "
-                     "revision always builds with the same toolchains");
+    reporter.warning(
+        "the pins in kbuild.lock are not committed yet; commit it, so that this "
+        "revision always builds with the same toolchains");
   }
   return state;
 }

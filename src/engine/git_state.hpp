@@ -15,6 +15,7 @@ struct GitState {
 };
 
 // Nothing for a project outside git. `pins` are those that the build uses.
-std::optional<GitState> read_git_state(const Project& project, const Pins& pins, Reporter& reporter);
+std::optional<GitState> read_git_state(const Project& project, const Pins& pins,
+                                       Reporter& reporter);
 
 }  // namespace kbuild

@@ -75,7 +75,8 @@ Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
 }  // namespace
 
 VariantTree assemble_variant(const Project& project, const Job& job,
-                             const std::optional<Blob>& library, const std::optional<GitState>& git) {
+                             const std::optional<Blob>& library,
+                             const std::optional<GitState>& git) {
   VariantTree tree{.files = job.cmake.package,
                    .archs = metadata_archs(archs_for(project.spec, job.variant.backend, library))};
   if (library) {

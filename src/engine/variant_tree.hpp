@@ -14,6 +14,7 @@ struct VariantTree {
 };
 
 VariantTree assemble_variant(const Project& project, const Job& job,
-                             const std::optional<Blob>& library, const std::optional<GitState>& git);
+                             const std::optional<Blob>& library,
+                             const std::optional<GitState>& git);
 
 }  // namespace kbuild

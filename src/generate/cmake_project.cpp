@@ -25,7 +25,8 @@ Strings sources_needing_id(const CompileGroup& group, const std::set<std::string
            });
   });
   Strings sources = group.sources;
-  std::erase_if(sources, [&](const auto& path) { return !through_flags && !reaching.contains(path); });
+  std::erase_if(sources,
+                [&](const auto& path) { return !through_flags && !reaching.contains(path); });
   return sources;
 }
 
@@ -53,8 +54,8 @@ std::string torch_target_version(const Variant& variant) {
   if (!variant.stable_abi) {
     return {};
   }
-  return fmt::format("{:#x}",
-                     variant.stable_abi->major() << 56U | variant.stable_abi->minor() << 48U);
+  return fmt::format("{:#x}", variant.stable_abi->major() << 56U | variant.stable_abi->minor()
+                                                                       << 48U);
 }
 
 void add_module(FileSet& files, const std::string& name) {
@@ -83,22 +84,21 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
     }
   }
   const Version& sdk = variant.target.compute.version;
-  const Json data{
-      {"name", project.spec.module},
-      {"variant", variant.name},
-      {"backend", backend_name(variant.backend)},
-      {"framework", framework_name(variant.framework)},
-      {"build_type", debug ? "Debug" : "Release"},
-      {"languages", join(languages, " ")},
-      {"cxx_standard", variant.target.release.cxx_standard},
-      {"sdk_version", sdk.text()},
-      {"torch_target_version", torch_target_version(variant)},
-      {"soname", variant.framework == Framework::library
-                     ? library_rules().library_name(project.spec, variant, {})
-                     : ""},
-      {"library_includes", toolchain.library_includes()},
-      {"hipified_sources", hipified_sources},
-      {"groups", describe_groups(cmake, variant)}};
+  const Json data{{"name", project.spec.module},
+                  {"variant", variant.name},
+                  {"backend", backend_name(variant.backend)},
+                  {"framework", framework_name(variant.framework)},
+                  {"build_type", debug ? "Debug" : "Release"},
+                  {"languages", join(languages, " ")},
+                  {"cxx_standard", variant.target.release.cxx_standard},
+                  {"sdk_version", sdk.text()},
+                  {"torch_target_version", torch_target_version(variant)},
+                  {"soname", variant.framework == Framework::library
+                                 ? library_rules().library_name(project.spec, variant, {})
+                                 : ""},
+                  {"library_includes", toolchain.library_includes()},
+                  {"hipified_sources", hipified_sources},
+                  {"groups", describe_groups(cmake, variant)}};
   cmake.build_files.emplace("CMakeLists.txt", Blob(render("cmake/CMakeLists.txt.in", data)));
   add_module(cmake.build_files, "toolchain.cmake");
   add_module(cmake.build_files, "manylinux.cmake");
@@ -122,22 +122,22 @@ void hash_dependencies(KeyHasher& key, const RuntimeDependencies& depends) {
 
 // Two builds that can share a process must differ in their id. So it covers every input, the
 // Python files too, but neither the commit nor the clock.
-std::string compute_ops_id(const Project& project, const Variant& variant,
-                           const Toolchain& toolchain, const CMakeProject& cmake) {
+std::string hash_inputs(const Project& project, const Variant& variant, const Toolchain& toolchain,
+                        const CMakeProject& cmake) {
   const Spec& spec = project.spec;
   KeyHasher key(ops_id_scheme);
   key.add("variant", variant.name).add("toolchain", toolchain.digest());
   key.add("name", spec.name).add("version", std::to_string(spec.version));
   key.add("license", spec.license);
   hash_dependencies(key, spec.depends);
-  if (const auto own = spec.backend_depends.find(variant.backend); own != spec.backend_depends.end()) {
+  if (const auto own = spec.backend_depends.find(variant.backend);
+      own != spec.backend_depends.end()) {
     hash_dependencies(key, own->second);
   }
   hash_files(key, cmake.build_files);
   hash_files(key, cmake.sources);
   hash_files(key, rules_for(variant.framework).package_files(project, "_"));
-  return fmt::format("_{}_{}_{}", spec.module, backend_name(variant.backend),
-                     key.finish().hex().substr(0, 12));
+  return key.finish().hex().substr(0, 12);
 }
 
 }  // namespace
@@ -151,16 +151,19 @@ FileSet CMakeProject::all_files() const {
 }
 
 CMakeProject generate_project(const Project& project, const Variant& variant,
-                              const Toolchain& toolchain, bool debug) {
+                              const Toolchain& toolchain, const GenerateOptions& options) {
   const FrameworkRules& framework = rules_for(variant.framework);
   CMakeProject cmake;
   if (variant.is_compiled()) {
     cmake.sources = project.sources;
     cmake.sources.merge(framework.provided_sources());
     cmake.groups = plan_compile_groups(project, variant);
-    add_build_files(project, variant, toolchain, debug, cmake);
+    add_build_files(project, variant, toolchain, options.debug, cmake);
   }
-  cmake.ops_id = compute_ops_id(project, variant, toolchain, cmake);
+  cmake.ops_id =
+      fmt::format("_{}_{}_{}", project.spec.module, backend_name(variant.backend),
+                  options.unique_id.empty() ? hash_inputs(project, variant, toolchain, cmake)
+                                            : options.unique_id);
   cmake.library_name = framework.library_name(project.spec, variant, cmake.ops_id);
   cmake.package = framework.package_files(project, cmake.ops_id);
   if (variant.is_compiled()) {

@@ -28,7 +28,12 @@ inline constexpr std::string_view linked_library = "extension.so";
 // The converted copy of src/, in CMake's build folder.
 inline constexpr std::string_view hipified_folder = "hip";
 
+struct GenerateOptions {
+  bool debug = false;
+  std::string unique_id;  // Stands in the ops id in place of the inputs' hash.
+};
+
 CMakeProject generate_project(const Project& project, const Variant& variant,
-                              const Toolchain& toolchain, bool debug);
+                              const Toolchain& toolchain, const GenerateOptions& options);
 
 }  // namespace kbuild

@@ -29,10 +29,11 @@ std::optional<Language> language_of(const Entry& source, const Variant& variant)
   }
   const auto language = rules_for(variant.backend).gpu_language(source.text);
   if (!language) {
-    throw Error(fmt::format("the {} backend cannot compile '{}'", backend_name(variant.backend),
-                            source.text),
-                {.where = source.where,
-                 .hint = "list .cu files in a cuda or rocm kernel, and .hip files in a rocm kernel"});
+    throw Error(
+        fmt::format("the {} backend cannot compile '{}'", backend_name(variant.backend),
+                    source.text),
+        {.where = source.where,
+         .hint = "list .cu files in a cuda or rocm kernel, and .hip files in a rocm kernel"});
   }
   return language;
 }
@@ -125,8 +126,9 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
     }
   }
   if (groups.empty()) {
-    throw Error(fmt::format("{} has no source file to compile", variant.name),
-                {.where = binding.where, .hint = "list at least one .cpp, .cu or .hip file in src"});
+    throw Error(
+        fmt::format("{} has no source file to compile", variant.name),
+        {.where = binding.where, .hint = "list at least one .cpp, .cu or .hip file in src"});
   }
   return groups;
 }

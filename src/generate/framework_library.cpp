@@ -1,13 +1,13 @@
 #include "generate/framework.hpp"
 
-
 namespace kbuild {
 namespace {
 
 class LibraryRules final : public FrameworkRules {
  public:
   // Each build has its own name, so that a package can ship them all in one folder.
-  std::string library_name(const Spec& spec, const Variant& variant, const std::string& /*ops_id*/) const override {
+  std::string library_name(const Spec& spec, const Variant& variant,
+                           const std::string& /*ops_id*/) const override {
     return "lib" + spec.module + "_" + variant.target.compute.name + ".so";
   }
 

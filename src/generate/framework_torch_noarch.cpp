@@ -1,12 +1,12 @@
 #include "generate/framework.hpp"
 
-
 namespace kbuild {
 namespace {
 
 class TorchNoarchRules final : public FrameworkRules {
  public:
-  std::string library_name(const Spec& /*spec*/, const Variant& /*variant*/, const std::string& /*ops_id*/) const override {
+  std::string library_name(const Spec& /*spec*/, const Variant& /*variant*/,
+                           const std::string& /*ops_id*/) const override {
     return {};
   }
 

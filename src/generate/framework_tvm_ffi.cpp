@@ -1,6 +1,5 @@
 #include "generate/framework.hpp"
 
-
 namespace kbuild {
 namespace {
 
@@ -8,7 +7,8 @@ class TvmFfiRules final : public FrameworkRules {
  public:
   std::string id_macro() const override { return "TVM_FFI_EXTENSION_NAME"; }
 
-  std::string library_name(const Spec& /*spec*/, const Variant& /*variant*/, const std::string& ops_id) const override {
+  std::string library_name(const Spec& /*spec*/, const Variant& /*variant*/,
+                           const std::string& ops_id) const override {
     return ops_id + ".so";
   }
 

@@ -55,13 +55,13 @@ void Bubblewrap::probe() {
                      ErrorParts{.hint = "install the package 'bubblewrap', or use tools/run"});
     return;
   }
-    const fs::path folder = program_.parent_path();
-    const Container container{.mounts = {{.host = folder, .inside = "/input"},
-                                         {.host = folder, .inside = "/output", .writable = true}},
-                              .links = {{"/link", "/input"}},
-                              .argv = {std::string(probe_command)}};
-    const std::string output = run_process(command_for(program_, container), {}).output;
-    if (!output.contains(fmt::format("execvp {}", probe_command))) {
+  const fs::path folder = program_.parent_path();
+  const Container container{.mounts = {{.host = folder, .inside = "/input"},
+                                       {.host = folder, .inside = "/output", .writable = true}},
+                            .links = {{"/link", "/input"}},
+                            .argv = {std::string(probe_command)}};
+  const std::string output = run_process(command_for(program_, container), {}).output;
+  if (!output.contains(fmt::format("execvp {}", probe_command))) {
     failure_.emplace("this host does not let kbuild create its sandbox",
                      ErrorParts{.detail = fmt::format("{} said: {}", program_.string(), output),
                                 .hint = remedy_for(output)});

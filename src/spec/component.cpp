@@ -9,8 +9,9 @@ namespace {
 
 void reject_control_characters(const Node& node) {
   if (std::ranges::any_of(node.text(), [](unsigned char byte) { return byte < 0x20; })) {
-    node.reject(fmt::format("{} must be free of line breaks and other control characters", node.path),
-                R"(in a double-quoted string, "\n" and "\t" are such characters)");
+    node.reject(
+        fmt::format("{} must be free of line breaks and other control characters", node.path),
+        R"(in a double-quoted string, "\n" and "\t" are such characters)");
   }
 }
 
@@ -29,7 +30,8 @@ Strings read_flags(const Node& table, std::string_view key) {
     if (flag.empty()) {
       item.reject("a flag cannot be empty", "remove it");
     }
-    if (flag == "native" || match(flag, "(.*[=, ])?-[-a-z]*(arch|tune|cpu)[a-z]*=native([, ].*)?")) {
+    if (flag == "native" ||
+        match(flag, "(.*[=, ])?-[-a-z]*(arch|tune|cpu)[a-z]*=native([, ].*)?")) {
       item.reject(fmt::format("'{}' would make the result depend on the build machine", flag),
                   "name the instruction set or GPU, such as -march=x86-64-v3");
     }
@@ -139,9 +141,8 @@ std::vector<Component> read_kernel(const Node& table, int edition) {
   for (const auto& [name, own] : backend_keys) {
     for (const Node& entry : table.entries()) {
       if (name != backend.text() && contains(own, entry.key)) {
-        entry.reject_key(
-            fmt::format("'{}' is not a key of a {} kernel", entry.key, backend.text()),
-            fmt::format("it belongs in a table whose backend is \"{}\"", name));
+        entry.reject_key(fmt::format("'{}' is not a key of a {} kernel", entry.key, backend.text()),
+                         fmt::format("it belongs in a table whose backend is \"{}\"", name));
       }
     }
   }

@@ -36,7 +36,7 @@ struct Node {
 
   template <typename Enum, std::size_t Count>
   Enum choice(const EnumNames<Enum, Count>& names, std::string_view what) const {
-    return names.parse(one_of(names.all(), what)).value();  // NOLINT(*-optional-access)
+    return names.parse(one_of(names.all(), what)).value();
   }
   const std::string& one_of(const Strings& choices, std::string_view what) const;
 

@@ -30,8 +30,8 @@ Strings flake_warnings(std::string_view flake) {
   Strings warnings;
   for (const auto& [attribute, replacement] : overrides) {
     if (code.contains(attribute)) {
-      warnings.push_back(
-          fmt::format("flake.nix is not read, so its {} has no effect; {}", attribute, replacement));
+      warnings.push_back(fmt::format("flake.nix is not read, so its {} has no effect; {}",
+                                     attribute, replacement));
     }
   }
   return warnings;

@@ -63,10 +63,9 @@ void read_name(const Node& name, int edition, Spec& spec) {
   const std::string dashed = to_lower(replace_all(name.text(), "_", "-"));
   spec.name = edition < 4 ? dashed : name.text();
   spec.module = replace_all(name.text(), "-", "_");
-  constexpr const char* pattern = "[a-z][-a-z0-9]*[a-z0-9]";
-  if (!match(spec.name, pattern)) {
+  if (!match(spec.name, kernel_name_pattern)) {
     name.reject(fmt::format("'{}' is not a valid kernel name", name.text()),
-                match(dashed, pattern)
+                match(dashed, kernel_name_pattern)
                     ? fmt::format("did you mean '{}'?", dashed)
                     : "use two or more lower-case letters, digits and inner dashes, and start "
                       "with a letter");
@@ -115,8 +114,10 @@ void read_current_general(const Node& general, int edition, Spec& spec) {
   general.table_at("tpu").allow_only({"python-depends"});
   spec.cuda_versions = read_range(general.table_at("cuda"), "minver", "maxver");
   for (const Backend backend : {Backend::cuda, Backend::neuron, Backend::tpu, Backend::xpu}) {
-    spec.backend_depends[backend] =
-        read_depends(general.table_at(backend_name(backend)), backend, edition);
+    const auto depends = read_depends(general.table_at(backend_name(backend)), backend, edition);
+    if (depends != RuntimeDependencies{}) {
+      spec.backend_depends[backend] = depends;
+    }
   }
 }
 

@@ -229,8 +229,8 @@ Strings list_project_files(const fs::path& root, const fs::path& folder) {
   if (!fs::is_directory(root / folder)) {
     return paths;
   }
-  for (auto entry = fs::recursive_directory_iterator(
-           root / folder, fs::directory_options::skip_permission_denied);
+  for (auto entry = fs::recursive_directory_iterator(root / folder,
+                                                     fs::directory_options::skip_permission_denied);
        entry != fs::recursive_directory_iterator(); ++entry) {
     const fs::path path = entry->path().lexically_normal().lexically_relative(root);
     const std::string name = path.filename().string();

@@ -70,10 +70,11 @@ OwnToolchain read_toolchain(const Node& table) {
 }  // namespace
 
 Settings read_settings(const Node& document) {
-  if (const Node* version = document.find("version"); version != nullptr && version->number() != 1) {
-    version->reject(fmt::format("this kbuild cannot read version {} of {}", version->number(),
-                                settings_file),
-                    "upgrade kbuild, or write version = 1");
+  if (const Node* version = document.find("version");
+      version != nullptr && version->number() != 1) {
+    version->reject(
+        fmt::format("this kbuild cannot read version {} of {}", version->number(), settings_file),
+        "upgrade kbuild, or write version = 1");
   }
   document.allow_only({"version", "variants", "dependency", "toolchain", "ptxas", "test"});
   Settings settings;
@@ -101,7 +102,8 @@ Settings read_settings(const Node& document) {
   for (const Node& item : test.items_at("depends")) {
     // Names and versions alone: an option, a path or a URL could make pip run code on the host.
     settings.test_depends.push_back(read_matching(
-        item, R"([A-Za-z0-9][-A-Za-z0-9_.]*(\[[-a-z0-9_,]+\])?( *[<>=!~][-<>=!~A-Za-z0-9_.*+, ]+)?)",
+        item,
+        R"([A-Za-z0-9][-A-Za-z0-9_.]*(\[[-a-z0-9_,]+\])?( *[<>=!~][-<>=!~A-Za-z0-9_.*+, ]+)?)",
         "a package requirement", R"(write it like "einops" or "numpy>=2")"));
   }
   return settings;

@@ -66,7 +66,9 @@ void read_noarch(const Node& table, Spec& spec) {
        {std::pair(Backend::cuda, "cuda-capabilities"), std::pair(Backend::rocm, "rocm-archs")}) {
     GpuArchs archs = read_archs(table, key, backend);
     append(archs, read_archs(table, replace_all(key, "-", "_"), backend));
-    spec.noarch_archs[backend] = normalized(archs);
+    if (!archs.empty()) {
+      spec.noarch_archs[backend] = normalized(archs);
+    }
   }
 }
 
@@ -103,7 +105,9 @@ void read_framework(const Node& document, int edition, Spec& spec) {
       break;
   }
   spec.python_extensions = read_python_extensions(table);
-  spec.binding = read_sources(table);
+  if (spec.framework != Framework::torch_noarch) {
+    spec.binding = read_sources(table);
+  }
 }
 
 void read_kernels(const Node& tables, int edition, Spec& spec) {

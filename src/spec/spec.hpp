@@ -18,6 +18,8 @@ namespace kbuild {
 struct Entry {
   std::string text;
   Location where;
+
+  bool operator==(const Entry&) const = default;
 };
 
 // Sources that share their flags: a [kernel.*] table, or the framework's binding.
@@ -32,17 +34,23 @@ struct Component {
   Strings gpu_flags;
   GpuArchs archs;  // Empty: the toolchain's defaults.
   std::optional<Version> cuda_minver;
+
+  bool operator==(const Component&) const = default;
 };
 
 struct KernelDependency {
   std::string repo_id;
   std::variant<std::uint64_t, std::string> version_or_revision;
+
+  bool operator==(const KernelDependency&) const = default;
 };
 
 // What the kernel needs where it runs.
 struct RuntimeDependencies {
   Strings python;
   std::vector<KernelDependency> kernels;
+
+  bool operator==(const RuntimeDependencies&) const = default;
 };
 
 // Every edition and syntax reads into this one value.
@@ -67,6 +75,8 @@ struct Spec {
   std::map<Backend, GpuArchs> noarch_archs;
   Component binding;
   std::vector<Component> kernels;  // Sorted by name.
+
+  bool operator==(const Spec&) const = default;
 };
 
 // 1 to 5.
@@ -74,6 +84,8 @@ int edition_of(const Node& document);
 
 // Checks everything that can be checked without looking at the project's other files.
 Spec read_spec(const Node& document);
+
+inline constexpr const char* kernel_name_pattern = "[a-z][-a-z0-9]*[a-z0-9]";
 
 // The licence of a spec whose edition has none.
 inline constexpr std::string_view unknown_license = "unknown";

@@ -36,9 +36,9 @@ class YamlConverter {
     const Location where = locate(value.Mark());
     Node node{.path = path, .where = where, .key_where = where};
     if (++values_ > max_values || depth > max_depth) {
-      node.reject(fmt::format("the file expands to over {} values or {} levels", max_values,
-                              max_depth),
-                  "look for an alias that refers to itself or to other aliases");
+      node.reject(
+          fmt::format("the file expands to over {} values or {} levels", max_values, max_depth),
+          "look for an alias that refers to itself or to other aliases");
     }
     if (value.IsMap()) {
       node.kind = Node::Kind::table;
@@ -63,8 +63,8 @@ class YamlConverter {
       const std::string key = convert(pair.first, "a key", depth + 1).text();
       if (key == "<<") {
         const Node merged = convert(pair.second, node.path, depth + 1);
-        for (const Node& table : merged.kind == Node::Kind::list ? merged.children
-                                                                 : std::vector{merged}) {
+        for (const Node& table :
+             merged.kind == Node::Kind::list ? merged.children : std::vector{merged}) {
           append(inherited, table.entries());
         }
         continue;

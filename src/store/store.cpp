@@ -21,8 +21,9 @@ StorePaths StorePaths::from(const Environment& environment) {
     throw Error("there is no place for the store, since HOME is not set",
                 {.hint = "set KBUILD_HOME to a folder with several GB free"});
   }
-  return {.home = fs::absolute(home),
-          .cache = fs::absolute(variable(environment, "KBUILD_CACHE_DIR").value_or(home / "cache"))};
+  return {
+      .home = fs::absolute(home),
+      .cache = fs::absolute(variable(environment, "KBUILD_CACHE_DIR").value_or(home / "cache"))};
 }
 
 bool Store::has_layer(const Digest& digest) const { return fs::is_directory(layer_root(digest)); }

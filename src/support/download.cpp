@@ -27,7 +27,8 @@ int on_transfer(void* data, curl_off_t /*total*/, curl_off_t received, curl_off_
 
 }  // namespace
 
-std::optional<std::string> certificate_bundle(const Environment& environment, const char* own_variable) {
+std::optional<std::string> certificate_bundle(const Environment& environment,
+                                              const char* own_variable) {
   for (const char* name : {own_variable, "SSL_CERT_FILE"}) {
     if (auto path = variable(environment, name)) {
       return path;
@@ -74,9 +75,7 @@ void download(const std::string& url, const fs::path& file, const Environment& e
     curl_easy_setopt(curl, CURLOPT_CAINFO, bundle->c_str());
   }
   const CURLcode status = curl_easy_perform(curl);
-  if (stop.stop_requested()) {
-    throw Interrupted();
-  }
+  throw_if_stopped(stop);
   if (status != CURLE_OK) {
     throw Error(fmt::format("{}: {}", without_credentials(url),
                             reason[0] != '\0' ? reason.data() : curl_easy_strerror(status)));

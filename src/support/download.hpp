@@ -15,7 +15,8 @@ void download(const std::string& url, const fs::path& file, const Environment& e
               const std::stop_token& stop, const std::function<void(std::uint64_t)>& on_progress);
 
 // The host's trusted certificates, which hold a company's own, unlike those built into a library.
-std::optional<std::string> certificate_bundle(const Environment& environment, const char* own_variable);
+std::optional<std::string> certificate_bundle(const Environment& environment,
+                                              const char* own_variable);
 
 // The URL without a user name and password, for messages.
 std::string without_credentials(const std::string& url);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,9 @@ struct Location {
   std::shared_ptr<const SourceText> source;
   std::size_t line = 1;
   std::size_t column = 1;
+
+  // Values that carry their place are equal wherever they stand.
+  bool operator==(const Location& /*other*/) const { return true; }
 };
 
 struct ErrorParts {
@@ -47,6 +51,12 @@ class Interrupted : public Error {
  public:
   Interrupted() : Error("interrupted") {}
 };
+
+inline void throw_if_stopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) {
+    throw Interrupted();
+  }
+}
 
 // "<what>: <the text of errno>".
 Error errno_error(std::string_view what);

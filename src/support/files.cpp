@@ -196,7 +196,7 @@ std::uint64_t disk_usage(const fs::path& folder) {
   std::uint64_t bytes = 0;
   std::set<ino_t> counted;
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    struct stat status {};
+    struct stat status{};
     if (lstat(entry.path().c_str(), &status) == 0 && counted.insert(status.st_ino).second) {
       bytes += 512 * static_cast<std::uint64_t>(status.st_blocks);
     }

@@ -50,16 +50,15 @@ bool try_fetch(git_remote* remote, const GitRequest& request, std::string refspe
   std::array refspecs{refspec.data()};
   const git_strarray list{.strings = refspecs.data(), .count = refspecs.size()};
   const int status = git_remote_fetch(remote, &list, &options, nullptr);
-  if (request.stop.stop_requested()) {
-    throw Interrupted();
-  }
+  throw_if_stopped(request.stop);
   return status == 0;
 }
 
 // The repository that holds the commit: a local one as it is, else a new one in scratch space.
 Owned<git_repository> obtain(const GitRequest& request, const git_oid& id) {
   const std::string what = fmt::format("cannot fetch {}", without_credentials(request.url));
-  auto repository = make(what, git_repository_free, git_repository_init, request.scratch.c_str(), 1U);
+  auto repository =
+      make(what, git_repository_free, git_repository_init, request.scratch.c_str(), 1U);
   add_configuration_from_variables(repository.get(), request.environment);
   const auto remote = make(what, git_remote_free, git_remote_create_anonymous, repository.get(),
                            request.url.c_str());
@@ -67,7 +66,8 @@ Owned<git_repository> obtain(const GitRequest& request, const git_oid& id) {
   if (url.starts_with('/') || url.starts_with("file://")) {
     const std::string path = url.substr(url.starts_with('/') ? 0 : std::string("file://").size());
     // The rewrite may keep or drop the ".git" that the folder's name lacks or has.
-    for (const std::string& folder : {path, path + ".git", fs::path(path).replace_extension().string()}) {
+    for (const std::string& folder :
+         {path, path + ".git", fs::path(path).replace_extension().string()}) {
       if (fs::is_directory(folder)) {
         return make(what, git_repository_free, git_repository_open, folder.c_str());
       }
@@ -106,7 +106,8 @@ void write_tree(git_repository* repository, const git_oid* id, const fs::path& p
     if (!place) {
       continue;
     }
-    const auto blob = make(what, git_blob_free, git_blob_lookup, repository, git_tree_entry_id(entry));
+    const auto blob =
+        make(what, git_blob_free, git_blob_lookup, repository, git_tree_entry_id(entry));
     const std::string_view bytes(static_cast<const char*>(git_blob_rawcontent(blob.get())),
                                  git_blob_rawsize(blob.get()));
     if (git_tree_entry_filemode(entry) == GIT_FILEMODE_LINK) {

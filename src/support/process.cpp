@@ -148,9 +148,7 @@ ProcessResult run_process(const Command& command, const std::stop_token& stop,
   Child child(command, Descriptor(ends[1]));
   ProcessResult result;
   while (collect(pipe, result.output)) {
-    if (stop.stop_requested()) {
-      throw Interrupted();
-    }
+    throw_if_stopped(stop);
     if (on_tick) {
       on_tick();
     }

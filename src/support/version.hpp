@@ -35,6 +35,7 @@ struct VersionRange {
   std::optional<Version> max;
 
   bool admits(const Version& series) const;
+  bool operator==(const VersionRange&) const = default;
 };
 
 }  // namespace kbuild

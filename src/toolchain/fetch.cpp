@@ -41,11 +41,8 @@ class LayerFetcher {
     if (host_.store.has_layer(layer.digest)) {
       return;
     }
-    const FileLock lock = host_.store.lock_layer(layer.digest, [this] {
-      if (host_.stop.stop_requested()) {
-        throw Interrupted();
-      }
-    });
+    const FileLock lock =
+        host_.store.lock_layer(layer.digest, [this] { throw_if_stopped(host_.stop); });
     if (!host_.store.has_layer(layer.digest)) {
       make(layer);
     }
@@ -61,8 +58,9 @@ class LayerFetcher {
   }
 
   void make(const Layer& layer) const {
-    Activity activity(host_.reporter,
-                      fmt::format("{} {}", layer.packages.empty() ? "derive" : "fetch", layer.name));
+    Activity activity(
+        host_.reporter,
+        fmt::format("{} {}", layer.packages.empty() ? "derive" : "fetch", layer.name));
     const TempDir scratch = host_.store.scratch();
     const fs::path tree = scratch.path() / "tree";
     unpack_packages(layer, tree, activity);
@@ -70,7 +68,7 @@ class LayerFetcher {
       fs::create_symlink(target, tree / link);
     }
     if (!layer.recipe.script.empty()) {
-      run_script(layer, tree);
+      run_recipe_script(host_, layer, tree);
     }
     for (const std::string& folder : layer.recipe.includes) {
       if (!fs::is_directory(tree / folder)) {
@@ -122,26 +120,26 @@ class LayerFetcher {
     }
   }
 
-  void run_script(const Layer& layer, const fs::path& tree) const {
-    const TempDir scratch = host_.store.scratch();
-    write_file(scratch.path() / "recipe.py", layer.recipe.script);
-    Container container = Toolchain{.layers = layer.uses}.container(host_.store);
-    container.mounts.push_back({.host = scratch.path(), .inside = "/tmp", .writable = true});
-    container.mounts.push_back({.host = tree, .inside = "/layer", .writable = true});
-    container.working_folder = "/layer";
-    container.argv = {"/bin/python", "-B", "/tmp/recipe.py"};
-    const ProcessResult result = host_.runner.run(container, host_.stop, {});
-    if (!result.succeeded()) {
-      throw Error(fmt::format("cannot prepare the layer {}", layer.name), {.detail = result.output});
-    }
-  }
-
   const Host& host_;
   // pip runs outside the sandbox, so it comes from the catalog's pins and never from a project's.
   LayerPtr pip_layer_ = LayerResolver().resolve("base");
 };
 
 }  // namespace
+
+void run_recipe_script(const Host& host, const Layer& layer, const fs::path& tree) {
+  const TempDir scratch = host.store.scratch();
+  write_file(scratch.path() / "recipe.py", layer.recipe.script);
+  Container container = Toolchain{.layers = layer.uses}.container(host.store);
+  container.mounts.push_back({.host = scratch.path(), .inside = "/tmp", .writable = true});
+  container.mounts.push_back({.host = tree, .inside = "/layer", .writable = true});
+  container.working_folder = "/layer";
+  container.argv = {"/bin/python", "-B", "/tmp/recipe.py"};
+  const ProcessResult result = host.runner.run(container, host.stop, {});
+  if (!result.succeeded()) {
+    throw Error(fmt::format("cannot prepare the layer {}", layer.name), {.detail = result.output});
+  }
+}
 
 std::uint64_t download_size(const Layer& layer) {
   std::uint64_t bytes = 0;

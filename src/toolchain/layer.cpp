@@ -49,7 +49,8 @@ bool Recipe::wants(const std::string& path) const {
   return (keep.empty() || is_below_any(path, keep)) && !is_below_any(path, drop);
 }
 
-LayerPtr make_layer(std::string name, Recipe recipe, Packages packages, std::vector<LayerPtr> uses) {
+LayerPtr make_layer(std::string name, Recipe recipe, Packages packages,
+                    std::vector<LayerPtr> uses) {
   KeyHasher key("layer 1");
   key.add("mount", recipe.mount).add("strip", recipe.strip).add("script", recipe.script);
   key.add_all("keep", recipe.keep).add_all("drop", recipe.drop);
@@ -78,6 +79,11 @@ Recipes builtin_recipes() {
     recipes.emplace(layer.key, std::move(recipe));
   }
   return recipes;
+}
+
+Recipe builtin_recipe(const std::string& recipe_name) {
+  return read_recipe(
+      parse_toml(embedded("catalog/layers.toml")).require("recipe").require(recipe_name));
 }
 
 Pins builtin_pins() { return parse_pins(embedded("catalog/pins.json")); }

@@ -42,7 +42,6 @@ struct Layer {
   Packages packages;
   std::vector<LayerPtr> uses;
   Digest digest;  // Covers all that decides the layer's files.
-  bool imported = false;
 };
 
 LayerPtr make_layer(std::string name, Recipe recipe, Packages packages, std::vector<LayerPtr> uses);
@@ -50,6 +49,7 @@ LayerPtr make_layer(std::string name, Recipe recipe, Packages packages, std::vec
 // The recipe of each layer in the catalog, by layer name.
 using Recipes = std::map<std::string, Recipe>;
 Recipes builtin_recipes();
+Recipe builtin_recipe(const std::string& recipe_name);
 Pins builtin_pins();
 
 }  // namespace kbuild

@@ -19,8 +19,8 @@ struct Package {
   std::string name;
   std::string version;
   std::string build;
-  std::string file;  // Its path in the registry, or its URL.
-  std::string hash;  // SHA-256, or a git commit.
+  std::string file;        // Its path in the registry, or its URL.
+  std::string hash;        // SHA-256, or a git commit.
   std::uint64_t size = 0;  // 0 if unknown.
   std::string snapshot;    // A time at which Debian's archive held it.
 

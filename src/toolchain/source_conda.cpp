@@ -11,12 +11,10 @@ namespace {
 std::string environment_lock(const Packages& packages) {
   Json entries = Json::object();
   for (const Package& package : packages) {
-    entries[package.file_name()] = {{"name", package.name},
-                                    {"version", package.version},
-                                    {"build", package.build},
-                                    {"subdir", fs::path(package.file).parent_path().string()},
-                                    {"channel", "conda-forge"},
-                                    {"hash", {{"sha256", package.hash}}}};
+    entries[package.file_name()] = {
+        {"name", package.name},     {"version", package.version},
+        {"build", package.build},   {"subdir", fs::path(package.file).parent_path().string()},
+        {"channel", "conda-forge"}, {"hash", {{"sha256", package.hash}}}};
   }
   return to_text({{"lockVersion", "1.0.0"},
                   {"platform", "linux-64"},
@@ -45,11 +43,11 @@ void fetch_conda(const Fetch& fetch, const Packages& packages) {
   }
   const fs::path request = fetch.downloads / "layer-lock.json";
   write_file(request, environment_lock(packages));
-  Command command{.argv = {*fetch.host.micromamba, "create", "--yes", "--log-level", "error",
-                           "--no-pyc", "--skip-run-link-scripts", "--no-allow-softlinks",
-                           "--prefix", fetch.tree,
-                           "--relocate-prefix", fetch.layer.recipe.mount_point(), "--file", request},
-                  .environment = fetch.host.environment};
+  Command command{
+      .argv = {*fetch.host.micromamba, "create", "--yes", "--log-level", "error", "--no-pyc",
+               "--skip-run-link-scripts", "--no-allow-softlinks", "--prefix", fetch.tree,
+               "--relocate-prefix", fetch.layer.recipe.mount_point(), "--file", request},
+      .environment = fetch.host.environment};
   // A private package cache: a shared one would keep what failed its check, and double the disk.
   command.environment["CONDA_PKGS_DIRS"] = fetch.downloads / "packages";
   const ProcessResult result = run_client(fetch, command, packages);
@@ -57,7 +55,8 @@ void fetch_conda(const Fetch& fetch, const Packages& packages) {
   const auto files = find_downloads(fetch.downloads, packages);
   for (const Package& package : packages) {
     const auto file = files.find(package.file_name());
-    if (file != files.end() && (result.succeeded() || fs::file_size(file->second) == package.size)) {
+    if (file != files.end() &&
+        (result.succeeded() || fs::file_size(file->second) == package.size)) {
       verify_download(file->second, package);
     }
   }

@@ -20,9 +20,7 @@ void verify_download(const fs::path& file, const Package& package) {
 
 void unpack_into_layer(const Fetch& fetch, const fs::path& archive) {
   unpack_archive(archive, fetch.tree, [&](const std::string& member) {
-    if (fetch.host.stop.stop_requested()) {
-      throw Interrupted();
-    }
+    throw_if_stopped(fetch.host.stop);
     return fetch.layer.recipe.place(member);
   });
   fs::remove(archive);

@@ -31,6 +31,7 @@ class LayerResolver {
  public:
   explicit LayerResolver(Pins locked = {}) : locked_(std::move(locked)) {}
 
+  void add_imported(const LayerPtr& layer) { resolved_[layer->name] = layer; }
   LayerPtr resolve(const std::string& name);
   Toolchain toolchain_of(const Variant& variant);
 

@@ -80,10 +80,9 @@ void check_requests(const Variant& variant, const GpuArchs& requested, Remarks& 
   if (unused.size() == requested.size() && first != variant.kernels.end()) {
     throw Error(message,
                 {.where = first->where,
-                 .hint = fmt::format("ask for one of {}, or add it to {}",
-                                     listed(archs_of(variant.kernels)),
-                                     variant.backend == Backend::cuda ? "cuda-capabilities"
-                                                                      : "rocm-archs")});
+                 .hint = fmt::format(
+                     "ask for one of {}, or add it to {}", listed(archs_of(variant.kernels)),
+                     variant.backend == Backend::cuda ? "cuda-capabilities" : "rocm-archs")});
   }
   append_missing(remarks.warnings, {message});
 }
@@ -119,7 +118,9 @@ GpuArchs choose(const Component& kernel, const Variant& variant, const GpuArchs&
 
 }  // namespace
 
-bool is_gpu_source(std::string_view path) { return path.ends_with(".cu") || path.ends_with(".hip"); }
+bool is_gpu_source(std::string_view path) {
+  return path.ends_with(".cu") || path.ends_with(".hip");
+}
 
 std::vector<Component> kernels_for(const Spec& spec, const Compute& compute) {
   std::vector<Component> kernels;
@@ -136,7 +137,8 @@ bool can_build_all(const Spec& spec, const Compute& compute, const GpuArchs& req
   const GpuArchs own = of_backend(requested, compute.backend);
   return compute.backend == Backend::cpu ||
          std::ranges::all_of(kernels_for(spec, compute), [&](const Component& kernel) {
-           return !has_gpu_code(kernel) || !buildable(wanted(kernel, compute, own), compute).empty();
+           return !has_gpu_code(kernel) ||
+                  !buildable(wanted(kernel, compute, own), compute).empty();
          });
 }
 

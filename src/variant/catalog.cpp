@@ -50,14 +50,27 @@ void add_release(const Node& table, Catalog& catalog) {
   }
 }
 
+// In the usual, short form the client takes the last digit for the minor version, save in
+// "rocm714". Any other two-digit minor needs the long form, which only newer clients read.
+std::string variant_name(std::string_view framework, const Version& version, std::string_view tag,
+                         const Compute& compute) {
+  if (compute.version.minor() < 10 || compute.name == "rocm714") {
+    return fmt::format("{}{}{}-{}-{}", framework, version.compact(), tag, compute.name,
+                       platform_suffix);
+  }
+  return fmt::format("{}-{}.{}{}-{}-{}-cpython-3.9-abi3-{}", framework, version.major(),
+                     version.minor(), tag, backend_name(compute.backend), compute.version.text(),
+                     platform_suffix);
+}
+
 }  // namespace
 
 bool Compute::can_build(const GpuArch& arch) const {
   return archs.empty() || std::ranges::any_of(archs, [&](const GpuArch& known) {
-    // A ROCm suffix is a mode of the processor; a CUDA suffix makes another target.
-    return known.processor() == arch.processor() &&
-           (backend == Backend::rocm || known.suffix() == arch.suffix());
-  });
+           // A ROCm suffix is a mode of the processor; a CUDA suffix makes another target.
+           return known.processor() == arch.processor() &&
+                  (backend == Backend::rocm || known.suffix() == arch.suffix());
+         });
 }
 
 std::optional<std::string> Release::layer_for(const Compute& compute) const {
@@ -70,11 +83,15 @@ std::optional<std::string> Release::layer_for(const Compute& compute) const {
 }
 
 std::string Target::name() const {
-  std::string prefix = framework_name(release.framework);
-  if (release.framework != Framework::library) {
-    prefix += release.version.compact() + (release.framework == Framework::torch ? "-cxx11" : "");
+  if (release.framework == Framework::library) {
+    return fmt::format("library-{}-{}", compute.name, platform_suffix);
   }
-  return fmt::format("{}-{}-{}", prefix, compute.name, platform_suffix);
+  return variant_name(framework_name(release.framework), release.version,
+                      release.framework == Framework::torch ? "-cxx11" : "", compute);
+}
+
+std::string Target::stable_abi_name(const Version& abi) const {
+  return variant_name("torch-stable-abi", abi, "", compute);
 }
 
 Strings Target::layers() const {
@@ -92,6 +109,13 @@ bool Target::is_derived() const {
   return release.framework == Framework::torch && !contains(release.wheels, compute.name);
 }
 
+void Catalog::sort_targets() {
+  std::ranges::sort(targets, {}, [](const Target& target) {
+    return std::tie(target.release.framework, target.release.version, target.compute.backend,
+                    target.compute.version);
+  });
+}
+
 Catalog read_catalog(const Node& matrix) {
   matrix.allow_only({"compute", "release", "depends"});
   Catalog catalog;
@@ -105,10 +129,7 @@ Catalog read_catalog(const Node& matrix) {
     table.allow_only({"layer"});
     catalog.depends.emplace(table.key, table.text_at("layer"));
   }
-  std::ranges::sort(catalog.targets, {}, [](const Target& target) {
-    return std::tie(target.release.framework, target.release.version, target.compute.backend,
-                    target.compute.version);
-  });
+  catalog.sort_targets();
   return catalog;
 }
 

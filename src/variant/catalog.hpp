@@ -51,6 +51,7 @@ struct Target {
   bool own = false;  // From the project's kbuild.toml.
 
   std::string name() const;  // "torch213-cxx11-cu130-x86_64-linux"
+  std::string stable_abi_name(const Version& abi) const;
   Strings layers() const;
   bool is_derived() const;
 };
@@ -61,6 +62,9 @@ struct Catalog {
   std::vector<Target> targets;
   // The names that `depends` takes, each with its layer or none.
   std::map<std::string, std::optional<std::string>> depends;
+
+  // Oldest first, which selection relies on.
+  void sort_targets();
 };
 
 Catalog read_catalog(const Node& matrix);

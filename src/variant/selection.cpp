@@ -46,8 +46,7 @@ std::optional<Variant> compiled_variant(const Spec& spec, const Target& target) 
       return std::nullopt;
     }
     variant.stable_abi = abi->second;
-    variant.name = fmt::format("torch-stable-abi{}-{}-{}", abi->second.compact(), compute.name,
-                               platform_suffix);
+    variant.name = target.stable_abi_name(abi->second);
   }
   return variant;
 }
@@ -116,13 +115,16 @@ Variants filter(Variants variants, const Settings& settings, const Selection& se
   };
   if (!selection.patterns.empty()) {
     keep_matching(selection.patterns, true);
-  } else if (!selection.all) {
+  } else if (!selection.all && !selection.runtime) {
     keep_matching(patterns_of(settings.exclude_variants), false);
     if (settings.include_variants.empty()) {
       variants = default_set(variants);
     } else {
       keep_matching(patterns_of(settings.include_variants), true);
     }
+  }
+  if (selection.runtime) {
+    std::erase_if(variants, [&](const Variant& v) { return !selection.runtime->can_load(v); });
   }
   return variants;
 }
@@ -166,8 +168,9 @@ std::string why_none(const Spec& spec, const Catalog& catalog, Backend backend,
   if (candidates.empty()) {
     return "no toolchain lies within the spec's version bounds";
   }
-  return fmt::format("none of its variants is in the default set; --variant can name one, such as {}",
-                     candidates.back().name);
+  return fmt::format(
+      "none of its variants is in the default set; --variant can name one, such as {}",
+      candidates.back().name);
 }
 
 void drop_empty_variants(const Spec& spec, Variants& variants, Plan& plan) {
@@ -252,12 +255,19 @@ Plan select_variants(const Project& project, const Catalog& catalog, const Selec
                               .reason = "the spec's general.backends does not list it"});
     }
   }
+  std::vector<Backend> backends = selection.backends;
+  if (selection.runtime && backends.empty() && selection.patterns.empty()) {
+    backends = {selection.runtime->preferred_backend(spec.backends)};
+  }
   for (const auto& [backend, all] : candidates) {
-    if (!selection.backends.empty() && !contains(selection.backends, backend)) {
+    if (!backends.empty() && !contains(backends, backend)) {
       continue;
     }
     Variants variants = one_per_name(filter(all, project.settings, selection));
-    if (variants.empty() && selection.patterns.empty()) {
+    if (selection.runtime && !variants.empty()) {
+      variants = {variants.back()};
+    }
+    if (variants.empty() && selection.patterns.empty() && !selection.runtime) {
       plan.skipped.push_back({.name = backend_name(backend),
                               .backend = backend,
                               .reason = why_none(spec, catalog, backend, all)});
@@ -267,6 +277,11 @@ Plan select_variants(const Project& project, const Catalog& catalog, const Selec
     }
     drop_empty_variants(spec, variants, plan);
     append(plan.variants, variants);
+  }
+  if (selection.runtime && plan.variants.empty()) {
+    throw Error(fmt::format("no variant of this kernel loads in {}", selection.runtime->describe()),
+                {.hint = "see `kbuild list-variants --all`; `kbuild toolchain import` adds a Torch "
+                         "that the catalog lacks"});
   }
   for (Variant& variant : plan.variants) {
     if (variant.is_compiled()) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "spec/project.hpp"
+#include "variant/runtime.hpp"
 #include "variant/variant.hpp"
 
 namespace kbuild {
@@ -13,6 +14,7 @@ struct Selection {
   GpuArchs archs;
   bool quick = false;
   bool all = false;
+  std::optional<Runtime> runtime;  // Only the variant that this would load.
 };
 
 struct Plan {

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "audit/registrations.hpp"
 #include "commands.hpp"
 #include "engine/metadata.hpp"
 #include "engine/publish.hpp"
 #include "engine/variant_tree.hpp"
+#include "generate/card.hpp"
 #include "support/scheduler.hpp"
 
 namespace kbuild {
@@ -17,12 +19,14 @@ std::size_t job_count(const BuildArguments& arguments) {
   if (arguments.jobs > 0) {
     return arguments.jobs;
   }
-  return arguments.nix_cores > 0 ? arguments.nix_cores * std::max<std::size_t>(arguments.nix_jobs, 1)
-                                 : available_cores();
+  return arguments.nix_cores > 0
+             ? arguments.nix_cores * std::max<std::size_t>(arguments.nix_jobs, 1)
+             : available_cores();
 }
 
 Json variant_entry(const std::string& name, Backend backend, std::string_view status) {
-  return {{"name", name}, {"backend", backend_name(backend)}, {"status", status}, {"path", nullptr}};
+  return {
+      {"name", name}, {"backend", backend_name(backend)}, {"status", status}, {"path", nullptr}};
 }
 
 void note_other_variants(const fs::path& out, const std::map<std::string, FileSet>& built,
@@ -36,7 +40,21 @@ void note_other_variants(const fs::path& out, const std::map<std::string, FileSe
   }
   if (!others.empty()) {
     std::ranges::sort(others);
-    reporter.notice(fmt::format("kept from earlier builds, and not updated: {}", join(others, ", ")));
+    reporter.notice(
+        fmt::format("kept from earlier builds, and not updated: {}", join(others, ", ")));
+  }
+}
+
+// A faulty card must not cost the user a finished build.
+FileSet card_of(const Project& project, Reporter& reporter) {
+  if (!fs::exists(project.root / card_file)) {
+    return {};
+  }
+  try {
+    return {{std::string(card_file), Blob(render_card(project))}};
+  } catch (const Error& error) {
+    reporter.warning(fmt::format("{}; {}", error.what(), error.parts().hint));
+    return {};
   }
 }
 
@@ -64,27 +82,56 @@ void BuildArguments::add_to(CommandLine& command) {
   command.flag("-k,--keep-going", keep_going, "After a failure, finish and keep all else");
   command.flag("--no-cache", no_cache, "Compile everything again");
   command.flag("--keep-temps", keep_temps, "Keep PTX, cubins and assembly in <out>/temps");
+  add_identity_options(command);
   add_nix_options(command);
+}
+
+void BuildArguments::add_identity_options(CommandLine& command) {
+  command.option("--unique-id", "ID", project.unique_id,
+                 "End the ops id in this, not in the inputs' hash");
+  command.option("--kernel-sha", "COMMIT", kernel_sha,
+                 "Record this commit, for sources outside git");
+  command.flag("--kernel-dirty", kernel_dirty,
+               "With --kernel-sha: record that the sources differ from it");
+}
+
+std::optional<GitState> BuildArguments::given_git_state() const {
+  if (kernel_sha.empty() && !kernel_dirty) {
+    return std::nullopt;
+  }
+  if (!match(kernel_sha, "[0-9a-f]{40}|[0-9a-f]{64}")) {
+    throw UsageError("--kernel-sha must give a whole commit id",
+                     {.hint = "`git rev-parse HEAD` prints one"});
+  }
+  return GitState{.commit = kernel_sha, .dirty = kernel_dirty};
 }
 
 fs::path BuildArguments::out_folder() const {
   return (out.empty() ? fs::path(project.folder) / "build" : fs::path(out)).lexically_normal();
 }
 
-BuildReport build_workspace(const Context& context, Workspace& workspace, const BuildArguments& arguments) {
+BuildReport build_workspace(const Context& context, Workspace& workspace,
+                            const BuildArguments& arguments) {
   const Project& project = workspace.project;
   Reporter& reporter = context.host.reporter;
   const fs::path out = arguments.out_folder();
   if (arguments.out.empty()) {
     require_inside_project(project.root, "build");
+  } else if (fs::exists(out) && fs::equivalent(out, project.root)) {
+    throw UsageError("--out cannot be the project's own folder",
+                     {.hint = "leave it out to use build/"});
   }
   resolve_toolchains(workspace, arguments.project);
   generate_projects(context, workspace, arguments.project);
-  const auto git = read_git_state(project, workspace.used, reporter);
+  const auto git = arguments.given_git_state().or_else(
+      [&] { return read_git_state(project, workspace.used, reporter); });
   fetch_toolchains(context, workspace, arguments.project);
 
   ActionCache cache(context.paths.cache);
   Executor executor(context.host, cache, !arguments.no_cache);
+  if (workspace.python) {
+    check_registrations(executor, *workspace.python, project);
+  }
   const BuildResult result = run_jobs(context.host, executor, project, workspace.jobs,
                                       {.jobs = job_count(arguments),
                                        .keep_going = arguments.keep_going,
@@ -100,7 +147,8 @@ BuildReport build_workspace(const Context& context, Workspace& workspace, const 
     const Variant& variant = workspace.jobs[i].variant;
     const JobResult& job = result.jobs[i];
     if (!job.finished || (!all_finished && !arguments.keep_going)) {
-      variants.push_back(variant_entry(variant.name, variant.backend, job.failure ? "failed" : "skipped"));
+      variants.push_back(
+          variant_entry(variant.name, variant.backend, job.failure ? "failed" : "skipped"));
       variants.back()["reason"] = job.failure.value_or("another variant failed");
       continue;
     }
@@ -121,7 +169,10 @@ BuildReport build_workspace(const Context& context, Workspace& workspace, const 
     if (arguments.keep_temps) {
       folders.emplace("temps", temps);
     }
-    publish(out, folders);
+    if (FileSet benchmarks = read_benchmarks(project); !benchmarks.empty()) {
+      folders.emplace("benchmarks", std::move(benchmarks));
+    }
+    publish(out, folders, card_of(project, reporter));
     note_other_variants(out, folders, reporter);
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/git_state.hpp"
 #include "workspace.hpp"
 
 namespace kbuild {
@@ -10,6 +11,8 @@ struct BuildArguments {
   std::size_t jobs = 0;
   std::size_t nix_jobs = 0;
   std::size_t nix_cores = 0;
+  std::string kernel_sha;
+  bool kernel_dirty = false;
   bool no_cache = false;
   bool keep_going = false;
   bool keep_temps = false;
@@ -17,7 +20,9 @@ struct BuildArguments {
 
   void add_to(CommandLine& command);
   void add_nix_options(CommandLine& command);
+  void add_identity_options(CommandLine& command);
   fs::path out_folder() const;
+  std::optional<GitState> given_git_state() const;
 };
 
 struct BuildReport {
@@ -26,7 +31,9 @@ struct BuildReport {
   std::string text;
 };
 
-// Builds the workspace's variants and publishes them. `kbuild test` shares this with `kbuild build`.
-BuildReport build_workspace(const Context& context, Workspace& workspace, const BuildArguments& arguments);
+// Builds the workspace's variants and publishes them. `kbuild test` shares this with `kbuild
+// build`.
+BuildReport build_workspace(const Context& context, Workspace& workspace,
+                            const BuildArguments& arguments);
 
 }  // namespace kbuild

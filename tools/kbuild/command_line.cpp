@@ -30,7 +30,7 @@ std::string full_name(const CLI::App& app) {
 }
 
 CommandLine::Description describe_app(const CLI::App& app) {
-  CommandLine::Description description{.name = app.get_name(), .summary = app.get_description()};
+  CommandLine::Description description{.name = app.get_name(), .help = app.help()};
   for (const CLI::Option* option : app.get_options()) {
     for (const std::string& name : option->get_lnames()) {
       description.options.push_back("--" + name);
@@ -51,7 +51,8 @@ UsageError usage_error(const CLI::App& app, const std::string& message) {
   std::string hint = fmt::format("see `{} --help`", full_name(app));
   for (const std::string& word : app.remaining()) {
     if (const auto similar = closest(word.substr(0, word.find('=')), choices)) {
-      return UsageError(message, {.hint = fmt::format("did you mean '{}'? If not, {}", *similar, hint)});
+      return UsageError(message,
+                        {.hint = fmt::format("did you mean '{}'? If not, {}", *similar, hint)});
     }
   }
   return UsageError(message, {.hint = std::move(hint)});
@@ -90,7 +91,8 @@ void CommandLine::count(const std::string& names, std::size_t& value, const std:
   const auto store = [names, &value](const std::string& text) {
     value = parse_unsigned(text).value_or(limit + 1);
     if (value > limit) {
-      throw UsageError(fmt::format("{} takes a whole number up to {}, not '{}'", names, limit, text));
+      throw UsageError(
+          fmt::format("{} takes a whole number up to {}, not '{}'", names, limit, text));
     }
   };
   app_->add_option_function<std::string>(names, store, help)->type_name("N");
@@ -131,8 +133,9 @@ std::optional<CommandLine::Invocation> CommandLine::parse(Strings arguments) {
   const CLI::App& chosen = innermost(*app_);
   const auto handler = state_->handlers.find(&chosen);
   if (handler == state_->handlers.end()) {
-    throw UsageError("a subcommand is required",
-                     {.detail = chosen.help(chosen.get_parent() != nullptr ? app_->get_name() : "")});
+    throw UsageError(
+        "a subcommand is required",
+        {.detail = chosen.help(chosen.get_parent() != nullptr ? app_->get_name() : "")});
   }
   return Invocation{.handler = handler->second, .json = state_->json};
 }

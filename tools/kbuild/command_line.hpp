@@ -52,10 +52,10 @@ class CommandLine {
   // Nothing if help or the version was asked for, and has been printed. Throws UsageError.
   std::optional<Invocation> parse(Strings arguments);
 
-  // For shell completion.
+  // For shell completion and the reference.
   struct Description {
     std::string name;
-    std::string summary;
+    std::string help;
     Strings options;
     std::vector<Description> subcommands;
   };

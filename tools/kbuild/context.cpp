@@ -22,6 +22,17 @@ std::vector<fs::path> helper_candidates(const Environment& environment, std::str
   return programs;
 }
 
+void write_new_files(const FileSet& files, const fs::path& folder, bool replace,
+                     std::string_view flag) {
+  for (const auto& [path, blob] : files) {
+    if (!replace && fs::exists(folder / path)) {
+      throw Error(fmt::format("{} exists", (folder / path).lexically_normal().string()),
+                  {.hint = fmt::format("pass {} to replace it", flag)});
+    }
+  }
+  write_files(files, folder);
+}
+
 std::string format_table(const std::vector<Strings>& rows) {
   std::vector<std::size_t> widths;
   for (const Strings& row : rows) {

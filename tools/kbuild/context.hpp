@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "support/blob.hpp"
 #include "support/json.hpp"
 #include "toolchain/host.hpp"
 
@@ -20,6 +21,10 @@ struct Context {
 
 // Where a helper program is found: beside kbuild, and on PATH.
 std::vector<fs::path> helper_candidates(const Environment& environment, std::string_view name);
+
+// Throws, naming `flag`, rather than replace a file, unless `replace` is set.
+void write_new_files(const FileSet& files, const fs::path& folder, bool replace,
+                     std::string_view flag);
 
 // Left-aligned columns.
 std::string format_table(const std::vector<Strings>& rows);

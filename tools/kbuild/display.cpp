@@ -61,15 +61,17 @@ std::string Display::status_block() const {
   }
   const winsize size = terminal_size();
   constexpr std::size_t bar_width = 30;
-  const std::size_t filled = bar_width * finished_ / std::max({expected_, finished_, std::size_t{1}});
+  const std::size_t filled =
+      bar_width * finished_ / std::max({expected_, finished_, std::size_t{1}});
   std::string block = fit(fmt::format("[{:<{}}] {}/{} done, {} running", std::string(filled, '='),
                                       bar_width, finished_, expected_, running_.size()),
                           size.ws_col);
   std::size_t room = std::min<std::size_t>(max_task_lines, size.ws_row / 2U);
   for (auto task = running_.begin(); task != running_.end() && room > 0; ++task, --room) {
     const Task& shown = task->second;
-    block += fit(fmt::format("{:5.0f}s {}{}", seconds_since(shown.started), shown.label, shown.transfer),
-                 size.ws_col);
+    block +=
+        fit(fmt::format("{:5.0f}s {}{}", seconds_since(shown.started), shown.label, shown.transfer),
+            size.ws_col);
   }
   return block;
 }

@@ -27,7 +27,8 @@ std::string check_micromamba(const Context& context) {
   return fmt::format("{} at {}", output, host.micromamba->string());
 }
 
-std::string check_folder(const fs::path& folder, std::uint64_t needed, const std::string& variable) {
+std::string check_folder(const fs::path& folder, std::uint64_t needed,
+                         const std::string& variable) {
   const std::string hint = fmt::format("make room, or set {} to another folder", variable);
   try {
     const TempDir probe(folder, ".doctor-");
@@ -66,7 +67,8 @@ int doctor(const Context& context) {
     } catch (const Error& error) {
       healthy = false;
       const std::string detail(trim(fmt::format("{}\n{}", error.what(), error.parts().detail)));
-      checks.push_back({{"name", name}, {"ok", false}, {"detail", detail}, {"hint", error.parts().hint}});
+      checks.push_back(
+          {{"name", name}, {"ok", false}, {"detail", detail}, {"hint", error.parts().hint}});
       rows.push_back({"FAILED", name, replace_all(detail, "\n", "; ")});
       rows.push_back({"", "", "hint: " + error.parts().hint});
     }

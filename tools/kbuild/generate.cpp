@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "engine/compile_database.hpp"
 #include "engine/publish.hpp"
 #include "variant/architectures.hpp"
 #include "workspace.hpp"
@@ -9,6 +10,7 @@ namespace {
 struct Arguments {
   ProjectArguments project;
   std::string out;
+  bool compile_commands = false;
 };
 
 // A kernel that lacks `arch` keeps its lowest architecture, as under --gpu-arch.
@@ -23,12 +25,31 @@ Variant narrowed_to(Variant variant, const GpuArch& arch) {
   return variant;
 }
 
-int generate(const Context& context, const Arguments& arguments) {
+// Beside the projects, or where clangd looks if their place was left to kbuild.
+fs::path write_compile_commands(const Context& context, const Workspace& workspace,
+                                const Arguments& arguments, const fs::path& projects) {
+  fetch_toolchains(context, workspace, arguments.project);
+  ActionCache cache(context.paths.cache);
+  Executor executor(context.host, cache, true);
+  const fs::path folder = arguments.out.empty() ? arguments.project.folder : arguments.out;
+  fs::path file = (folder / "compile_commands.json").lexically_normal();
+  write_file_atomically(file, to_text(compile_database(context.host, executor, workspace.project,
+                                                       workspace.jobs, projects)));
+  return file;
+}
+
+int generate(const Context& context, Arguments arguments) {
+  if (arguments.out.empty() && !arguments.compile_commands) {
+    throw UsageError("--out is required", {.hint = "name a folder for the projects"});
+  }
+  arguments.project.quick |= arguments.compile_commands;
   Workspace workspace = open_project(context, arguments.project);
   resolve_toolchains(workspace, arguments.project);
   generate_projects(context, workspace, arguments.project);
 
-  const fs::path out = fs::path(arguments.out).lexically_normal();
+  const fs::path out = (arguments.out.empty() ? fs::path(arguments.project.folder) / ".kbuild/cmake"
+                                              : fs::path(arguments.out))
+                           .lexically_normal();
   std::map<std::string, FileSet> folders;
   Json projects = Json::array();
   std::string text;
@@ -42,17 +63,24 @@ int generate(const Context& context, const Arguments& arguments) {
       const std::string name = replace_all(arch, ":", "_");
       const fs::path path = out / job.variant.name / name;
       add_under(folders[job.variant.name], name, cmake.all_files());
-      projects.push_back({{"variant", job.variant.name}, {"arch", arch}, {"path", fs::absolute(path)}});
+      projects.push_back(
+          {{"variant", job.variant.name}, {"arch", arch}, {"path", fs::absolute(path)}});
       text += path.string() + '\n';
     };
     add("all", job.cmake);
     for (const GpuArch& arch : archs_of(job.variant.kernels)) {
       add(arch.target(), generate_project(workspace.project, narrowed_to(job.variant, arch),
-                                          job.toolchain, arguments.project.debug));
+                                          job.toolchain, arguments.project.generate_options()));
     }
   }
   publish(out, folders);
-  context.print({{"projects", projects}}, text);
+  Json result{{"projects", projects}};
+  if (arguments.compile_commands) {
+    const fs::path file = write_compile_commands(context, workspace, arguments, out);
+    result["compile_commands"] = fs::absolute(file);
+    text += file.string() + '\n';
+  }
+  context.print(result, text);
   return 0;
 }
 
@@ -64,7 +92,10 @@ void add_generate(CommandLine& root) {
       root.subcommand("generate", "Write the CMake projects, per variant and per GPU architecture");
   arguments->project.add_selection(command);
   arguments->project.add_compile_options(command);
-  command.required("-o,--out", "FOLDER", arguments->out, "Where the projects go");
+  arguments->project.add_fetch_options(command);
+  command.option("-o,--out", "FOLDER", arguments->out, "Where the projects go");
+  command.flag("--compile-commands", arguments->compile_commands,
+               "Also write compile_commands.json for clangd: in DIR, or in --out if given");
   command.json_flag();
   command.on_run([arguments](Context& context) { return generate(context, *arguments); });
 }

@@ -29,7 +29,8 @@ int list_variants(const Context& context, const Arguments& arguments) {
   Json variants = Json::array();
   std::string text;
   for (const Variant& variant : workspace.plan.variants) {
-    for (const std::string& name : arguments.per_torch ? row_names(variant) : Strings{variant.name}) {
+    for (const std::string& name :
+         arguments.per_torch ? row_names(variant) : Strings{variant.name}) {
       variants.push_back({{"name", name}, {"backend", backend_name(variant.backend)}});
       text += name + '\n';
     }

@@ -25,7 +25,7 @@ class SignalWatcher {
     sigemptyset(&signals_);
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
       // Respects nohup.
-      struct sigaction current {};
+      struct sigaction current{};
       if (sigaction(number, nullptr, &current) == 0 &&
           (current.sa_handler != SIG_IGN || number != SIGHUP)) {
         sigaddset(&signals_, number);
@@ -54,20 +54,20 @@ class SignalWatcher {
   std::jthread thread_;
 };
 
-CommandLine command_line() {
-  CommandLine root("kbuild", "Builds GPU kernels for PyTorch, reproducibly.");
-  for (const auto add : {add_build, add_list_variants, add_generate, add_lock, add_shell,
-                         add_toolchain, add_doctor}) {
+void add_commands(CommandLine& root) {
+  for (const auto add : {add_init, add_build, add_test, add_list_variants, add_generate, add_lock,
+                         add_shell, add_toolchain, add_doctor, add_update_build, add_pyproject,
+                         add_checks, add_hash, add_fill_card, add_completions}) {
     add(root);
   }
-  return root;
 }
 
 Json to_json(const Error& error) {
   Json fields{{"message", error.what()}};
   const auto& [where, detail, hint] = error.parts();
   if (where) {
-    fields.update({{"file", where->source->path}, {"line", where->line}, {"column", where->column}});
+    fields.update(
+        {{"file", where->source->path}, {"line", where->line}, {"column", where->column}});
   }
   if (!hint.empty()) {
     fields["hint"] = hint;
@@ -75,30 +75,31 @@ Json to_json(const Error& error) {
   return {{"error", fields}};
 }
 
-int run_command(const CommandLine::Invocation& invocation,
-                const Environment& environment, Display& display, const std::stop_token& stop) {
+int run_command(const CommandLine::Invocation& invocation, const Environment& environment,
+                Display& display, const std::stop_token& stop) {
   const StorePaths paths = StorePaths::from(environment);
   Store store(paths.home);
   // The host's bwrap comes first, since it may have an AppArmor profile that the bundled one lacks.
   const auto bwraps = helper_candidates(environment, "bwrap");
   Bubblewrap runner(bwraps.empty() ? fs::path() : bwraps.back());
   const auto micromambas = helper_candidates(environment, "micromamba");
-  Context context{
-      .host = {.store = store,
-               .runner = runner,
-               .reporter = display,
-               .stop = stop,
-               .environment = environment,
-               .micromamba = micromambas.empty() ? std::nullopt : std::optional(micromambas.front())},
-      .paths = paths,
-      .json = invocation.json};
+  Context context{.host = {.store = store,
+                           .runner = runner,
+                           .reporter = display,
+                           .stop = stop,
+                           .environment = environment,
+                           .micromamba = micromambas.empty() ? std::nullopt
+                                                             : std::optional(micromambas.front())},
+                  .paths = paths,
+                  .json = invocation.json};
   return invocation.handler(context);
 }
 
 int run(Strings arguments) {
   const SignalWatcher signals;
   const Environment environment = current_environment();
-  Display display(isatty(STDERR_FILENO) != 0 && variable(environment, "TERM").value_or("dumb") != "dumb");
+  Display display(isatty(STDERR_FILENO) != 0 &&
+                  variable(environment, "TERM").value_or("dumb") != "dumb");
   bool json = false;
   const auto report = [&](const Error& error, int status) {
     display.error(error);
@@ -108,14 +109,14 @@ int run(Strings arguments) {
     return status;
   };
   try {
-    CommandLine root = command_line();
+    CommandLine root("kbuild", "Builds GPU kernels for PyTorch, reproducibly.");
+    add_commands(root);
     const auto invocation = root.parse(std::move(arguments));
     if (!invocation) {
       return 0;
     }
     json = invocation->json;
-    const int status =
-        run_command(*invocation, environment, display, signals.stop_token());
+    const int status = run_command(*invocation, environment, display, signals.stop_token());
     if (std::fflush(stdout) != 0) {
       throw errno_error("cannot write the result");
     }

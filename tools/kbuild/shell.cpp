@@ -43,7 +43,8 @@ int shell(const Context& context, const Arguments& arguments) {
   container.argv = arguments.command.empty() ? Strings{"bash", "--norc"} : arguments.command;
 
   Environment& environment = container.environment;
-  environment["PATH"] = fmt::format("/bin:{0}/gcc/bin:{0}/cuda/bin:{0}/rocm/llvm/bin", toolchain_root);
+  environment["PATH"] =
+      fmt::format("/bin:{0}/gcc/bin:{0}/cuda/bin:{0}/rocm/llvm/bin", toolchain_root);
   environment["CC"] = "x86_64-conda-linux-gnu-gcc";
   environment["CXX"] = "x86_64-conda-linux-gnu-g++";
   environment["NVCC_PREPEND_FLAGS"] = "-ccbin=x86_64-conda-linux-gnu-g++";

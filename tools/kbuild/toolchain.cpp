@@ -4,6 +4,7 @@
 
 #include "commands.hpp"
 #include "toolchain/fetch.hpp"
+#include "toolchain/imports.hpp"
 #include "workspace.hpp"
 
 namespace kbuild {
@@ -63,7 +64,13 @@ int list(const Context& context) {
                     target.release.framework == Framework::torch ? sdk : "",
                     fetched ? format_bytes(bytes) : ""});
   }
-  context.print({{"toolchains", toolchains}}, format_table(rows));
+  Json imports = Json::array();
+  for (const auto& [name, import] : read_imports(store)) {
+    imports.push_back(describe_layer(*import.layer, store));
+    rows.push_back({name, "", "imported", "",
+                    format_bytes(store.layer_size(import.layer->digest).value_or(0))});
+  }
+  context.print({{"toolchains", toolchains}, {"imports", imports}}, format_table(rows));
   return 0;
 }
 
@@ -80,8 +87,9 @@ std::vector<LayerPtr> catalog_layers(const Selection& selection) {
   LayerResolver resolver;
   std::vector<LayerPtr> layers;
   for (const Target& target : catalog.targets) {
-    const bool named = std::ranges::any_of(
-        selection.patterns, [&](const auto& pattern) { return glob_matches(pattern, target.name()); });
+    const bool named = std::ranges::any_of(selection.patterns, [&](const auto& pattern) {
+      return glob_matches(pattern, target.name());
+    });
     if ((selection.patterns.empty() ? is_default(target, catalog) : named) &&
         (selection.backends.empty() || contains(selection.backends, target.compute.backend))) {
       append_missing(layers, toolchain_of(target, resolver).layers);
@@ -117,12 +125,25 @@ int fetch(const Context& context, const ProjectArguments& arguments) {
   return 0;
 }
 
+int import_from(const Context& context, const fs::path& path) {
+  const InstalledSdk sdk = find_installed_sdk(path);
+  context.host.reporter.notice("importing " + sdk.root.string());
+  const Import import = import_sdk(context.host, sdk);
+  const std::string& name = import.layer->name;
+  context.host.reporter.notice(
+      fmt::format("to build with it, put {} = \"{}\" in a [[toolchain]] table of {}",
+                  import.facts.torch ? "torch" : "compute", name, settings_file));
+  context.print(describe_layer(*import.layer, context.host.store), name + '\n');
+  return 0;
+}
+
 }  // namespace
 
 void add_toolchain(CommandLine& root) {
-  CommandLine group = root.subcommand("toolchain", "List and fetch toolchains");
+  CommandLine group = root.subcommand("toolchain", "List, fetch and import toolchains");
 
-  CommandLine listing = group.subcommand("list", "Show the catalog, and how far each row was tried");
+  CommandLine listing =
+      group.subcommand("list", "Show the catalog, and how far each row was tried");
   listing.json_flag();
   listing.on_run(list);
 
@@ -133,6 +154,13 @@ void add_toolchain(CommandLine& root) {
   arguments->add_fetch_options(fetching);
   fetching.json_flag();
   fetching.on_run([arguments](Context& context) { return fetch(context, *arguments); });
+
+  const auto path = std::make_shared<std::string>();
+  CommandLine importing =
+      group.subcommand("import", "Copy an installed CUDA, ROCm or Torch into the store");
+  importing.required("PATH", "", *path, "Its folder, such as /opt/rocm");
+  importing.json_flag();
+  importing.on_run([path](Context& context) { return import_from(context, *path); });
 }
 
 }  // namespace kbuild

@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "audit/registrations.hpp"
+#include "testing/python_environment.hpp"
 #include "toolchain/fetch.hpp"
+#include "toolchain/imports.hpp"
 #include "toolchain/lock_file.hpp"
 #include "variant/architectures.hpp"
 
@@ -17,6 +20,8 @@ void ProjectArguments::add_selection(CommandLine& command) {
   add_folder(command);
   command.repeated("--variant", "GLOB", variants, "Choose from all variants; may be repeated");
   command.repeated("--backend", "LIST", backends, "Only these backends, such as cuda,rocm");
+  command.option("--for-python", "PYTHON", for_python,
+                 "Only the variant that this interpreter's Torch loads");
   command.flag("--quick", quick, "The fewest variants that compile every kernel");
 }
 
@@ -31,29 +36,72 @@ void ProjectArguments::add_fetch_options(CommandLine& command) {
 }
 
 Selection ProjectArguments::selection() const {
-  Selection selection{.patterns = variants,
-                      .archs = parse_arch_list(join(gpu_archs, ",")),
-                      .quick = quick,
-                      .all = all};
-  for (const std::string& name : split(to_lower(join(backends, ",")), ",; ")) {
+  return {.patterns = variants,
+          .backends = parse_backends(backends),
+          .archs = parse_arch_list(join(gpu_archs, ",")),
+          .quick = quick,
+          .all = all};
+}
+
+GenerateOptions ProjectArguments::generate_options() const {
+  if (!match(unique_id, "[A-Za-z0-9_]*")) {
+    throw UsageError(fmt::format("'{}' cannot be part of an ops id", unique_id),
+                     {.hint = "use letters, digits and '_'"});
+  }
+  return {.debug = debug, .unique_id = unique_id};
+}
+
+std::vector<Backend> parse_backends(const Strings& lists) {
+  std::vector<Backend> backends;
+  for (const std::string& name : split(to_lower(join(lists, ",")), ",; ")) {
     const auto backend = backend_name.parse(name);
     if (!backend) {
       throw UsageError(fmt::format("unknown backend '{}'", name),
                        {.hint = suggest(name, backend_name.all())});
     }
-    append_missing(selection.backends, {*backend});
+    append_missing(backends, {*backend});
   }
-  return selection;
+  return backends;
+}
+
+fs::path find_python(const Context& context, const std::string& name) {
+  if (name.contains('/')) {
+    return fs::absolute(name);
+  }
+  const auto found = find_on_path(context.host.environment, name);
+  if (!found) {
+    throw Error(fmt::format("{} is not on PATH", name),
+                {.hint = "give its path with --for-python"});
+  }
+  return *found;
+}
+
+void add_folder_command(CommandLine& root, const std::string& name, const std::string& summary,
+                        int (*run)(const Context&, const ProjectArguments&)) {
+  const auto arguments = std::make_shared<ProjectArguments>();
+  CommandLine command = root.subcommand(name, summary);
+  arguments->add_folder(command);
+  command.json_flag();
+  command.on_run([arguments, run](Context& context) { return run(context, *arguments); });
 }
 
 Workspace open_project(const Context& context, const ProjectArguments& arguments) {
-  const Selection selection = arguments.selection();
-  Workspace workspace{.project = load_project(arguments.folder)};
+  Selection selection = arguments.selection();
+  Workspace workspace{.project = load_project(arguments.folder), .catalog = builtin_catalog()};
+  ImportedSdks imported;
+  for (const auto& [name, import] : read_imports(context.host.store)) {
+    imported.emplace(name, import.facts);
+    workspace.imports.push_back(import.layer);
+  }
+  add_own_toolchains(workspace.catalog, workspace.project, imported);
+  if (!arguments.for_python.empty()) {
+    selection.runtime = inspect_python(context.host, find_python(context, arguments.for_python));
+  }
   Reporter& reporter = context.host.reporter;
   for (const std::string& text : workspace.project.warnings) {
     reporter.warning(text);
   }
-  workspace.plan = select_variants(workspace.project, builtin_catalog(), selection);
+  workspace.plan = select_variants(workspace.project, workspace.catalog, selection);
   for (const std::string& text : workspace.plan.notices) {
     reporter.notice(text);
   }
@@ -66,35 +114,45 @@ Workspace open_project(const Context& context, const ProjectArguments& arguments
 void resolve_toolchains(Workspace& workspace, const ProjectArguments& arguments) {
   workspace.locked = read_lock(workspace.project);
   LayerResolver resolver(workspace.locked);
+  for (const LayerPtr& layer : workspace.imports) {
+    resolver.add_imported(layer);
+  }
   for (const Variant& variant : workspace.plan.variants) {
     workspace.jobs.push_back({.variant = variant, .toolchain = resolver.toolchain_of(variant)});
+  }
+  if (may_register_operators(workspace.project)) {
+    workspace.python = Toolchain{.layers = {resolver.resolve("base")}};
   }
   workspace.used = resolver.used_pins();
   const Strings unlocked = differing_layers(workspace.locked, workspace.used);
   if (arguments.locked && !unlocked.empty()) {
-    throw Error(fmt::format("--locked is set, but {} does not pin {}", lock_file, join(unlocked, ", ")),
-                {.hint = "run `kbuild lock` with the same selection, and commit the result"});
+    throw Error(
+        fmt::format("--locked is set, but {} does not pin {}", lock_file, join(unlocked, ", ")),
+        {.hint = "run `kbuild lock` with the same selection, and commit the result"});
   }
 }
 
-void generate_projects(const Context& context, Workspace& workspace, const ProjectArguments& arguments) {
+void generate_projects(const Context& context, Workspace& workspace,
+                       const ProjectArguments& arguments) {
   std::vector<Variant> variants = workspace.plan.variants;
   assign_architectures(variants, arguments.selection().archs, context.host.reporter);
   for (std::size_t i = 0; i < variants.size(); ++i) {
     Job& job = workspace.jobs.at(i);
     job.variant = std::move(variants[i]);
-    job.cmake = generate_project(workspace.project, job.variant, job.toolchain, arguments.debug);
+    job.cmake = generate_project(workspace.project, job.variant, job.toolchain,
+                                 arguments.generate_options());
   }
 }
 
 void fetch_toolchains(const Context& context, const Workspace& workspace,
                       const ProjectArguments& arguments) {
-  std::vector<LayerPtr> layers;
+  std::vector<LayerPtr> layers = workspace.python.value_or(Toolchain{}).layers;
   for (const Job& job : workspace.jobs) {
     append(layers, job.toolchain.needed_layers());
-    if (job.variant.is_compiled() && job.variant.target.exercised == Exercised::never) {
-      context.host.reporter.warning(
-          fmt::format("kbuild's authors have never exercised the toolchain of {}", job.variant.name));
+    if (job.variant.is_compiled() && !job.variant.target.own &&
+        job.variant.target.exercised == Exercised::never) {
+      context.host.reporter.warning(fmt::format(
+          "kbuild's authors have never exercised the toolchain of {}", job.variant.name));
     }
   }
   fetch_layers(context.host, layers, arguments.offline);
@@ -104,8 +162,8 @@ void fetch_toolchains(const Context& context, const Workspace& workspace,
   if (access(workspace.project.root.c_str(), W_OK) == 0) {
     update_lock(workspace.project, workspace.used);
   } else {
-    context.host.reporter.warning(
-        fmt::format("the project is read-only, so {} does not record this build's pins", lock_file));
+    context.host.reporter.warning(fmt::format(
+        "the project is read-only, so {} does not record this build's pins", lock_file));
   }
 }
 

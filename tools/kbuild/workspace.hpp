@@ -16,6 +16,8 @@ struct ProjectArguments {
   Strings variants;
   Strings backends;
   Strings gpu_archs;
+  std::string for_python;
+  std::string unique_id;
   bool quick = false;
   bool all = false;
   bool debug = false;
@@ -28,13 +30,26 @@ struct ProjectArguments {
   void add_fetch_options(CommandLine& command);
 
   Selection selection() const;
+  GenerateOptions generate_options() const;
 };
+
+std::vector<Backend> parse_backends(const Strings& lists);
+
+// A path as it is, or a bare name from PATH.
+fs::path find_python(const Context& context, const std::string& name);
+
+// Adds a subcommand that takes only DIR and --json.
+void add_folder_command(CommandLine& root, const std::string& name, const std::string& summary,
+                        int (*run)(const Context&, const ProjectArguments&));
 
 // A project taken through the stages that have no side effects.
 struct Workspace {
   Project project;
+  Catalog catalog;  // With the project's own toolchains.
+  std::vector<LayerPtr> imports;
   Plan plan;
-  std::vector<Job> jobs;  // One for each of the plan's variants.
+  std::vector<Job> jobs;            // One for each of the plan's variants.
+  std::optional<Toolchain> python;  // For checks, if any needs it.
   Pins locked;
   Pins used;
 };
@@ -46,7 +61,8 @@ Workspace open_project(const Context& context, const ProjectArguments& arguments
 void resolve_toolchains(Workspace& workspace, const ProjectArguments& arguments);
 
 // Fills in the jobs' architectures and CMake projects.
-void generate_projects(const Context& context, Workspace& workspace, const ProjectArguments& arguments);
+void generate_projects(const Context& context, Workspace& workspace,
+                       const ProjectArguments& arguments);
 
 // Fetches what the store lacks, then records new pins in kbuild.lock.
 void fetch_toolchains(const Context& context, const Workspace& workspace,

@@ -4,10 +4,10 @@ import argparse
 import json
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 from typing import Any
 
+import tomllib
 from resolvers import Pin, resolve_conda, resolve_debs, resolve_wheel
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -9,8 +9,9 @@ constexpr int lanes = 64;
 constexpr std::int64_t max_blocks = 65535;
 
 // One wavefront takes a row, so the sum needs neither shared memory nor a barrier.
-__global__ __launch_bounds__(lanes) void rms_norm(float* out, const float* input, const float* weight,
-                                                  std::int64_t rows, std::int64_t width, float epsilon) {
+__global__ __launch_bounds__(lanes) void rms_norm(float* out, const float* input,
+                                                  const float* weight, std::int64_t rows,
+                                                  std::int64_t width, float epsilon) {
   for (std::int64_t row = blockIdx.x; row < rows; row += gridDim.x) {
     const float* values = input + row * width;
     float squares = 0.0f;

@@ -5,7 +5,9 @@ import torch
 from kernels import get_local_kernel
 
 
-@pytest.mark.skipif(not (torch.version.hip and torch.cuda.is_available()), reason="needs an AMD GPU")
+@pytest.mark.skipif(
+    not (torch.version.hip and torch.cuda.is_available()), reason="needs an AMD GPU"
+)
 @pytest.mark.parametrize("shape", [(1, 1), (5, 63), (3, 7, 4096)])
 def test_matches_torch(shape):
     kernel = get_local_kernel(Path(__file__).parents[1])

@@ -17,7 +17,8 @@ void run(at::Tensor& out, const at::Tensor& gate, const at::Tensor& up,
   const int64_t count = out.numel();
 #pragma omp parallel for if (count > span_length)
   for (int64_t start = 0; start < count; start += span_length) {
-    span(out_data + start, gate_data + start, up_data + start, std::min(span_length, count - start));
+    span(out_data + start, gate_data + start, up_data + start,
+         std::min(span_length, count - start));
   }
 }
 

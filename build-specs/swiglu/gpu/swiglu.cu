@@ -29,8 +29,9 @@ void launch(at::Tensor& out, const at::Tensor& gate, const at::Tensor& up) {
   const int64_t blocks = needed < max_blocks ? needed : max_blocks;
   // On Torch's current stream, so that graph capture sees the launch.
   const cudaStream_t stream = at::cuda::getCurrentCUDAStream();
-  swiglu_kernel<<<blocks, threads_per_block, 0, stream>>>(
-      out.data_ptr<Scalar>(), gate.const_data_ptr<Scalar>(), up.const_data_ptr<Scalar>(), out.numel());
+  swiglu_kernel<<<blocks, threads_per_block, 0, stream>>>(out.data_ptr<Scalar>(),
+                                                          gate.const_data_ptr<Scalar>(),
+                                                          up.const_data_ptr<Scalar>(), out.numel());
   C10_CUDA_KERNEL_LAUNCH_CHECK();
 }
 

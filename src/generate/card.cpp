@@ -1,0 +1,88 @@
+#include "generate/card.hpp"
+
+#include <fmt/format.h>
+
+#include "generate/render.hpp"
+
+namespace kbuild {
+namespace {
+
+// Read from the text: a Python-only kernel builds without any toolchain, and so without Python.
+Strings exported_names(const std::string& module) {
+  Strings names;
+  bool inside = false;
+  for (const std::string& line : split(module, "\r\n")) {
+    const std::string code = line.substr(0, line.find('#'));
+    const std::size_t start = inside ? 0 : code.find('=');
+    if (!inside && (!code.starts_with("__all__") || start == std::string::npos)) {
+      continue;
+    }
+    const Strings parts = split(code.substr(start), "\"'", Empty::keep);
+    for (std::size_t i = 1; i + 1 < parts.size(); i += 2) {
+      names.push_back(parts[i]);
+    }
+    inside = code.find_first_of("])", start) == std::string::npos;
+  }
+  return names;
+}
+
+Strings layer_classes(const FileSet& package) {
+  Strings classes;
+  for (const char* path : {"layers/__init__.py", "layers.py"}) {
+    if (!package.contains(path)) {
+      continue;
+    }
+    for (const std::string& line : split(package.at(path).read(), "\r\n")) {
+      if (const auto name =
+              line.starts_with("class ") ? match(line, "class +([^ (:]+).*") : std::nullopt) {
+        classes.push_back(name->front());
+      }
+    }
+  }
+  return classes;
+}
+
+Json or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
+
+}  // namespace
+
+std::string render_card(const Project& project) {
+  const Spec& spec = project.spec;
+  if (!spec.hub_repo_id) {
+    throw Error(fmt::format("{} cannot be filled in without a repository", card_file),
+                {.hint = "set repo-id in [general.hub]"});
+  }
+  require_inside_project(project.root, std::string(card_file));
+  const std::string text = read_source_text(project.root / card_file).text;
+  const auto module = project.package.find("__init__.py");
+  Strings functions =
+      module == project.package.end() ? Strings{} : exported_names(module->second.read());
+  const bool has_layers = std::erase(functions, "layers") > 0;
+  try {
+    return render_jinja(text,
+                        {{"repo_id", *spec.hub_repo_id},
+                         {"version", spec.version},
+                         {"license", to_lower(spec.license)},
+                         {"upstream", or_null(spec.upstream)},
+                         {"source", or_null(spec.source)},
+                         {"has_benchmark", fs::exists(project.root / "benchmarks/benchmark.py")},
+                         {"functions", functions},
+                         {"layers", has_layers ? layer_classes(project.package) : Strings{}}});
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot fill in {}: {}", card_file, error.what()),
+                {.hint = "a card can use variables, list[index], if, elif, else and for"});
+  }
+}
+
+FileSet read_benchmarks(const Project& project) {
+  FileSet files;
+  for (const std::string& path : list_project_files(project.root, "benchmarks")) {
+    require_inside_project(project.root, path);
+    if (fs::is_regular_file(project.root / path)) {
+      files.emplace(path, Blob(read_file(project.root / path)));
+    }
+  }
+  return files_under(files, "benchmarks");
+}
+
+}  // namespace kbuild

@@ -1,0 +1,118 @@
+#include "testing/python_environment.hpp"
+
+#include <fmt/format.h>
+
+#include "support/json.hpp"
+#include "support/resources.hpp"
+#include "toolchain/fetch.hpp"
+#include "toolchain/toolchain.hpp"
+
+namespace kbuild {
+namespace {
+
+std::string run_or_throw(const Host& host, const Strings& argv, const std::string& what,
+                         const std::string& hint) {
+  const ProcessResult result =
+      run_process({.argv = argv, .environment = host.environment}, host.stop);
+  if (!result.succeeded()) {
+    throw Error(what, {.detail = result.output, .hint = hint});
+  }
+  return result.output;
+}
+
+// PyPI has one flavour of each release. It serves the CPU too, and any variant that lacks its GPU.
+Strings torch_requirement(const Variant& variant, const Catalog& catalog) {
+  Release release = variant.target.release;
+  if (variant.framework != Framework::torch) {
+    release = *std::ranges::max_element(catalog.releases, {}, [](const Release& candidate) {
+      return std::pair(candidate.framework == Framework::torch, candidate.version);
+    });
+  }
+  Strings arguments{fmt::format("torch=={}.*", release.version.text())};
+  const Compute& compute = variant.target.compute;
+  if (variant.is_compiled() && variant.backend != Backend::cpu &&
+      variant.backend == local_backend() && compute.name != release.wheels.front()) {
+    const std::string flavour =
+        compute.backend == Backend::rocm ? "rocm" + compute.version.text() : compute.name;
+    arguments.push_back("--extra-index-url=https://download.pytorch.org/whl/" + flavour);
+  }
+  return arguments;
+}
+
+}  // namespace
+
+Runtime inspect_python(const Host& host, const fs::path& python) {
+  const std::string what = fmt::format("cannot learn which Torch {} has", python.string());
+  const std::string hint = "install Torch there, or activate the environment that has it";
+  const Strings lines = split(
+      run_or_throw(host, {python, "-c", std::string(resource("templates/python/inspect_torch.py"))},
+                   what, hint),
+      "\n");
+  // Warnings may come before the answer.
+  const Json facts = Json::parse(lines.empty() ? "" : lines.back(), nullptr, false);
+  const auto torch = facts.is_object() ? series_of(facts.value("torch", "")) : std::nullopt;
+  if (!torch) {
+    throw Error(what, {.detail = join(lines, "\n"), .hint = hint});
+  }
+  return {.torch = *torch,
+          .backend = backend_name.parse(facts.value("backend", "")).value_or(Backend::cpu),
+          .sdk = series_of(facts.value("sdk", "")).value_or(Version(0, 0)),
+          .has_gpu = facts.value("has_gpu", false)};
+}
+
+Backend local_backend() {
+  if (fs::exists("/dev/nvidiactl")) {
+    return Backend::cuda;
+  }
+  return fs::exists("/dev/kfd") ? Backend::rocm : Backend::cpu;
+}
+
+fs::path test_environment(const Host& host, const Variant& variant, const Catalog& catalog,
+                          const Strings& extra, bool offline) {
+  Strings requirements = torch_requirement(variant, catalog);
+  append(requirements, {"kernels", "numpy", "pytest"});
+  append_missing(requirements, extra);
+  // It runs outside the sandbox, so it comes from the catalog's pins and never from a project's.
+  const LayerPtr base = LayerResolver().resolve("base");
+  const Digest digest = KeyHasher("test environment 1")
+                            .add("python", base->digest)
+                            .add_all("requirement", requirements)
+                            .finish();
+  const fs::path folder = host.store.root() / "environments" / digest.hex().substr(0, 32);
+  fs::path python = folder / "bin/python";
+
+  const FileLock lock = host.store.lock_layer(digest, [&] { throw_if_stopped(host.stop); });
+  fetch_layers(host, {base}, offline);
+  if (fs::exists(folder / "complete")) {
+    return python;
+  }
+  if (offline) {
+    throw Error("--offline is set, but the test environment is not installed",
+                {.hint = "run this once while online, or use --current-env"});
+  }
+  host.reporter.expect(1);
+  Activity activity(host.reporter, "install " + join(requirements, " "));
+  remove_tree(folder);
+  const std::string what = "cannot install the test environment";
+  const std::string hint = "check test.depends in kbuild.toml, or use your own with --current-env";
+  run_or_throw(
+      host, {host.store.layer_root(base->digest) / "bin/python", "-I", "-B", "-m", "venv", folder},
+      what, hint);
+  Strings install{python,
+                  "-I",
+                  "-m",
+                  "pip",
+                  "install",
+                  "--quiet",
+                  "--no-input",
+                  "--no-cache-dir",
+                  "--disable-pip-version-check",
+                  "--only-binary=:all:"};
+  append(install, requirements);
+  run_or_throw(host, install, what, hint);
+  write_file(folder / "complete", "");
+  activity.finish(Outcome::done);
+  return python;
+}
+
+}  // namespace kbuild

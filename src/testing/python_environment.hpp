@@ -1,0 +1,19 @@
+#pragma once
+
+#include "toolchain/host.hpp"
+#include "variant/runtime.hpp"
+
+namespace kbuild {
+
+// Asks an interpreter about its Torch.
+Runtime inspect_python(const Host& host, const fs::path& python);
+
+// The GPU backend whose driver this machine has, or else the CPU.
+Backend local_backend();
+
+// The interpreter of an environment in the store that has the variant's Torch, the kernels client,
+// pytest and `extra`. It is installed on first use.
+fs::path test_environment(const Host& host, const Variant& variant, const Catalog& catalog,
+                          const Strings& extra, bool offline);
+
+}  // namespace kbuild

@@ -1,0 +1,137 @@
+#include "toolchain/imports.hpp"
+
+#include <fmt/format.h>
+
+#include "store/record.hpp"
+#include "toolchain/fetch.hpp"
+#include "toolchain/toolchain.hpp"
+
+namespace kbuild {
+namespace {
+
+std::string kind_of(const ImportedSdk& facts) {
+  return facts.torch ? "torch" : backend_name(facts.backend);
+}
+
+Import make_import(const ImportedSdk& facts, const Digest& digest) {
+  const std::string name =
+      fmt::format("{}-{}-{}", kind_of(facts), facts.torch.value_or(facts.sdk).text(),
+                  digest.hex().substr(0, 32));
+  return {.facts = facts,
+          .layer = std::make_shared<const Layer>(
+              Layer{.name = name, .recipe = {.mount = kind_of(facts)}, .digest = digest})};
+}
+
+// Links are followed, since they may lead anywhere on the host. Files that are one there, like a
+// library and its aliases, stay one here.
+class TreeCopier {
+ public:
+  void copy(const fs::path& from, const fs::path& to) {
+    if (!fs::exists(from) || from.filename() == "__pycache__") {
+      return;
+    }
+    const fs::path real = fs::canonical(from);
+    if (!fs::is_directory(real)) {
+      fs::create_directories(to.parent_path());
+      if (const auto [first, is_new] = copies_.emplace(real, to); is_new) {
+        fs::copy_file(real, to);
+        fs::permissions(to, is_executable(real) ? fs::perms(0755) : fs::perms(0644));
+      } else {
+        fs::create_hard_link(first->second, to);
+      }
+    } else if (!contains(open_folders_, real)) {
+      open_folders_.push_back(real);
+      for (const auto& entry : fs::directory_iterator(from)) {
+        copy(entry.path(), to / entry.path().filename());
+      }
+      open_folders_.pop_back();
+    }
+  }
+
+  static bool is_executable(const fs::path& file) {
+    return (fs::status(file).permissions() & fs::perms::owner_exec) != fs::perms::none;
+  }
+
+ private:
+  std::map<fs::path, fs::path> copies_;
+  std::vector<fs::path> open_folders_;
+};
+
+// Gives the tree the paths that the CMake templates expect.
+void finish_layout(const Host& host, const ImportedSdk& facts, const fs::path& tree) {
+  if (facts.torch) {
+    const Layer layer{.name = "of the imported Torch",
+                      .recipe = builtin_recipe("torch"),
+                      .uses = {LayerResolver().resolve("base")},
+                      .digest = Digest::of("")};
+    fetch_layers(host, layer.uses, false);
+    run_recipe_script(host, layer, tree);
+  } else if (facts.backend == Backend::rocm) {
+    fs::create_symlink("lib/llvm", tree / "llvm");
+  } else {
+    // nvcc.profile uses these where a toolkit has no targets folder.
+    fs::create_symlink("targets/x86_64-linux/include", tree / "include");
+    fs::create_symlink("targets/x86_64-linux/lib", tree / "lib64");
+  }
+}
+
+Digest digest_of_tree(const ImportedSdk& facts, const fs::path& tree) {
+  KeyHasher key("import 1");
+  key.add("backend", backend_name(facts.backend)).add("sdk", facts.sdk.text());
+  for (const std::string& path : list_files(tree)) {
+    key.add("path", path);
+    if (fs::is_symlink(tree / path)) {
+      key.add("link", fs::read_symlink(tree / path).string());
+    } else {
+      key.add(TreeCopier::is_executable(tree / path) ? "program" : "file",
+              Digest::of_file(tree / path));
+    }
+  }
+  return key.finish();
+}
+
+}  // namespace
+
+Import import_sdk(const Host& host, const InstalledSdk& sdk) {
+  const TempDir scratch = host.store.scratch();
+  const fs::path tree = scratch.path() / "tree";
+  TreeCopier copier;
+  for (const auto& [path, source] : sdk.parts) {
+    throw_if_stopped(host.stop);
+    copier.copy(source, tree / path);
+  }
+  finish_layout(host, sdk.facts, tree);
+
+  Import import = make_import(sdk.facts, digest_of_tree(sdk.facts, tree));
+  const Layer& layer = *import.layer;
+  const FileLock lock = host.store.lock_layer(layer.digest, {});
+  if (!host.store.has_layer(layer.digest)) {
+    host.store.commit_layer(layer.digest, layer.name, tree);
+  }
+  write_record(host.store.root() / "imports" / layer.name,
+               {{"digest", layer.digest.hex()},
+                {"torch", sdk.facts.torch ? sdk.facts.torch->text() : ""},
+                {"backend", backend_name(sdk.facts.backend)},
+                {"sdk", sdk.facts.sdk.text()}});
+  return import;
+}
+
+std::map<std::string, Import> read_imports(const Store& store) {
+  std::map<std::string, Import> imports;
+  std::error_code none;
+  for (const auto& entry : fs::directory_iterator(store.root() / "imports", none)) {
+    const Json record = read_record(entry.path()).value_or(Json::object());
+    const auto digest = Digest::from_hex(record.value("digest", ""));
+    const auto backend = backend_name.parse(record.value("backend", ""));
+    const auto sdk = Version::parse(record.value("sdk", ""));
+    if (digest && backend && sdk && store.has_layer(*digest)) {
+      const Import import = make_import(
+          {.torch = Version::parse(record.value("torch", "")), .backend = *backend, .sdk = *sdk},
+          *digest);
+      imports.emplace(import.layer->name, import);
+    }
+  }
+  return imports;
+}
+
+}  // namespace kbuild

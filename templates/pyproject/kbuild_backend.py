@@ -1,0 +1,80 @@
+"""A build backend that has kbuild build the variant for the installed Torch, and packs it."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+SETTINGS = json.loads((HERE / "backend.json").read_text(encoding="utf-8"))
+PROJECT = (HERE.parent / SETTINGS["project"]).resolve()
+
+# Python files come from the sources, and _ops.py and the library from the build.
+EDITABLE_PACKAGE = """\
+__path__[:] = [{package!r}, {variant!r}]
+__file__ = __path__[0] + "/__init__.py"
+with open(__file__, "rb") as _source:
+    exec(compile(_source.read(), __file__, "exec"))
+"""
+
+
+def build_variant(config_settings: dict[str, Any] | None) -> Path:
+    # Installers hide the target environment from a build, but its Torch decides the variant.
+    hidden = ("PYTHONPATH", "PYTHONNOUSERSITE")
+    environment = {name: value for name, value in os.environ.items() if name not in hidden}
+    options = config_settings or {}
+    kbuild = SETTINGS["kbuild"] if Path(SETTINGS["kbuild"]).exists() else shutil.which("kbuild")
+    command = [kbuild or "kbuild", "build", str(PROJECT), "--json", "--out", str(HERE / "build")]
+    command += ["--for-python", options.get("python", sys.executable), *SETTINGS["arguments"]]
+    command += [f"--{key}={options[key]}" for key in ("backend", "gpu-arch") if key in options]
+    report = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
+    return Path(json.loads(report)["variants"][0]["path"])
+
+
+def write_wheel(folder: str, package: dict[str, bytes]) -> str:
+    name, version, tag = SETTINGS["module"], SETTINGS["version"], "cp39-abi3-linux_x86_64"
+    info = f"{name}-{version}.dist-info"
+    files = {f"{name}/{path}": data for path, data in package.items()}
+    files[f"{info}/METADATA"] = (
+        f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n".encode()
+    )
+    files[f"{info}/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
+    record = ""
+    wheel_name = f"{name}-{version}-{tag}.whl"
+    with zipfile.ZipFile(Path(folder, wheel_name), "w", zipfile.ZIP_DEFLATED) as wheel:
+        for path, data in files.items():
+            wheel.writestr(path, data)
+            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+            record += f'"{path}",sha256={digest},{len(data)}\n'
+        wheel.writestr(f"{info}/RECORD", f"{record}{info}/RECORD,,\n")
+    return wheel_name
+
+
+def build_wheel(
+    wheel_directory: str,
+    config_settings: dict[str, Any] | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    variant = build_variant(config_settings)
+    paths = sorted(path for path in variant.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return write_wheel(
+        wheel_directory, {str(p.relative_to(variant)): p.read_bytes() for p in paths}
+    )
+
+
+def build_editable(
+    wheel_directory: str,
+    config_settings: dict[str, Any] | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    package, variant = PROJECT / SETTINGS["package"], build_variant(config_settings)
+    loader = EDITABLE_PACKAGE.format(package=str(package), variant=str(variant))
+    return write_wheel(wheel_directory, {"__init__.py": loader.encode()})

@@ -1,0 +1,13 @@
+"""Prints what decides which variant the kernels client would load in this interpreter."""
+
+import importlib
+import json
+
+torch = importlib.import_module("torch")
+backend, sdk = "cpu", ""
+if torch.version.cuda:
+    backend, sdk = "cuda", torch.version.cuda
+elif torch.version.hip:
+    backend, sdk = "rocm", getattr(torch.version, "rocm", None) or torch.version.hip
+facts = {"torch": torch.__version__, "backend": backend, "sdk": sdk}
+print(json.dumps({**facts, "has_gpu": torch.cuda.is_available()}))

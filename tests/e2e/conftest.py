@@ -1,0 +1,75 @@
+import functools
+import http.server
+import json
+import socketserver
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+from harness import CPU, CUDA, KBUILD, OLD_CUDA, ROCM, Project, run
+
+
+@pytest.fixture(scope="session")
+def layers(tmp_path_factory):
+    """Fetches the tests' toolchains into the user's store, and gives each layer's folder."""
+    selection = [f"--variant={name}" for name in (CPU, CUDA, OLD_CUDA, ROCM)]
+    result = run(
+        KBUILD, "toolchain", "fetch", "--json", *selection, cwd=tmp_path_factory.mktemp("x")
+    )
+    return {layer["name"]: Path(layer["path"]) for layer in json.loads(result.stdout)["layers"]}
+
+
+@pytest.fixture(scope="session")
+def make_project(layers):
+    def make(folder, name="project"):
+        """Its store starts with the fetched layers and an empty cache, and is its own."""
+        stored = folder / "home/v1/layers"
+        if not stored.exists():
+            stored.mkdir(parents=True)
+            for root in layers.values():
+                (stored / root.parent.name).symlink_to(root.parent)
+        return Project(folder / name, {"KBUILD_HOME": folder / "home", "KBUILD_CACHE_DIR": ""})
+
+    return make
+
+
+@pytest.fixture
+def project(make_project, tmp_path):
+    return make_project(tmp_path)
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Serves `server.folder` on loopback, and lists the paths asked for in `server.requests`."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            httpd.requests.append(self.path)
+
+    folder = tmp_path / "served"
+    folder.mkdir()
+    handler = functools.partial(Handler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        httpd.folder, httpd.requests = folder, []
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield httpd
+        httpd.shutdown()
+
+
+@pytest.fixture
+def git_server(tmp_path):
+    """A repository, and the URL at which git's own daemon serves it on loopback."""
+    repository = Project(tmp_path / "repositories/lib", {})
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            daemon = ["git", "daemon", "--inetd", "--export-all", "--log-destination=none"]
+            daemon.append(f"--base-path={repository.path.parent}")
+            subprocess.run(daemon, stdin=self.request, stdout=self.request, check=False)
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.01,), daemon=True).start()
+        yield repository, f"git://127.0.0.1:{listener.server_address[1]}/lib"
+        listener.shutdown()

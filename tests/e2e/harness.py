@@ -1,0 +1,143 @@
+"""Writes kernel projects and runs the real kbuild on them."""
+
+import ctypes
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+KBUILD = ROOT / "build/bin/kbuild"
+
+CPU = "torch213-cxx11-cpu-x86_64-linux"
+CUDA = "torch213-cxx11-cu130-x86_64-linux"
+OLD_CUDA = "torch213-cxx11-cu126-x86_64-linux"
+ROCM = "torch29-cxx11-rocm64-x86_64-linux"
+PLAIN = "library-cpu-x86_64-linux"
+
+GENERAL = """
+[general]
+name = "demo"
+edition = 5
+version = 1
+license = "MIT"
+backends = ["cpu", "cuda", "rocm"]
+"""
+
+# No Torch header, so it compiles in a fraction of a second.
+BINDING = '#include "registration.h"\nREGISTER_EXTENSION(TORCH_EXTENSION_NAME)\n'
+
+GPU_SOURCE = """
+#include <cuda_runtime.h>
+__global__ void NAME_kernel(float* x) { x[threadIdx.x] *= 2; }
+void NAME(float* x, cudaStream_t stream) { NAME_kernel<<<1, 32, 0, stream>>>(x); }
+"""
+
+
+def gpu_source(name="twice"):
+    return GPU_SOURCE.replace("NAME", name)
+
+
+def returning(expression, prelude=""):
+    """A source whose result Project.answer reads."""
+    return f'{prelude}\nextern "C" int answer() {{ return {expression}; }}\n'
+
+
+def kernel(name, backend, src, **keys):
+    """A [kernel.*] table. Underscores in keys stand for dashes."""
+    table = {"backend": backend, "depends": [], "src": src, **keys}
+    lines = [f"{key.replace('_', '-')} = {json.dumps(value)}" for key, value in table.items()]
+    return f"\n[kernel.{json.dumps(name)}]\n" + "\n".join(lines) + "\n"
+
+
+def run(*argv, env=None, status=0, **options):
+    environment = {**os.environ, **{key: str(value) for key, value in (env or {}).items()}}
+    result = subprocess.run(
+        argv, env=environment, capture_output=True, text=True, errors="replace", **options
+    )
+    assert result.returncode == status, f"{argv}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def run_python(code, *arguments, **options):
+    return run(sys.executable, "-B", "-c", textwrap.dedent(code), *arguments, **options).stdout
+
+
+def snapshot(folder):
+    return {
+        str(path.relative_to(folder)): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+
+
+class Project:
+    def __init__(self, path, env):
+        self.path = path
+        self.env = env
+        path.mkdir(parents=True, exist_ok=True)
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(text)
+        return self
+
+    def edit(self, name, old, new):
+        text = (self.path / name).read_text()
+        assert old in text
+        self.write({name: text.replace(old, new)})
+
+    def torch(self, kernels, files):
+        spec = GENERAL + '[torch]\nsrc = ["torch-ext/binding.cpp"]\n' + kernels
+        fixed = {"torch-ext/binding.cpp": BINDING, "torch-ext/demo/__init__.py": ""}
+        return self.write({"build.toml": spec, **fixed, **files})
+
+    def library(self, kernels, files):
+        """A [library] project: its result loads without importing Torch."""
+        return self.write({"build.toml": GENERAL + "[library]\n" + kernels, **files})
+
+    def example(self, name):
+        leftovers = shutil.ignore_patterns("build", "kbuild.lock")
+        shutil.copytree(
+            ROOT / "build-specs" / name, self.path, dirs_exist_ok=True, ignore=leftovers
+        )
+        return self
+
+    def kbuild(self, *arguments, env=None, **options):
+        return run(KBUILD, *arguments, env={**self.env, **(env or {})}, cwd=self.path, **options)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.kbuild(*arguments, "--json", **options).stdout)
+
+    def build(self, variant, *arguments, **options):
+        return self.json("build", "--variant", variant, *arguments, **options)
+
+    def fail(self, *arguments, status=1, **options):
+        return self.kbuild(*arguments, status=status, **options).stderr
+
+    def shared_object(self, variant):
+        (path,) = (self.path / "build" / variant).glob("*.so")
+        return path
+
+    def metadata(self, variant):
+        return json.loads((self.path / "build" / variant / "metadata.json").read_text())
+
+    def answer(self):
+        """Calls answer() in the [library] build. The loader would reuse a path it has seen."""
+        copy = self.path.parent / f"loaded-{os.urandom(8).hex()}.so"
+        shutil.copy(self.shared_object(PLAIN), copy)
+        return ctypes.CDLL(str(copy)).answer()
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
+        return run("git", *identity, *arguments, cwd=self.path).stdout.strip()
+
+    def commit(self):
+        self.git("init", "--quiet")
+        self.git("add", "--all", ":!build")
+        self.git("commit", "--quiet", "--allow-empty", "--no-gpg-sign", "--message", "change")
+        return self.git("rev-parse", "HEAD")

@@ -1,0 +1,60 @@
+"""Reads built libraries with tools that are not kbuild's."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import auditwheel
+from elftools.elf.elffile import ELFFile
+from harness import run
+
+
+def cuda_images(layers, library):
+    """The sets of architectures with machine code and with PTX."""
+    cuobjdump = layers["cuda-13.0"] / "bin/cuobjdump"
+    listings = (run(cuobjdump, flag, library) for flag in ("--list-elf", "--list-ptx"))
+    return tuple(set(re.findall(r"\.(sm_\w+)\.(?:cubin|ptx)", x.stdout)) for x in listings)
+
+
+def hip_images(layers, library):
+    """The architectures of the library's first bundle."""
+    bundle = library.parents[2] / "bundle"
+    with library.open("rb") as stream:
+        bundle.write_bytes(ELFFile(stream).get_section_by_name(".hip_fatbin").data())
+    bundler = layers["llvm-19"] / "bin/clang-offload-bundler"
+    listing = run(bundler, "--list", "--type=o", f"--input={bundle}").stdout
+    return set(re.findall(r"--(gfx\S+)", listing))
+
+
+def dynamic_tags(library, kind):
+    with library.open("rb") as stream:
+        tags = ELFFile(stream).get_section_by_name(".dynamic").iter_tags(f"DT_{kind.upper()}")
+        return {getattr(tag, kind) for tag in tags}
+
+
+def dynamic_symbols(library):
+    with library.open("rb") as stream:
+        return list(ELFFile(stream).get_section_by_name(".dynsym").iter_symbols())
+
+
+def versions_past_manylinux(library):
+    """The symbol versions that auditwheel's manylinux_2_28 policy does not allow."""
+    policies = json.loads(
+        Path(auditwheel.__file__).with_name("policy").joinpath("manylinux-policy.json").read_text()
+    )
+    (policy,) = (entry for entry in policies if entry["name"] == "manylinux_2_28")
+    allowed = policy["symbol_versions"]["x86_64"]
+    with library.open("rb") as stream:
+        needs = ELFFile(stream).get_section_by_name(".gnu.version_r").iter_versions()
+        versions = [version.name.partition("_") for _, auxiliary in needs for version in auxiliary]
+    assert any(family == "GLIBC" for family, _, _ in versions)
+    return [f"{f}_{v}" for f, _, v in versions if f in allowed and v not in allowed[f]]
+
+
+def assert_portable(library):
+    assert versions_past_manylinux(library) == []
+    assert dynamic_tags(library, "rpath") | dynamic_tags(library, "runpath") == set()
+    bindings = {symbol["st_info"]["bind"] for symbol in dynamic_symbols(library)}
+    assert bindings <= {"STB_LOCAL", "STB_GLOBAL", "STB_WEAK"}, "a GNU-unique symbol"
+    run(sys.executable, "-m", "abi3audit", "--strict", "--assume-minimum-abi3", "3.9", library)

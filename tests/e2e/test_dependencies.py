@@ -1,0 +1,163 @@
+"""Header libraries, from archives on a loopback server, from git and from the catalog."""
+
+import gzip
+import hashlib
+import io
+import json
+import struct
+import tarfile
+import zipfile
+
+import pytest
+from harness import CUDA, OLD_CUDA, PLAIN, ROCM, Project, gpu_source, kernel, returning
+
+HEADER = b"#define VALUE 42\n"
+
+
+def tar_of(members):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w:gz") as archive:
+        for name, content in members.items():
+            entry = tarfile.TarInfo(name)
+            if isinstance(content, bytes):
+                entry.size = len(content)
+                archive.addfile(entry, io.BytesIO(content))
+            else:
+                entry.type, entry.linkname = tarfile.SYMTYPE, str(content)
+                archive.addfile(entry)
+    return stream.getvalue()
+
+
+def zip_of(members):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+def rpm_of(members):
+    """A lead, two empty headers, and the files as a compressed cpio archive."""
+    cpio = b""
+    entries = [(f"./{name}", content) for name, content in members.items()] + [("TRAILER!!!", b"")]
+    for inode, (name, content) in enumerate(entries, 1):
+        fields = [inode, 0o100644, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0]
+        for part in (f"070701{''.join(f'{n:08x}' for n in fields)}{name}\0".encode(), content):
+            cpio += part + bytes(-len(part) % 4)
+    lead = struct.pack(">IBBHH66sHH16x", 0xEDABEEDB, 3, 0, 0, 1, b"demo", 1, 5)
+    return lead + struct.pack(">IIII", 0x8EADE801, 0, 0, 0) * 2 + gzip.compress(cpio)
+
+
+@pytest.fixture
+def user(project):
+    source = returning("VALUE", "#include <lib/value.h>")
+    return project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": source})
+
+
+def depend_on(project, **keys):
+    lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+    project.write({"kbuild.toml": f"[dependency.lib]\n{lines}"})
+
+
+def serve(project, server, archive, **keys):
+    (server.folder / "lib").write_bytes(archive)
+    pin = {"url": f"{server.url}/lib", "sha256": hashlib.sha256(archive).hexdigest()}
+    depend_on(project, **{**pin, "include": ["lib-1.0"], **keys})
+
+
+@pytest.mark.parametrize("pack", [tar_of, zip_of, rpm_of])
+def test_an_archive_is_fetched_once(user, server, pack):
+    serve(user, server, pack({"lib-1.0/lib/value.h": HEADER}))
+    user.build(PLAIN)
+    assert user.answer() == 42
+    user.build(PLAIN, "--offline")
+    assert server.requests == ["/lib"]
+
+
+def test_a_wrong_hash_or_folder_is_refused(user, server):
+    archive = tar_of({"lib-1.0/lib/value.h": HEADER})
+    serve(user, server, archive, sha256="1" * 64)
+    assert "does not have its pinned SHA-256" in user.fail("build", "--variant", PLAIN)
+    serve(user, server, archive, include=["include"])
+    assert "has no folder 'include'" in user.fail("build", "--variant", PLAIN)
+
+
+def test_an_archive_cannot_write_outside_its_layer(user, server, tmp_path):
+    for members in (
+        {"lib-1.0/../../../../../../../escaped": b""},
+        {f"{tmp_path}/escaped": b""},
+        {"lib-1.0/link": tmp_path, "lib-1.0/link/escaped": b""},
+    ):
+        serve(user, server, tar_of(members))
+        assert "lib.archive" in user.fail("build", "--variant", PLAIN)
+        assert not list(tmp_path.rglob("escaped"))
+
+
+def test_a_git_commit_through_the_users_url_rewrites(user, server, tmp_path):
+    library = Project(tmp_path / "clones/lib", {})
+    pinned = library.write({"include/lib/value.h": HEADER.decode()}).commit()
+    library.write({"include/lib/value.h": "#error a later commit\n"}).commit()
+    rewrite = f'[url "file://{tmp_path}/clones/"]\ninsteadOf = {server.url}/\n'
+    (tmp_path / ".gitconfig").write_text(rewrite)
+
+    depend_on(user, git=f"{server.url}/lib.git", commit=pinned)
+    user.build(PLAIN, env={"HOME": tmp_path})
+    assert user.answer() == 42
+    depend_on(user, git=f"{server.url}/lib.git", commit="1" * 40)
+    assert "has no commit 111" in user.fail("build", "--variant", PLAIN, env={"HOME": tmp_path})
+    assert server.requests == []
+
+
+def test_a_git_commit_over_the_network(user, git_server):
+    library, url = git_server
+    pinned = library.write({"include/lib/value.h": HEADER.decode()}).commit()
+    library.write({"include/lib/value.h": "#error a later commit\n"}).commit()
+    depend_on(user, git=url, commit=pinned)
+    user.build(PLAIN)
+    assert user.answer() == 42
+
+
+def test_cutlass_at_its_exact_version_and_the_cuda_libraries(project):
+    source = """
+        #include <cublas_v2.h>
+        #include <curand.h>
+        #include <nvrtc.h>
+        #include <cutlass/version.h>
+        #include <cutlass/util/command_line.h>
+        static_assert(CUTLASS_MAJOR == 3 && CUTLASS_MINOR == 5 && CUTLASS_PATCH == 1);
+    """
+    table = kernel("k", "cuda", ["k.cpp"], depends=["cutlass_3_5"])
+    project.torch(table, {"k.cpp": source}).build(CUDA)
+    assert "cutlass-3.5" in json.loads((project.path / "kbuild.lock").read_text())["layers"]
+
+
+def test_cub_and_thrust_become_their_rocm_counterparts(project):
+    source = """
+        #include <cub/block/block_reduce.cuh>
+        #include <thrust/pair.h>
+        __global__ void sum(float* x) {
+          __shared__ cub::BlockReduce<float, 64>::TempStorage storage;
+          x[0] = thrust::make_pair(cub::BlockReduce<float, 64>(storage).Sum(x[threadIdx.x]), 0).first;
+        }
+    """
+    project.torch(kernel("k", "rocm", ["k.cu"], rocm_archs=["gfx942"]), {"k.cu": source}).build(
+        ROCM
+    )
+    assert project.metadata(ROCM)["backend"]["archs"] == ["gfx942"]
+
+
+def test_rocwmma_is_pinned_only_for_projects_that_mention_it(project):
+    project.torch(kernel("k", "rocm", ["k.hip"]), {"k.hip": ""}).kbuild("lock", "--variant", ROCM)
+    project.write({"k.hip": "#include <rocwmma/rocwmma.hpp>\n"})
+    assert project.json("lock", "--variant", ROCM)["added"] == ["rocwmma-1.6"]
+
+
+def test_a_newer_ptxas_for_an_older_toolkit(project):
+    project.torch(kernel("k", "cuda", ["k.cu"], cuda_capabilities=["9.0"]), {"k.cu": gpu_source()})
+    project.build(OLD_CUDA)
+    project.write({"kbuild.toml": '[ptxas]\ncu126 = "cu128"\n'})
+    assert project.build(OLD_CUDA)["compiles"]["cached"] == 0
+    versions = project.kbuild(
+        "shell", "--variant", OLD_CUDA, "--", "bash", "-c", "nvcc -V; ptxas -V"
+    )
+    assert "V12.6" in versions.stdout and "V12.8" in versions.stdout

@@ -1,0 +1,96 @@
+"""The host is not an input."""
+
+import os
+import socket
+
+import pytest
+from harness import CPU, CUDA, OLD_CUDA, PLAIN, ROCM, gpu_source, kernel, returning, snapshot
+
+
+def write_program(path, body):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+
+
+def test_a_host_header_is_unreachable(project, tmp_path):
+    header = tmp_path / "host/secret.h"
+    header.parent.mkdir()
+    header.write_text("")
+    for spelling in (header, "secret.h"):
+        table = kernel("k", "cpu", ["k.cpp"], cxx_flags=[f"-I{header.parent}"])
+        project.library(table, {"k.cpp": f'#include "{spelling}"\n'})
+        error = project.fail("build", "--variant", PLAIN, env={"CPATH": header.parent})
+        assert "secret.h: No such file" in error
+
+
+def test_an_unlisted_project_header_is_unreachable_and_named(project):
+    files = {"k.cpp": '#include "inc/unlisted.h"\n', "inc/unlisted.h": ""}
+    project.library(kernel("k", "cpu", ["k.cpp"], include=["."]), files)
+    error = project.fail("build", "--variant", PLAIN)
+    assert "'inc/unlisted.h' is in the project but not listed in build.toml" in error
+
+
+def test_the_hosts_variables_tools_and_paths_change_no_byte(make_project, tmp_path):
+    poison = tmp_path / "poison"
+    for tool in ("nvcc", "gcc", "g++", "clang", "cmake", "ptxas", "ld"):
+        write_program(poison / tool, f"touch {tmp_path}/ran; exit 1")
+    for header in ("Python.h", "cuda_runtime.h", "cstdio"):
+        (poison / header).write_text("#error from the host\n")
+    hostile = {
+        **dict.fromkeys(("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "LIBRARY_PATH"), poison),
+        **dict.fromkeys(("CXXFLAGS", "CUDAFLAGS", "NVCC_PREPEND_FLAGS", "LDFLAGS"), "--nonsense"),
+        **{"CXX": poison / "g++", "CUDACXX": poison / "nvcc", "TZ": "Asia/Tokyo"},
+        "PATH": f"{poison}:{os.environ['PATH']}",
+    }
+    files = {
+        "k.cpp": "#include <cstdio>\nconst char* stamp = __FILE__ __DATE__ __TIME__ __TIMESTAMP__;",
+        "k.cu": f"namespace {{ __global__ void hidden() {{}} }}\n{gpu_source()}void* p = (void*)hidden;",
+        "no_external.cu": "static __device__ int unseen;\nnamespace { __global__ void k() {} }\n",
+    }
+    gpu = ["k.cu", "no_external.cu"]
+    tables = kernel("a", "cpu", ["k.cpp"]) + kernel("b", "cuda", gpu) + kernel("c", "rocm", gpu)
+    variants = [f"--variant={name}" for name in (CPU, CUDA, OLD_CUDA, ROCM)]
+    trees = []
+    for name, env, jobs in (("clean", {}, "1"), ("else where", hostile, "3")):
+        project = make_project(tmp_path / name).torch(tables, files)
+        result = project.json("build", *variants, "--gpu-arch=9.0,gfx942", "-j", jobs, env=env)
+        assert result["compiles"]["cached"] == 0
+        trees.append(snapshot(project.path / "build"))
+    assert trees[0] == trees[1]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_sandbox_has_no_network_and_no_variables(project):
+    project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": ""})
+    shell = ["shell", "--variant", PLAIN, "--", "bash", "-c"]
+    assert "secret" not in project.kbuild(*shell, "env", env={"TOKEN": "secret"}).stdout
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        error = project.fail(*shell, f"echo > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}")
+    assert "Connection refused" in error
+    assert "Read-only file system" in project.fail(*shell, "touch /opt/kbuild/gcc/x")
+
+
+def test_a_compile_cannot_write_to_its_sources(project):
+    table = kernel("k", "cpu", ["k.cpp"], cxx_flags=["-MD", "-MF/project/src/k.cpp"])
+    project.library(table, {"k.cpp": returning(1)})
+    assert "Read-only file system" in project.fail("build", "--variant", PLAIN)
+
+
+@pytest.mark.parametrize(
+    ("complaint", "remedy"),
+    [
+        ("setting up uid map: Permission denied", "apparmor_restrict_unprivileged_userns=0"),
+        ("No permissions to create new namespace", "seccomp=unconfined"),
+        ("Can not mount proc on /newroot/proc", "systempaths=unconfined"),
+    ],
+)
+def test_a_forbidden_sandbox_is_explained_before_any_download(project, tmp_path, complaint, remedy):
+    write_program(tmp_path / "bin/bwrap", f"echo 'bwrap: {complaint}' >&2; exit 1")
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "KBUILD_HOME": tmp_path / "empty"}
+    project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": ""})
+    error = project.fail("build", "--variant", PLAIN, env=env)
+    assert complaint in error and remedy in error
+    assert not (tmp_path / "empty").exists()
+    checks = project.json("doctor", env=env, status=1)["checks"]
+    assert [check["name"] for check in checks if not check["ok"]] == ["sandbox"]

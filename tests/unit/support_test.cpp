@@ -1,0 +1,86 @@
+#include <atomic>
+#include <latch>
+
+#include "helpers.hpp"
+#include "support/download.hpp"
+#include "support/scheduler.hpp"
+
+namespace kbuild {
+
+TEST_CASE("digests match the published test vector") {
+  const Digest digest = Digest::of("abc");
+  CHECK(digest.hex() == "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  CHECK(digest.base64() == "ungWv48Bz+pBQUDeXa4iI7ADYaOWF3qctBD/YfIAFa0=");
+  CHECK(Digest::from_hex(digest.hex()) == digest);
+  CHECK_FALSE(Digest::from_hex(std::string(63, '0') + "g"));
+}
+
+TEST_CASE("different argument lists never share a key") {
+  auto random = seeded();
+  std::map<Digest, Strings> seen;
+  for (int round = 0; round < 2000; ++round) {
+    Strings words(random() % 4);
+    std::ranges::generate(words, [&] { return random_text(random, "a1:", 3); });
+    REQUIRE(seen.emplace(KeyHasher("test").add_all("a", words).finish(), words).first->second ==
+            words);
+  }
+}
+
+TEST_CASE("versions compare as numbers") {
+  CHECK(Version::parse("13.0.0") == Version::parse("13"));
+  CHECK(Version(2, 10) > Version(2, 9));
+  CHECK_FALSE(Version::parse("2..1"));
+  const VersionRange range{.min = Version::parse("12.8.1"), .max = Version(13, 0)};
+  CHECK(range.admits({12, 8}));
+  CHECK_FALSE(range.admits({13, 2}));
+}
+
+TEST_CASE("a star stays in its folder and two cross folders") {
+  CHECK(glob_matches("a/*.h", "a/b.h"));
+  CHECK_FALSE(glob_matches("a/*.h", "a/b/c.h"));
+  CHECK(glob_matches("a/**/*.h", "a/b.h"));
+  CHECK(glob_matches("a/**/*.h", "a/b/c/d.h"));
+  CHECK_FALSE(glob_matches("a/**", "ab/c"));
+}
+
+TEST_CASE("messages never show a URL's credentials") {
+  CHECK(without_credentials("https://me:p@ss@example.org/a@b") == "https://example.org/a@b");
+}
+
+TEST_CASE("the scheduler runs by priority, with tasks that tasks add") {
+  Scheduler scheduler(1);
+  std::string order;
+  scheduler.add(0, [&] { order += 'c'; });
+  scheduler.add(0, [&] { order += 'd'; });
+  scheduler.add(1, [&] {
+    order += 'a';
+    scheduler.add(2, [&] { order += 'b'; });
+  });
+  scheduler.run();
+  CHECK(order == "abcd");
+}
+
+TEST_CASE("the scheduler uses all its threads, and starts nothing after a failure") {
+  Scheduler scheduler(3);
+  std::latch together(3);
+  std::atomic<int> late = 0;
+  for (int i = 0; i < 3; ++i) {
+    scheduler.add(1, [&] {
+      together.arrive_and_wait();
+      throw Error("failed");
+    });
+  }
+  scheduler.add(0, [&] { ++late; });
+  CHECK_THROWS_AS(scheduler.run(), Error);
+  CHECK(late == 0);
+}
+
+TEST_CASE("a stop request ends a running process") {
+  std::stop_source stop;
+  const Command sleeper{.argv = {"/bin/sh", "-c", "sleep 1000"},
+                        .environment = current_environment()};
+  CHECK_THROWS_AS(run_process(sleeper, stop.get_token(), [&] { stop.request_stop(); }),
+                  Interrupted);
+}
+
+}  // namespace kbuild

@@ -1,0 +1,83 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "commands.hpp"
+#include "generate/scaffold.hpp"
+#include "workspace.hpp"
+
+namespace kbuild {
+namespace {
+
+struct Arguments {
+  std::string folder = ".";
+  std::string repository;
+  std::string license = "Apache-2.0";
+  Strings backends;
+  bool overwrite = false;
+};
+
+Scaffold describe(const Arguments& arguments) {
+  std::string repository = arguments.repository;
+  if (repository.empty()) {
+    repository =
+        fs::absolute(fs::path(arguments.folder) / "").lexically_normal().parent_path().filename();
+  }
+  const std::size_t slash = repository.find('/');
+  Scaffold scaffold{
+      .owner = slash == std::string::npos ? "your-name" : repository.substr(0, slash),
+      .name = replace_all(to_lower(repository.substr(slash + 1)), "_", "-"),
+      .license = arguments.license,
+      .backends = parse_backends(arguments.backends == Strings{"all"} ? backend_name.all()
+                                                                      : arguments.backends)};
+  if (!match(scaffold.name, kernel_name_pattern) ||
+      !match(scaffold.owner, "[A-Za-z0-9][-A-Za-z0-9_.]*")) {
+    throw UsageError(fmt::format("'{}' cannot name a kernel", repository),
+                     {.hint = "give --name OWNER/NAME, with letters, digits and dashes"});
+  }
+  if (scaffold.backends.empty()) {
+    scaffold.backends = {Backend::cuda};
+  }
+  std::ranges::sort(scaffold.backends);
+  return scaffold;
+}
+
+int init(const Context& context, const Arguments& arguments) {
+  const Scaffold scaffold = describe(arguments);
+  const fs::path folder = arguments.folder;
+  FileSet files = generate_scaffold(scaffold);
+  // A fresh repository often has one already.
+  if (fs::exists(folder / ".gitignore")) {
+    files.erase(".gitignore");
+  }
+  write_new_files(files, folder, arguments.overwrite, "--overwrite");
+  for (const Backend backend : scaffold.backends) {
+    if (backend > Backend::rocm) {
+      context.host.reporter.notice(
+          fmt::format("kbuild compiles nothing for {}, so that variant falls back to Python",
+                      backend_name(backend)));
+    }
+  }
+  context.print({{"path", fs::absolute(folder).lexically_normal()}, {"files", keys_of(files)}},
+                fmt::format("Created {0}. Next:\n  kbuild build {1} --quick\n  kbuild test {1}\n",
+                            scaffold.name, quote_command({arguments.folder})));
+  return 0;
+}
+
+}  // namespace
+
+void add_init(CommandLine& root) {
+  const auto arguments = std::make_shared<Arguments>();
+  CommandLine command = root.subcommand("init", "Start a kernel that builds and passes its tests");
+  command.option("PATH", "", arguments->folder,
+                 "The new kernel's folder (default: the current one)");
+  command.option("--name", "OWNER/NAME", arguments->repository,
+                 "Its repository on the Hub (default: after the folder)");
+  command.option("--license", "ID", arguments->license, "Its licence (default: Apache-2.0)");
+  command.list("--backends", "BACKEND", arguments->backends, "One or more, or all (default: cuda)");
+  command.flag("--overwrite", arguments->overwrite, "Replace files that exist");
+  command.json_flag();
+  command.on_run([arguments](Context& context) { return init(context, *arguments); });
+}
+
+}  // namespace kbuild

@@ -1,0 +1,141 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "build.hpp"
+#include "commands.hpp"
+#include "engine/metadata.hpp"
+#include "testing/python_environment.hpp"
+
+namespace kbuild {
+namespace {
+
+struct Arguments {
+  BuildArguments build;
+  Strings passed_on;
+  bool current_env = false;
+};
+
+// The local GPU's if there is one, else the CPU's, else any: its tests may run without a device.
+void keep_most_runnable(Plan& plan) {
+  if (plan.variants.empty()) {
+    throw Error("there is no variant to test", {.hint = "see `kbuild list-variants --all`"});
+  }
+  plan.variants = {*std::ranges::max_element(plan.variants, {}, [](const Variant& variant) {
+    return std::tuple(variant.backend == local_backend(), variant.backend == Backend::cpu,
+                      !variant.is_compiled());
+  })};
+}
+
+Strings requirements_of(const Project& project, Backend backend) {
+  Strings names = project.spec.depends.python;
+  if (project.spec.backend_depends.contains(backend)) {
+    append(names, project.spec.backend_depends.at(backend).python);
+  }
+  if (project.spec.framework == Framework::tvm_ffi) {
+    append_missing(names, {"tvm-ffi"});
+  }
+  std::ranges::replace(names, "tvm-ffi", "apache-tvm-ffi");
+  std::ranges::replace(names, "onednn", "onednn-devel");
+  append(names, project.settings.test_depends);
+  return names;
+}
+
+// Tests reach the kernel by its repository's name, or by importing its module.
+Environment environment_for(const Context& context, const Workspace& workspace,
+                            const fs::path& built, const fs::path& python, const fs::path& links) {
+  const Spec& spec = workspace.project.spec;
+  // Both variables are lists split at ':', which the project's path may hold.
+  fs::create_symlink(fs::absolute(built), links / spec.module);
+  Environment environment = context.host.environment;
+  const auto prepend = [&](const std::string& name, const std::string& value) {
+    const auto old = variable(environment, name);
+    environment[name] = old ? value + ":" + *old : value;
+  };
+  prepend("PATH", python.parent_path());
+  prepend("PYTHONPATH", links);
+  if (spec.hub_repo_id) {
+    prepend("LOCAL_KERNELS",
+            fmt::format("{}={}", *spec.hub_repo_id, (links / spec.module).string()));
+  }
+  environment["PYTHONDONTWRITEBYTECODE"] = "1";
+  if (workspace.plan.variants.front().backend == Backend::cpu) {
+    environment["CUDA_VISIBLE_DEVICES"] = "";
+  }
+  return environment;
+}
+
+int run_in_test_environment(const Context& context, Arguments arguments,
+                            const std::function<Strings(const fs::path& python)>& command) {
+  ProjectArguments& selection = arguments.build.project;
+  selection.quick = true;
+  if (arguments.current_env && selection.for_python.empty()) {
+    selection.for_python = "python3";
+  }
+  Workspace workspace = open_project(context, selection);
+  keep_most_runnable(workspace.plan);
+  const Variant variant = workspace.plan.variants.front();
+  const fs::path built = arguments.build.out_folder() / variant.name;
+  if (!arguments.current_env && !build_workspace(context, workspace, arguments.build).succeeded) {
+    return 1;
+  }
+  if (!fs::exists(built / metadata_file)) {
+    throw Error(fmt::format("{} has not been built", built.string()),
+                {.hint = fmt::format("run `kbuild build --variant {}` first", variant.name)});
+  }
+  const fs::path python =
+      selection.for_python.empty()
+          ? test_environment(context.host, variant, workspace.catalog,
+                             requirements_of(workspace.project, variant.backend), selection.offline)
+          : find_python(context, selection.for_python);
+  const TempDir links = context.host.store.scratch();
+  context.host.reporter.notice("testing " + built.string());
+  const Command process{
+      .argv = command(python),
+      .environment = environment_for(context, workspace, built, python, links.path()),
+      .interactive = true};
+  fs::current_path(workspace.project.root);
+  return run_process(process, context.host.stop).status;
+}
+
+int test(const Context& context, const Arguments& arguments) {
+  const int status = run_in_test_environment(context, arguments, [&](const fs::path& python) {
+    Strings argv{python, "-m", "pytest", "-ra", "-p", "no:cacheprovider", "-o", "testpaths=tests"};
+    append(argv, arguments.passed_on);
+    return argv;
+  });
+  return status == 0 ? 0 : 1;
+}
+
+int testshell(const Context& context, const Arguments& arguments) {
+  return run_in_test_environment(context, arguments, [&](const fs::path& /*python*/) {
+    Strings argv{"/usr/bin/env"};
+    append(argv, arguments.passed_on.empty()
+                     ? Strings{variable(context.host.environment, "SHELL").value_or("sh")}
+                     : arguments.passed_on);
+    return argv;
+  });
+}
+
+void add_variant(CommandLine command, const std::string& footer,
+                 int (*run)(const Context&, const Arguments&)) {
+  const auto arguments = std::make_shared<Arguments>();
+  arguments->build.add_to(command);
+  command.flag(
+      "--current-env", arguments->current_env,
+      "Use the python3 on PATH and the variant already built for it; fetch and build nothing");
+  command.passed_on(arguments->passed_on, footer);
+  command.on_run([arguments, run](Context& context) { return run(context, *arguments); });
+}
+
+}  // namespace
+
+void add_test(CommandLine& root) {
+  add_variant(
+      root.subcommand("test", "Build the variant for this machine and run its pytest suite"),
+      "Arguments after -- go to pytest.", test);
+  add_variant(root.subcommand("testshell", "Open a shell in the environment that test uses"),
+              "A command after -- is run in place of the shell.", testshell);
+}
+
+}  // namespace kbuild

@@ -1,0 +1,35 @@
+#include <fmt/format.h>
+
+#include "commands.hpp"
+#include "spec/upgrade.hpp"
+#include "workspace.hpp"
+
+namespace kbuild {
+namespace {
+
+int update_build(const Context& context, const ProjectArguments& arguments) {
+  const fs::path file = find_spec_file(arguments.folder).lexically_normal();
+  const Node document = parse_spec_file(file);
+  const std::string text = upgrade_spec(document, file.extension() != ".toml");
+  const int edition = edition_of(document);
+  if (edition < 5) {
+    write_file_atomically(fs::canonical(file), text);
+    if (read_spec(document).license == unknown_license) {
+      context.host.reporter.warning(
+          fmt::format("set the kernel's license; it is \"{}\" for now", unknown_license));
+    }
+  }
+  context.print({{"path", fs::absolute(file)}, {"previous_edition", edition}},
+                edition < 5 ? fmt::format("{} went from edition {} to 5\n", file.string(), edition)
+                            : fmt::format("{} is edition 5 already\n", file.string()));
+  return 0;
+}
+
+}  // namespace
+
+void add_update_build(CommandLine& root) {
+  add_folder_command(root, "update-build", "Rewrite the spec as edition 5, keeping its comments",
+                     update_build);
+}
+
+}  // namespace kbuild
