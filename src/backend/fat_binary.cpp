@@ -4,7 +4,6 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include <bit>
 #include <cstring>
 #include <string>
 
@@ -116,8 +115,8 @@ std::string decompress(std::string_view packed, std::uint64_t size, bool zstd) {
   std::string bytes(size, '\0');
   uLongf inflated = size;
   if (zstd ? ZSTD_decompress(bytes.data(), size, packed.begin(), packed.size()) != size
-           : uncompress(std::bit_cast<Bytef*>(bytes.data()), &inflated,
-                        std::bit_cast<const Bytef*>(packed.begin()), packed.size()) != Z_OK) {
+           : uncompress(reinterpret_cast<Bytef*>(bytes.data()), &inflated,
+                        reinterpret_cast<const Bytef*>(packed.begin()), packed.size()) != Z_OK) {
     damaged("a compressed bundle is damaged");
   }
   return bytes;

@@ -56,6 +56,10 @@ std::vector<Strings> split_commands(std::string_view line) {
                          (!quoted || std::string_view("$`\"\\").contains(rest[1]));
     if (escapes) {
       add(line.substr(++i, 1));
+    } else if (!quoted && rest[0] == '\'' && rest.find('\'', 1) != std::string_view::npos) {
+      const std::size_t end = rest.find('\'', 1);
+      add(rest.substr(1, end - 1));
+      i += end;
     } else if (rest[0] == '"') {
       quoted = !quoted;
       add("");

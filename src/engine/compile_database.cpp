@@ -39,7 +39,9 @@ Strings language_flags(const CompileGroup& group) {
               fmt::format("--cuda-path={}/cuda", toolchain_root),
               fmt::format("-isystem{}/cuda/targets/x86_64-linux/include", toolchain_root)};
     case Language::hip:
-      return {"-xhip", "--cuda-host-only", "-nogpulib"};
+      // ROCm 6's headers need this macro, which newer Clangs no longer define.
+      return {"-xhip", "--cuda-host-only", "-nogpulib", "-D__AMDGCN_WAVEFRONT_SIZE=64",
+              "-Wno-macro-redefined"};
     case Language::c:
       return {"-xc"};
     case Language::cxx:

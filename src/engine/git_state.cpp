@@ -35,7 +35,14 @@ Strings input_paths(const Project& project, const GitHead& head) {
 
 std::optional<GitState> read_git_state(const Project& project, const Pins& pins,
                                        Reporter& reporter) {
-  const auto head = GitHead::find(project.root);
+  std::optional<GitHead> head;
+  try {
+    head = GitHead::find(project.root);
+  } catch (const Error& error) {
+    // libgit2 cannot read every repository that git can, such as one with SHA-256 ids.
+    reporter.warning(std::string(error.what()) +
+                     "; no commit is recorded, unless --kernel-sha gives it");
+  }
   if (!head) {
     return std::nullopt;
   }

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace kbuild {
 
@@ -14,7 +15,7 @@ void ReadTracker::drain() {
   std::array<char, 16384> buffer{};
   ssize_t count = 0;
   while ((count = read(events_.number(), buffer.data(), buffer.size())) > 0) {
-    for (std::size_t offset = 0; offset < static_cast<std::size_t>(count);) {
+    for (std::size_t offset = 0; std::cmp_less(offset, count);) {
       inotify_event event{};
       std::memcpy(&event, &buffer.at(offset), sizeof event);
       offset += sizeof event;

@@ -182,6 +182,9 @@ SourceText read_source_text(const fs::path& file) {
   if (text.starts_with("\xEF\xBB\xBF")) {
     text.erase(0, 3);
   }
+  if (!text.contains('\n')) {
+    std::ranges::replace(text, '\r', '\n');
+  }
   return {.path = file.lexically_normal().string(), .text = std::move(text)};
 }
 

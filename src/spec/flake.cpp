@@ -3,14 +3,13 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <utility>
 
 namespace kbuild {
 namespace {
 
-struct Override {
-  std::string_view attribute;
-  std::string_view replacement;
-};
+// The attribute, and what replaces it.
+using Override = std::pair<std::string_view, std::string_view>;
 
 constexpr std::array overrides{
     Override{"torchVersions", "set variants.include or variants.exclude in kbuild.toml"},

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "spec/document.hpp"
+#include "spec/syntax_error.hpp"
 
 namespace kbuild {
 namespace {
@@ -83,9 +84,9 @@ Node parse_toml(const SourceText& source) {
   try {
     return converter.convert(toml::parse(source.text), "");
   } catch (const toml::parse_error& error) {
-    throw Error(fmt::format("invalid TOML: {}", error.description()),
-                {.where = converter.locate(error.source().begin),
-                 .hint = "look for a missing quote, comma or bracket here or just before"});
+    throw syntax_error(fmt::format("invalid TOML: {}", error.description()),
+                       converter.locate(error.source().begin),
+                       "look for a missing quote, comma or bracket here or just before");
   }
 }
 

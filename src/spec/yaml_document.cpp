@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "spec/document.hpp"
+#include "spec/syntax_error.hpp"
 
 namespace kbuild {
 namespace {
@@ -107,9 +108,8 @@ Node parse_yaml(const SourceText& source) {
     }
     return converter.convert(*first, "", 0);
   } catch (const YAML::Exception& error) {
-    throw Error(fmt::format("invalid YAML: {}", error.msg),
-                {.where = converter.locate(error.mark),
-                 .hint = "indent with spaces, and put text that holds ':' or '#' in quotes"});
+    throw syntax_error(fmt::format("invalid YAML: {}", error.msg), converter.locate(error.mark),
+                       "indent with spaces, and put text that holds ':' or '#' in quotes");
   }
 }
 

@@ -210,7 +210,7 @@ bool is_within(const fs::path& path, const fs::path& folder) {
 }
 
 bool stays_inside(const fs::path& path) {
-  return path.is_relative() && std::find(path.begin(), path.end(), "..") == path.end();
+  return path.is_relative() && !std::ranges::contains(path, fs::path(".."));
 }
 
 }  // namespace kbuild

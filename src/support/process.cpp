@@ -72,6 +72,8 @@ class Child {
     }
   }
 
+  pid_t id() const { return id_; }
+
   int wait() {
     int status = 0;
     while (waitpid(id_, &status, 0) < 0) {
@@ -125,7 +127,7 @@ std::optional<std::string> variable(const Environment& environment, const std::s
 
 std::optional<fs::path> find_on_path(const Environment& environment, std::string_view program) {
   for (const fs::path folder : split(variable(environment, "PATH").value_or(""), ":")) {
-    const fs::path candidate = folder / program;
+    fs::path candidate = folder / program;
     // A relative entry would find programs in the project being built.
     if (folder.is_absolute() && access(candidate.c_str(), X_OK) == 0 &&
         fs::is_regular_file(candidate)) {
@@ -138,7 +140,11 @@ std::optional<fs::path> find_on_path(const Environment& environment, std::string
 ProcessResult run_process(const Command& command, const std::stop_token& stop,
                           const std::function<void()>& on_tick) {
   if (command.interactive) {
-    return {.status = Child(command, Descriptor()).wait()};
+    Child child(command, Descriptor());
+    const std::stop_callback forward(stop, [id = child.id()] { kill(id, SIGTERM); });
+    const int status = child.wait();
+    throw_if_stopped(stop);
+    return {.status = status};
   }
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {

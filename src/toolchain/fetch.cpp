@@ -65,6 +65,9 @@ class LayerFetcher {
     const fs::path tree = scratch.path() / "tree";
     unpack_packages(layer, tree, activity);
     for (const auto& [link, target] : layer.recipe.links) {
+      if (!is_within(fs::weakly_canonical((tree / link).parent_path()), fs::canonical(tree))) {
+        throw Error(fmt::format("a link in the packages of {} leads out of the layer", layer.name));
+      }
       fs::create_symlink(target, tree / link);
     }
     if (!layer.recipe.script.empty()) {

@@ -69,7 +69,8 @@ void finish_layout(const Host& host, const ImportedSdk& facts, const fs::path& t
   } else if (facts.backend == Backend::rocm) {
     fs::create_symlink("lib/llvm", tree / "llvm");
   } else {
-    // nvcc.profile uses these where a toolkit has no targets folder.
+    // Each packager's nvcc.profile looks in its own places.
+    fs::create_symlink("../../nvvm", tree / "targets/x86_64-linux/nvvm");
     fs::create_symlink("targets/x86_64-linux/include", tree / "include");
     fs::create_symlink("targets/x86_64-linux/lib", tree / "lib64");
   }

@@ -43,11 +43,11 @@ void fetch_conda(const Fetch& fetch, const Packages& packages) {
   }
   const fs::path request = fetch.downloads / "layer-lock.json";
   write_file(request, environment_lock(packages));
-  Command command{
-      .argv = {*fetch.host.micromamba, "create", "--yes", "--log-level", "error", "--no-pyc",
-               "--skip-run-link-scripts", "--no-allow-softlinks", "--prefix", fetch.tree,
-               "--relocate-prefix", fetch.layer.recipe.mount_point(), "--file", request},
-      .environment = fetch.host.environment};
+  Command command{.argv = {*fetch.host.micromamba, "create", "--yes", "--log-level", "error",
+                           "--no-pyc", "--skip-run-link-scripts", "--no-allow-softlinks",
+                           "--no-always-softlink", "--prefix", fetch.tree, "--relocate-prefix",
+                           fetch.layer.recipe.mount_point(), "--file", request},
+                  .environment = fetch.host.environment};
   // A private package cache: a shared one would keep what failed its check, and double the disk.
   command.environment["CONDA_PKGS_DIRS"] = fetch.downloads / "packages";
   const ProcessResult result = run_client(fetch, command, packages);

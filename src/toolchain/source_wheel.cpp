@@ -21,6 +21,9 @@ void fetch_wheel(const Fetch& fetch, const Package& package) {
   for (const std::string& platform : split((*tags)[2], ".")) {
     command.argv.push_back("--platform=" + platform);
   }
+  // These settings are about the user's own environments, not about where packages come from.
+  command.environment["PIP_REQUIRE_VIRTUALENV"] = "0";
+  command.environment["PIP_CONSTRAINT"] = "/dev/null";
   command.environment["TMPDIR"] = fetch.downloads;
   const ProcessResult result = run_client(fetch, command, {package});
   if (!result.succeeded()) {

@@ -19,6 +19,16 @@ std::string family_of(const Entry& dependency) {
   return dependency.text.substr(0, dependency.text.find('_'));
 }
 
+bool is_mentioned(const FileSet& files, const std::string& text) {
+  return std::ranges::any_of(
+      files, [&](const FileSet::value_type& file) { return file.second.read().contains(text); });
+}
+
+bool lists_cuda_source(const Component& component) {
+  return std::ranges::any_of(component.sources,
+                             [](const Entry& source) { return source.text.ends_with(".cu"); });
+}
+
 Strings declared_layers(const Variant& variant, const Catalog& catalog) {
   Strings layers;
   std::map<std::string, std::string> chosen;
@@ -70,11 +80,16 @@ void add_libraries(const Project& project, const Catalog& catalog, Variant& vari
   const Compute& compute = variant.target.compute;
   variant.library_layers = declared_layers(variant, catalog);
   for (const auto& [mention, layer] : compute.on_demand) {
-    if (std::ranges::any_of(project.sources, [&](const auto& source) {
-          return source.second.read().contains(mention);
-        })) {
+    if (is_mentioned(project.sources, mention)) {
       variant.library_layers.push_back(layer);
     }
+  }
+  // A framework other than Torch borrows a Torch's hipify, and only if there is CUDA to convert.
+  const auto& layers = variant.target.release.layers;
+  if (layers.contains("hipify") && variant.backend == Backend::rocm &&
+      (lists_cuda_source(project.spec.binding) ||
+       std::ranges::any_of(variant.kernels, lists_cuda_source))) {
+    variant.library_layers.push_back(layers.at("hipify"));
   }
   for (const HeaderDependency& dependency : project.settings.dependencies) {
     if (dependency.backends.empty() || contains(dependency.backends, variant.backend)) {

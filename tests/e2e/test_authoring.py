@@ -31,7 +31,7 @@ def test_test_installs_its_own_environment(project):
     project.write(
         {
             "kbuild.toml": '[test]\ndepends = ["einops"]\n',
-            "tests/test_extra.py": "import einops, project\ndef test_import(): assert project.scale\n",
+            "tests/test_extra.py": "import einops, project\ndef test_import(): project.scale\n",
         }
     )
     assert "4 passed" in project.kbuild("test").stdout

@@ -137,7 +137,8 @@ def test_cub_and_thrust_become_their_rocm_counterparts(project):
         #include <thrust/pair.h>
         __global__ void sum(float* x) {
           __shared__ cub::BlockReduce<float, 64>::TempStorage storage;
-          x[0] = thrust::make_pair(cub::BlockReduce<float, 64>(storage).Sum(x[threadIdx.x]), 0).first;
+          const float total = cub::BlockReduce<float, 64>(storage).Sum(x[threadIdx.x]);
+          x[0] = thrust::make_pair(total, 0).first;
         }
     """
     project.torch(kernel("k", "rocm", ["k.cu"], rocm_archs=["gfx942"]), {"k.cu": source}).build(
@@ -146,10 +147,19 @@ def test_cub_and_thrust_become_their_rocm_counterparts(project):
     assert project.metadata(ROCM)["backend"]["archs"] == ["gfx942"]
 
 
-def test_rocwmma_is_pinned_only_for_projects_that_mention_it(project):
-    project.torch(kernel("k", "rocm", ["k.hip"]), {"k.hip": ""}).kbuild("lock", "--variant", ROCM)
-    project.write({"k.hip": "#include <rocwmma/rocwmma.hpp>\n"})
+def test_rocwmma_comes_on_demand_and_brings_the_standard_headers(project, server):
+    project.torch(kernel("k", "rocm", ["k.hip"], rocm_archs=["gfx942"]), {"k.hip": ""})
+    project.kbuild("lock", "--variant", ROCM)
+    project.write({"k.hip": "#include <rocwmma/rocwmma.hpp>\nstd::function<void()> callback;\n"})
     assert project.json("lock", "--variant", ROCM)["added"] == ["rocwmma-1.6"]
+
+    # An empty header stands in for the library, whose repository CI may not reach.
+    archive = tar_of({"library/include/rocwmma/rocwmma.hpp": b""})
+    (server.folder / "lib").write_bytes(archive)
+    pin = {"url": f"{server.url}/lib", "sha256": hashlib.sha256(archive).hexdigest()}
+    lock = json.loads((project.path / "kbuild.lock").read_text())
+    lock["layers"]["rocwmma-1.6"] = [{"source": "url", "name": "rocwmma", "version": "0", **pin}]
+    project.write({"kbuild.lock": json.dumps(lock)}).build(ROCM)
 
 
 def test_a_newer_ptxas_for_an_older_toolkit(project):

@@ -73,7 +73,8 @@ def test_the_library_example(project):
         library = project.shared_object(variant)
         assert dynamic_tags(library, "soname") == {f"libsaxpy_{variant.split('-')[1]}.so"}
         assert (
-            dynamic_tags(library, "needed") - {"libc.so.6", "libgcc_s.so.1", "libstdc++.so.6"}
+            dynamic_tags(library, "needed")
+            - {"libc.so.6", "libgcc_s.so.1", "libpthread.so.0", "libstdc++.so.6"}
             == runtime
         )
         assert (library.parent / "include/saxpy.h").exists()

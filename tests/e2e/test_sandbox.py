@@ -45,7 +45,7 @@ def test_the_hosts_variables_tools_and_paths_change_no_byte(make_project, tmp_pa
     }
     files = {
         "k.cpp": "#include <cstdio>\nconst char* stamp = __FILE__ __DATE__ __TIME__ __TIMESTAMP__;",
-        "k.cu": f"namespace {{ __global__ void hidden() {{}} }}\n{gpu_source()}void* p = (void*)hidden;",
+        "k.cu": gpu_source() + "namespace { __global__ void k() {} }\nvoid* p = (void*)k;",
         "no_external.cu": "static __device__ int unseen;\nnamespace { __global__ void k() {} }\n",
     }
     gpu = ["k.cu", "no_external.cu"]

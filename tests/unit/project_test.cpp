@@ -45,7 +45,7 @@ TEST_CASE("a link may stay in the project but not leave it") {
   CHECK(keys_of(load_project(folder.path()).sources) == Strings{"alias/b.h", "real/b.h"});
 }
 
-TEST_CASE("a spec saved on Windows reads the same") {
+TEST_CASE("a spec reads the same in any line ending and Unicode encoding") {
   const Folder folder = project_with("");
   const Spec expected = load_project(folder.path()).spec;
   const std::string text = replace_all(read_file(folder.path() / "build.toml"), "\n", "\r\n");
@@ -53,7 +53,7 @@ TEST_CASE("a spec saved on Windows reads the same") {
   for (const char letter : text) {
     utf16 += {letter, '\0'};
   }
-  for (const std::string& bytes : {"\xEF\xBB\xBF" + text, utf16}) {
+  for (const std::string& bytes : {"\xEF\xBB\xBF" + text, utf16, replace_all(text, "\n", "")}) {
     write_file(folder.path() / "build.toml", bytes);
     CHECK(load_project(folder.path()).spec == expected);
   }

@@ -19,9 +19,9 @@ struct CommandLine::State {
 
 namespace {
 
-const CLI::App& innermost(const CLI::App& app) {
-  const auto chosen = app.get_subcommands();
-  return chosen.empty() ? app : innermost(*chosen.front());
+const CLI::App& innermost(const CLI::App* app) {
+  const auto chosen = app->get_subcommands();
+  return chosen.empty() ? *app : innermost(chosen.front());
 }
 
 std::string full_name(const CLI::App& app) {
@@ -128,9 +128,9 @@ std::optional<CommandLine::Invocation> CommandLine::parse(Strings arguments) {
     app_->exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    throw usage_error(innermost(*app_), error.what());
+    throw usage_error(innermost(app_), error.what());
   }
-  const CLI::App& chosen = innermost(*app_);
+  const CLI::App& chosen = innermost(app_);
   const auto handler = state_->handlers.find(&chosen);
   if (handler == state_->handlers.end()) {
     throw UsageError(

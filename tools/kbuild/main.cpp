@@ -18,7 +18,8 @@ constexpr int failure_status = 1;
 constexpr int usage_status = 2;
 
 // Turns SIGINT, SIGTERM and SIGHUP into a stop request, so that children are ended and scratch
-// space is removed. It must exist before any other thread does.
+// space is removed. A second signal ends kbuild at once. It must exist before any other thread
+// does.
 class SignalWatcher {
  public:
   SignalWatcher() {
@@ -35,8 +36,10 @@ class SignalWatcher {
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     thread_ = std::jthread([this] {
       int number = 0;
-      if (sigwait(&signals_, &number) == 0 && number != SIGUSR1) {
-        received_ = number;
+      while (sigwait(&signals_, &number) == 0 && number != SIGUSR1) {
+        if (received_.exchange(number) != 0) {
+          _exit(128 + number);
+        }
         stop_.request_stop();
       }
     });
