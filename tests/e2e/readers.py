@@ -9,6 +9,8 @@ import auditwheel
 from elftools.elf.elffile import ELFFile
 from harness import run
 
+SYSTEM_LIBRARIES = {"libc.so.6", "libgcc_s.so.1", "libm.so.6", "libpthread.so.0", "libstdc++.so.6"}
+
 
 def cuda_images(layers, library):
     """The sets of architectures with machine code and with PTX."""
@@ -46,10 +48,14 @@ def versions_past_manylinux(library):
     (policy,) = (entry for entry in policies if entry["name"] == "manylinux_2_28")
     allowed = policy["symbol_versions"]["x86_64"]
     with library.open("rb") as stream:
-        needs = ELFFile(stream).get_section_by_name(".gnu.version_r").iter_versions()
+        section = ELFFile(stream).get_section_by_name(".gnu.version_r")
+        needs = section.iter_versions() if section else []
         versions = [version.name.partition("_") for _, auxiliary in needs for version in auxiliary]
-    assert any(family == "GLIBC" for family, _, _ in versions)
     return [f"{f}_{v}" for f, _, v in versions if f in allowed and v not in allowed[f]]
+
+
+def needed_beyond_the_system(library):
+    return dynamic_tags(library, "needed") - SYSTEM_LIBRARIES
 
 
 def assert_portable(library):

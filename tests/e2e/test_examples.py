@@ -4,9 +4,14 @@ import sys
 
 import pytest
 from harness import CPU, CUDA, ROCM, run, run_python
-from readers import assert_portable, cuda_images, dynamic_symbols, dynamic_tags, hip_images
+from readers import (
+    assert_portable,
+    cuda_images,
+    dynamic_symbols,
+    hip_images,
+    needed_beyond_the_system,
+)
 
-SYSTEM = {"libc.so.6", "libm.so.6", "libpthread.so.0", "libstdc++.so.6", "libgcc_s.so.1"}
 TORCH = {"libtorch.so", "libtorch_cpu.so", "libc10.so"}
 
 
@@ -20,7 +25,7 @@ def test_swiglu_on_the_cpu(project):
     run_own_tests(project, env={"CUDA_VISIBLE_DEVICES": ""})
     library = project.shared_object(CPU)
     assert_portable(library)
-    assert dynamic_tags(library, "needed") - SYSTEM == TORCH | {"libgomp.so.1"}
+    assert needed_beyond_the_system(library) == TORCH | {"libgomp.so.1"}
     assert project.build(CPU)["compiles"] == {"run": 0, "cached": 3}
 
 
@@ -49,7 +54,7 @@ def test_swiglu_for_cuda(project, layers):
     assert project.metadata(CUDA)["backend"] == {"type": "cuda", "archs": ["9.0"]}
     assert_portable(library)
     cuda = {"libtorch_cuda.so", "libc10_cuda.so", "libcudart.so.13"}
-    assert dynamic_tags(library, "needed") - SYSTEM == TORCH | cuda
+    assert needed_beyond_the_system(library) == TORCH | cuda
     # Loading needs no GPU, and resolves every symbol against the real Torch.
     run_python(
         """
@@ -76,7 +81,7 @@ def test_for_rocm(project, layers, example):
     assert project.metadata(ROCM)["backend"] == {"type": "rocm", "archs": ["gfx90a", "gfx942"]}
     assert_portable(library)
     rocm = {"libtorch_hip.so", "libc10_hip.so", "libamdhip64.so.6"}
-    assert dynamic_tags(library, "needed") - SYSTEM == TORCH | rocm
+    assert needed_beyond_the_system(library) == TORCH | rocm
     undefined = {s.name for s in dynamic_symbols(library) if s["st_shndx"] == "SHN_UNDEF"}
     assert "hipLaunchKernel" in undefined
     assert not any(name.startswith(("cuda", "_ZN3c104cuda")) for name in undefined)

@@ -3,7 +3,7 @@
 import sys
 
 from harness import CPU, CUDA, GENERAL, PLAIN, ROCM, gpu_source, kernel, returning, run, run_python
-from readers import assert_portable, dynamic_tags
+from readers import assert_portable, dynamic_tags, needed_beyond_the_system
 
 STABLE_BINDING = """
 #include <torch/csrc/stable/library.h>
@@ -72,11 +72,7 @@ def test_the_library_example(project):
     ):
         library = project.shared_object(variant)
         assert dynamic_tags(library, "soname") == {f"libsaxpy_{variant.split('-')[1]}.so"}
-        assert (
-            dynamic_tags(library, "needed")
-            - {"libc.so.6", "libgcc_s.so.1", "libpthread.so.0", "libstdc++.so.6"}
-            == runtime
-        )
+        assert needed_beyond_the_system(library) == runtime
         assert (library.parent / "include/saxpy.h").exists()
         assert_portable(library)
     no_gpu = {"CUDA_VISIBLE_DEVICES": ""}

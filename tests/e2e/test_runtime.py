@@ -1,7 +1,7 @@
 """Libraries share Torch's C++ runtime and nothing of each other's."""
 
-from harness import CPU, CUDA, OLD_CUDA, kernel, run_python
-from readers import assert_portable, dynamic_symbols
+from harness import CPU, CUDA, KBUILD, OLD_CUDA, kernel, run_python
+from readers import assert_portable, dynamic_symbols, versions_past_manylinux
 
 # Each line needs something that manylinux_2_28's libstdc++ lacks, or state that must be shared.
 RUNTIME_USER = r"""
@@ -47,6 +47,10 @@ extern "C" void report() {
   std::cout << text.str() << half << std::endl;
 }
 """
+
+
+def test_the_policy_reader_rejects_an_ordinary_link():
+    assert any(version.startswith("GLIBCXX") for version in versions_past_manylinux(KBUILD))
 
 
 def test_newer_library_features_work_beside_torch(project):
