@@ -142,14 +142,6 @@ std::string hash_inputs(const Project& project, const Variant& variant, const To
 
 }  // namespace
 
-FileSet CMakeProject::all_files() const {
-  FileSet files = build_files;
-  add_under(files, "src", sources);
-  add_under(files, "generated", generated);
-  add_under(files, "package", package);
-  return files;
-}
-
 CMakeProject generate_project(const Project& project, const Variant& variant,
                               const Toolchain& toolchain, const GenerateOptions& options) {
   const FrameworkRules& framework = rules_for(variant.framework);

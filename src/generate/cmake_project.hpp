@@ -18,8 +18,6 @@ struct CMakeProject {
   FileSet generated;    // generated/: all that depends on the ops id
   FileSet package;      // package/
   Strings hipified;     // The files of the converted copy of src/, if there is one.
-
-  FileSet all_files() const;
 };
 
 // What the project calls its library until it is installed under library_name.

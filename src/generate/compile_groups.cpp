@@ -93,12 +93,11 @@ std::optional<Language> host_language(const fs::path& path) {
 std::vector<CompileGroup> plan_compile_groups(const Project& project, const Variant& variant) {
   Component binding = project.spec.binding;
   binding.archs = archs_of(variant.kernels);
-  if (binding.archs.empty()) {
-    binding.archs = variant.target.compute.default_archs;
-  }
   Owners components{&binding};
   for (const Component& kernel : variant.kernels) {
-    components.push_back(&kernel);
+    if (kernel.name != binding.name) {
+      components.push_back(&kernel);
+    }
   }
   std::map<std::string, Owners> owners_of;
   for (const Component* component : components) {

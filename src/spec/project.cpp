@@ -6,11 +6,25 @@
 #include <set>
 
 #include "spec/flake.hpp"
+#include "support/json.hpp"
 
 namespace kbuild {
 namespace {
 
 bool is_glob(std::string_view path) { return path.find_first_of("*?[") != std::string_view::npos; }
+
+// A variant or a generated CMake project, wherever --out put it.
+bool is_output(const fs::path& folder) {
+  return fs::exists(folder / "generated/library_name.txt") ||
+         (folder.string().ends_with("-linux") && fs::exists(folder / "metadata.json"));
+}
+
+bool is_utf8(const std::string& text) {
+  const auto dump = [&](Json::error_handler_t handler) {
+    return Json(text).dump(-1, ' ', false, handler);
+  };
+  return dump(Json::error_handler_t::ignore) == dump(Json::error_handler_t::replace);
+}
 
 // A link to a folder is followed unless it leaves the project or leads back above itself.
 bool can_follow(const fs::path& root, const fs::path& link) {
@@ -31,6 +45,10 @@ class ProjectReader {
 
   Blob read(const std::string& path, const std::optional<Location>& where) const {
     require_inside_project(root_, path, where);
+    if (!is_utf8(path)) {
+      throw Error(fmt::format("the name of '{}' is not valid UTF-8", path),
+                  {.where = where, .hint = "rename the file"});
+    }
     if (fs::is_directory(root_ / path)) {
       throw Error(fmt::format("'{}' is a folder", path),
                   {.where = where, .hint = fmt::format("list its files, or write '{}/**'", path)});
@@ -113,6 +131,10 @@ void stage_package(const ProjectReader& reader, const Location& where, Project& 
     if (!path.ends_with(".py") && !path.ends_with(".pyi")) {
       project.sources.emplace(path, content);
     }
+  }
+  if (project.package.contains("metadata.json")) {
+    throw Error(fmt::format("{}/metadata.json would be replaced by the variant's own", folder),
+                {.hint = "rename it, or move it to a subfolder"});
   }
   if (!project.package.contains("__init__.py")) {
     const bool exists = fs::exists(project.root / folder / "__init__.py");
@@ -234,7 +256,8 @@ Strings list_project_files(const fs::path& root, const fs::path& folder) {
        entry != fs::recursive_directory_iterator(); ++entry) {
     const fs::path path = entry->path().lexically_normal().lexically_relative(root);
     const std::string name = path.filename().string();
-    if (name.starts_with('.') || name == "__pycache__" || path == "build" || path == "result") {
+    if (name.starts_with('.') || name == "__pycache__" || path == "build" || path == "result" ||
+        (entry->is_directory() && is_output(entry->path()))) {
       entry.disable_recursion_pending();
     } else if (entry->is_symlink() && entry->is_directory() && can_follow(root, path)) {
       append(paths, list_project_files(root, path));

@@ -55,6 +55,8 @@ class SpecEditor {
     }
   }
 
+  bool is_yaml() const { return is_yaml_; }
+
   std::string text() {
     Strings result;
     for (std::size_t number = 1; number <= lines_.size(); ++number) {
@@ -87,6 +89,10 @@ class SpecEditor {
 
 void complete_general(const Node& general, const Spec& spec, SpecEditor& editor) {
   const Node& name = general.require("name");
+  if (spec.module != to_lower(spec.module)) {
+    name.reject("edition 5 has no upper case in names",
+                "put the name and the package's folder in lower case first");
+  }
   editor.replace_text(name, spec.name);
   Strings backends;
   for (const Backend backend : spec.backends) {
@@ -117,7 +123,9 @@ void move_second_edition_keys(const Node& general, const Spec& spec, SpecEditor&
       editor.add_after(general.require("name"), "python-depends", spec.depends.python);
     }
   }
-  if (!cuda.empty()) {
+  if (!cuda.empty() && editor.is_yaml()) {
+    editor.add_after(general.require("name"), "cuda", cuda);
+  } else if (!cuda.empty()) {
     editor.append_table("general.cuda", cuda);
   }
 }

@@ -142,6 +142,13 @@ bool can_build_all(const Spec& spec, const Compute& compute, const GpuArchs& req
          });
 }
 
+void adopt_binding(const Component& binding, Variant& variant) {
+  if (variant.is_compiled() && has_gpu_code(binding) &&
+      std::ranges::none_of(variant.kernels, has_gpu_code)) {
+    variant.kernels.push_back(binding);
+  }
+}
+
 void assign_architectures(std::vector<Variant>& variants, const GpuArchs& requested,
                           Reporter& reporter) {
   Remarks remarks;

@@ -116,12 +116,12 @@ Variants filter(Variants variants, const Settings& settings, const Selection& se
   if (!selection.patterns.empty()) {
     keep_matching(selection.patterns, true);
   } else if (!selection.all && !selection.runtime) {
-    keep_matching(patterns_of(settings.exclude_variants), false);
     if (settings.include_variants.empty()) {
       variants = default_set(variants);
     } else {
       keep_matching(patterns_of(settings.include_variants), true);
     }
+    keep_matching(patterns_of(settings.exclude_variants), false);
   }
   if (selection.runtime) {
     std::erase_if(variants, [&](const Variant& v) { return !selection.runtime->can_load(v); });

@@ -19,7 +19,9 @@ PROJECT = (HERE.parent / SETTINGS["project"]).resolve()
 
 # Python files come from the sources, and _ops.py and the library from the build.
 EDITABLE_PACKAGE = """\
-__path__[:] = [{package!r}, {variant!r}]
+__path__[:] = [{variant!r}]
+__import__(__name__ + "._ops")
+__path__.insert(0, {package!r})
 __file__ = __path__[0] + "/__init__.py"
 with open(__file__, "rb") as _source:
     exec(compile(_source.read(), __file__, "exec"))

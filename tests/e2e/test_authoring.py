@@ -50,6 +50,7 @@ def test_pip_installs_the_project_for_the_torch_that_is_there(project, tmp_path)
     install = [python, "-m", "pip", "install", "--no-index", "-Cbackend=cpu", "-e", project.path]
     run(*install, env=project.env)
     project.edit("torch-ext/demo/__init__.py", "first", "second")
+    project.write({"torch-ext/demo/_ops.py": "raise ImportError('left by another tool')"})
     shown = run(python, "-B", "-c", "import demo; print(demo.word, demo.ops.name)").stdout
     assert shown.startswith("second _demo_cpu_")
 
@@ -161,3 +162,10 @@ def test_bash_completion(project, line, expected):
         f'COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}; _kbuild; echo "${{COMPREPLY[@]}}"'
     )
     assert run(shutil.which("bash"), "-c", script).stdout == f"{expected}\n"
+
+
+def test_the_reference_has_each_commands_own_help(project):
+    sections = project.kbuild("generate-docs").stdout.split("\n## ")[1:]
+    assert len(sections) > 20
+    for section in sections:
+        assert f"\n{section.splitlines()[0]} [OPTIONS]" in section

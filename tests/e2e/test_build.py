@@ -163,3 +163,30 @@ def test_a_spec_mistake_is_shown_in_place_before_any_download(two_backends, tmp_
     )
     assert two_backends.json("build", env=env, status=1)["error"]["line"] == 14
     assert not (tmp_path / "empty").exists()
+
+
+def test_the_card_and_benchmarks_follow_the_project_and_spare_other_files(project):
+    project.torch(
+        "", {"CARD.md": "{{ version }}", "benchmarks/a.py": "", "../benchmarks/mine.py": ""}
+    )
+    project.edit("build.toml", "[torch]", '[general.hub]\nrepo-id = "me/demo"\n[torch]')
+    project.build("torch-cpu")
+    assert (project.path / "build/CARD.md").read_text() == "1"
+
+    for out in ("..", "."):
+        error = project.kbuild("build", "--variant", "torch-cpu", "--out", out).stderr
+        assert "benchmarks is left as it is" in error
+    assert (project.path / "../benchmarks/mine.py").exists()
+    assert (project.path / "CARD.md").read_text() == "{{ version }}"
+
+    (project.path / "CARD.md").unlink()
+    (project.path / "benchmarks/a.py").unlink()
+    project.build("torch-cpu")
+    assert [path.name for path in (project.path / "build").iterdir()] == ["torch-cpu"]
+
+
+def test_an_unwritable_output_is_found_before_building(two_backends):
+    (two_backends.path / "result").symlink_to("gone")
+    error = two_backends.fail("build", "--variant", CPU, "--out", "result")
+    assert "not a writable folder" in error and "configure" not in error
+    assert "error" in two_backends.json("build", "--no-such-option", status=2)

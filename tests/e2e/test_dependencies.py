@@ -74,6 +74,13 @@ def test_an_archive_is_fetched_once(user, server, pack):
     assert server.requests == ["/lib"]
 
 
+def test_the_projects_own_header_comes_before_a_librarys(user, server):
+    serve(user, server, tar_of({"lib-1.0/lib/value.h": HEADER}))
+    user.edit("build.toml", '["k.cpp"]', '["k.cpp", "inc/**"]\ninclude = ["inc"]')
+    user.write({"inc/lib/value.h": "#define VALUE 7\n"}).build(PLAIN)
+    assert user.answer() == 7
+
+
 def test_a_wrong_hash_or_folder_is_refused(user, server):
     archive = tar_of({"lib-1.0/lib/value.h": HEADER})
     serve(user, server, archive, sha256="1" * 64)

@@ -94,3 +94,19 @@ def test_awkward_names_stay_text(make_project, tmp_path):
 def test_a_name_that_cmake_cannot_carry_is_refused(project):
     project.library(kernel("k", "cpu", ["a;b.cpp"]), {"a;b.cpp": ""})
     assert "CMake cannot build from the path 'a;b.cpp'" in project.fail("build", "--variant", PLAIN)
+
+
+def test_generating_again_spares_other_files_and_feeds_no_glob(project):
+    project.library(kernel("k", "cpu", ["**/*.cpp"]), {"k.cpp": returning(1)})
+    generate = ["generate", "--variant", PLAIN, "--out"]
+    project.kbuild(*generate, "cmake")
+    project.write({f"cmake/{PLAIN}/all/build/mine": ""}).kbuild(*generate, "cmake")
+    assert (project.path / f"cmake/{PLAIN}/all/build/mine").exists()
+    assert project.build(PLAIN)["compiles"]["run"] == 1
+    assert "is a built variant" in project.fail(*generate, "build")
+
+
+def test_gpu_arch_reaches_sources_in_the_frameworks_own_table(project):
+    project.library('src = ["k.cu"]', {"k.cu": gpu_source()})
+    (variant,) = project.build("library-cu130-*", "--gpu-arch", "sm_90")["variants"]
+    assert variant["archs"] == ["9.0"]

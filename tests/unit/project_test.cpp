@@ -66,6 +66,15 @@ TEST_CASE("a project has one spec and a Python package") {
   CHECK_THAT(load_error(folder), ContainsSubstring("lacks torch-ext/demo/__init__.py"));
 }
 
+TEST_CASE("a package's file that the variant could not hold is refused") {
+  CHECK_THAT(load_error(project_with("", {{"torch-ext/demo/caf\xE9.py", ""}})),
+             ContainsSubstring("not valid UTF-8"));
+  const Folder folder = project_with("", {{"torch-ext/demo/metadata.json", ""}});
+  write_file(folder.path() / "build.toml",
+             std::string(general_table) + "[torch]\npyext = ['py', 'json']");
+  CHECK_THAT(load_error(folder), ContainsSubstring("would be replaced"));
+}
+
 TEST_CASE("a flake's overrides are named with what replaces them") {
   const Folder folder =
       project_with("", {{"flake.nix", "# torchVersions\npythonCheckInputs = x;"}});

@@ -145,6 +145,10 @@ python-depends = ["einops", "nvidia-cutlass-dsl"] # and this
                      true) ==
         "general:\n  name: ab # kept\n  edition: 5\n  version: 2\n  license: MIT\n  backends: "
         "[cpu]\ntorch:\n");
+  CHECK(
+      read_spec(yaml(upgrade_spec(
+                    yaml("general:\n  name: ab\n  universal: true\n  cuda-minver: 12.8\n"), true)))
+          .cuda_versions.min == Version(12, 8));
   CHECK_THAT(
       error_of([] { upgrade_spec(toml(R"(general = {name = "ab", backends = ["cpu"]})"), false); }),
       ContainsSubstring("cannot rewrite"));

@@ -105,7 +105,7 @@ TEST_CASE("selections") {
   CHECK(names(project_of(spec), {.patterns = {"torch29*cpu*", "*210*rocm*"}}) ==
         "torch29-cpu torch210-rocm64");
   CHECK(names(project_of(spec, "variants.exclude = ['torch211*', '*-cu*']")) ==
-        "torch29-cpu torch210-cpu torch29-rocm64");
+        "torch210-cpu torch29-rocm64");
   CHECK(names(project_of(spec, "variants.include = ['torch29*']")) ==
         "torch29-cpu torch29-cu126 torch29-rocm64");
   CHECK_THAT(error_of([&] { names(project_of(spec, "variants.exclude = ['cu126']")); }),

@@ -6,10 +6,8 @@
 
 #include "audit/registrations.hpp"
 #include "commands.hpp"
-#include "engine/metadata.hpp"
-#include "engine/publish.hpp"
+#include "engine/output_folder.hpp"
 #include "engine/variant_tree.hpp"
-#include "generate/card.hpp"
 #include "support/scheduler.hpp"
 
 namespace kbuild {
@@ -27,35 +25,6 @@ std::size_t job_count(const BuildArguments& arguments) {
 Json variant_entry(const std::string& name, Backend backend, std::string_view status) {
   return {
       {"name", name}, {"backend", backend_name(backend)}, {"status", status}, {"path", nullptr}};
-}
-
-void note_other_variants(const fs::path& out, const std::map<std::string, FileSet>& built,
-                         Reporter& reporter) {
-  Strings others;
-  for (const auto& entry : fs::directory_iterator(out)) {
-    const std::string name = entry.path().filename();
-    if (!built.contains(name) && fs::exists(entry.path() / metadata_file)) {
-      others.push_back(name);
-    }
-  }
-  if (!others.empty()) {
-    std::ranges::sort(others);
-    reporter.notice(
-        fmt::format("kept from earlier builds, and not updated: {}", join(others, ", ")));
-  }
-}
-
-// A faulty card must not cost the user a finished build.
-FileSet card_of(const Project& project, Reporter& reporter) {
-  if (!fs::exists(project.root / card_file)) {
-    return {};
-  }
-  try {
-    return {{std::string(card_file), Blob(render_card(project))}};
-  } catch (const Error& error) {
-    reporter.warning(fmt::format("{}; {}", error.what(), error.parts().hint));
-    return {};
-  }
 }
 
 int run_build(const Context& context, const BuildArguments& arguments) {
@@ -115,12 +84,7 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
   const Project& project = workspace.project;
   Reporter& reporter = context.host.reporter;
   const fs::path out = arguments.out_folder();
-  if (arguments.out.empty()) {
-    require_inside_project(project.root, "build");
-  } else if (fs::exists(out) && fs::equivalent(out, project.root)) {
-    throw UsageError("--out cannot be the project's own folder",
-                     {.hint = "leave it out to use build/"});
-  }
+  const OutputFolder output(project, out, arguments.out.empty());
   resolve_toolchains(workspace, arguments.project);
   generate_projects(context, workspace, arguments.project);
   const auto git = arguments.given_git_state().or_else(
@@ -166,14 +130,7 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
     variants.back()["reason"] = skipped.reason;
   }
   if (!folders.empty()) {
-    if (arguments.keep_temps) {
-      folders.emplace("temps", temps);
-    }
-    if (FileSet benchmarks = read_benchmarks(project); !benchmarks.empty()) {
-      folders.emplace("benchmarks", std::move(benchmarks));
-    }
-    publish(out, folders, card_of(project, reporter));
-    note_other_variants(out, folders, reporter);
+    output.write(std::move(folders), temps, reporter);
   }
 
   if (result.jobs.empty()) {

@@ -30,7 +30,9 @@ std::string full_name(const CLI::App& app) {
 }
 
 CommandLine::Description describe_app(const CLI::App& app) {
-  CommandLine::Description description{.name = app.get_name(), .help = app.help()};
+  CommandLine::Description description{
+      .name = app.get_name(),
+      .help = app.get_formatter()->make_help(&app, full_name(app), CLI::AppFormatMode::Normal)};
   for (const CLI::Option* option : app.get_options()) {
     for (const std::string& name : option->get_lnames()) {
       description.options.push_back("--" + name);

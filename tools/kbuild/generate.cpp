@@ -1,5 +1,8 @@
+#include <fmt/format.h>
+
 #include "commands.hpp"
 #include "engine/compile_database.hpp"
+#include "engine/metadata.hpp"
 #include "engine/publish.hpp"
 #include "variant/architectures.hpp"
 #include "workspace.hpp"
@@ -23,6 +26,20 @@ Variant narrowed_to(Variant variant, const GpuArch& arch) {
     }
   }
   return variant;
+}
+
+// Leaves all else in the folder, such as a build made there by hand.
+void write_project(const CMakeProject& cmake, const fs::path& folder) {
+  if (fs::exists(folder.parent_path() / metadata_file)) {
+    throw Error(fmt::format("{} is a built variant", folder.parent_path().string()),
+                {.hint = "give --out a folder of its own"});
+  }
+  publish(folder,
+          {{"cmake", files_under(cmake.build_files, "cmake")},
+           {"generated", cmake.generated},
+           {"package", cmake.package},
+           {"src", cmake.sources}},
+          {{"CMakeLists.txt", cmake.build_files.at("CMakeLists.txt")}});
 }
 
 // Beside the projects, or where clangd looks if their place was left to kbuild.
@@ -50,7 +67,6 @@ int generate(const Context& context, Arguments arguments) {
   const fs::path out = (arguments.out.empty() ? fs::path(arguments.project.folder) / ".kbuild/cmake"
                                               : fs::path(arguments.out))
                            .lexically_normal();
-  std::map<std::string, FileSet> folders;
   Json projects = Json::array();
   std::string text;
   for (const Job& job : workspace.jobs) {
@@ -62,7 +78,7 @@ int generate(const Context& context, Arguments arguments) {
       // Build tools read a colon in a path as a separator.
       const std::string name = replace_all(arch, ":", "_");
       const fs::path path = out / job.variant.name / name;
-      add_under(folders[job.variant.name], name, cmake.all_files());
+      write_project(cmake, path);
       projects.push_back(
           {{"variant", job.variant.name}, {"arch", arch}, {"path", fs::absolute(path)}});
       text += path.string() + '\n';
@@ -73,7 +89,6 @@ int generate(const Context& context, Arguments arguments) {
                                           job.toolchain, arguments.project.generate_options()));
     }
   }
-  publish(out, folders);
   Json result{{"projects", projects}};
   if (arguments.compile_commands) {
     const fs::path file = write_compile_commands(context, workspace, arguments, out);

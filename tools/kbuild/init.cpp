@@ -45,6 +45,11 @@ Scaffold describe(const Arguments& arguments) {
 int init(const Context& context, const Arguments& arguments) {
   const Scaffold scaffold = describe(arguments);
   const fs::path folder = arguments.folder;
+  if (const Strings specs = spec_files_in(folder);
+      !specs.empty() && specs != Strings{"build.toml"}) {
+    throw Error(fmt::format("{} has {} already", folder.string(), specs.back()),
+                {.hint = "remove it, or choose another folder"});
+  }
   FileSet files = generate_scaffold(scaffold);
   // A fresh repository often has one already.
   if (fs::exists(folder / ".gitignore")) {

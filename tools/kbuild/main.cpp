@@ -103,7 +103,8 @@ int run(Strings arguments) {
   const Environment environment = current_environment();
   Display display(isatty(STDERR_FILENO) != 0 &&
                   variable(environment, "TERM").value_or("dumb") != "dumb");
-  bool json = false;
+  // A usage error comes before any parsed option.
+  bool json = contains(arguments, "--json");
   const auto report = [&](const Error& error, int status) {
     display.error(error);
     if (json) {

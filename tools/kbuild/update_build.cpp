@@ -13,7 +13,10 @@ int update_build(const Context& context, const ProjectArguments& arguments) {
   const std::string text = upgrade_spec(document, file.extension() != ".toml");
   const int edition = edition_of(document);
   if (edition < 5) {
-    write_file_atomically(fs::canonical(file), text);
+    create_atomically(fs::canonical(file), [&](const fs::path& temporary) {
+      write_file(temporary, text);
+      fs::permissions(temporary, fs::status(file).permissions());
+    });
     if (read_spec(document).license == unknown_license) {
       context.host.reporter.warning(
           fmt::format("set the kernel's license; it is \"{}\" for now", unknown_license));

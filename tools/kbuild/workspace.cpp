@@ -135,6 +135,9 @@ void resolve_toolchains(Workspace& workspace, const ProjectArguments& arguments)
 void generate_projects(const Context& context, Workspace& workspace,
                        const ProjectArguments& arguments) {
   std::vector<Variant> variants = workspace.plan.variants;
+  for (Variant& variant : variants) {
+    adopt_binding(workspace.project.spec.binding, variant);
+  }
   assign_architectures(variants, arguments.selection().archs, context.host.reporter);
   for (std::size_t i = 0; i < variants.size(); ++i) {
     Job& job = workspace.jobs.at(i);

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "spec/project.hpp"
+#include "support/reporter.hpp"
+
+namespace kbuild {
+
+// Where a build's result goes: the variants, and beside them the card, benchmarks and temporaries.
+class OutputFolder {
+ public:
+  // Throws now, rather than after the build, if nothing could be written there.
+  OutputFolder(const Project& project, fs::path path, bool is_default);
+
+  void write(std::map<std::string, FileSet> variants, const FileSet& temps,
+             Reporter& reporter) const;
+
+ private:
+  bool is_ours() const;
+
+  const Project& project_;
+  fs::path path_;
+  bool is_default_;
+};
+
+}  // namespace kbuild
