@@ -132,3 +132,12 @@ def test_what_sources_may_assume(project):
     )
     result = project.build(CPU, "--variant", CUDA, "--variant", ROCM, "--gpu-arch", "9.0,gfx942")
     assert result["compiles"]["run"] == 9
+
+
+def test_a_library_names_the_cuda_libraries_that_it_uses(project):
+    source = "#include <cublas_v2.h>\n#include <nvrtc.h>\n"
+    source += "void* used[] = {(void*)cublasCreate, (void*)nvrtcVersion};\n"
+    variant = PLAIN.replace("cpu", "cu130")
+    project.library(kernel("k", "cuda", ["k.cpp"]), {"k.cpp": source}).build(variant)
+    needed = needed_beyond_the_system(project.shared_object(variant))
+    assert needed == {"libcublas.so.13", "libcudart.so.13", "libnvrtc.so.13"}
