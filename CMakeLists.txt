@@ -52,6 +52,10 @@ target_link_libraries(
 add_executable(kbuild ${command_sources})
 target_link_libraries(kbuild PRIVATE kbuild_core CLI11::CLI11)
 
+foreach(target kbuild_core kbuild)
+  target_precompile_headers(${target} PRIVATE ci/precompiled.hpp)
+endforeach()
+
 # kbuild looks for its helper programs beside itself as well as on PATH.
 set(helpers "${PROJECT_BINARY_DIR}/libexec/kbuild")
 file(REMOVE_RECURSE "${helpers}")
@@ -66,5 +70,6 @@ find_package(Catch2 3)
 if(Catch2_FOUND)
   add_executable(unit_tests EXCLUDE_FROM_ALL ${test_sources})
   target_compile_options(unit_tests PRIVATE -O0)
+  target_precompile_headers(unit_tests PRIVATE ci/precompiled.hpp <catch2/catch_test_macros.hpp>)
   target_link_libraries(unit_tests PRIVATE kbuild_core Catch2::Catch2WithMain)
 endif()

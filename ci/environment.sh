@@ -101,7 +101,8 @@ use_test_environment() {
 # The caller's compiler variables must not reach kbuild's own build either.
 in_build_environment() {
   env -i PATH="$build_env/bin:/usr/bin:/bin" TERM="${TERM:-dumb}" \
-    CCACHE_DIR="$dev_home/ccache" CCACHE_BASEDIR="$root" CCACHE_MAXSIZE=1G "$@"
+    CCACHE_DIR="$dev_home/ccache" CCACHE_BASEDIR="$root" CCACHE_MAXSIZE=1G \
+    CCACHE_SLOPPINESS=pch_defines,time_macros "$@"
 }
 
 # build_targets TARGET...: brings them up to date in build/, in silence if they already are.
