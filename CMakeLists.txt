@@ -24,7 +24,7 @@ find_package(inja REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(yaml-cpp REQUIRED)
-pkg_check_modules(system REQUIRED IMPORTED_TARGET libelf libgit2 libzstd zlib)
+pkg_check_modules(system REQUIRED IMPORTED_TARGET libelf libgit2 liblz4 libzstd zlib)
 
 # These folders list their own contents, so that adding a file is the whole change.
 file(GLOB_RECURSE resources CONFIGURE_DEPENDS catalog/* templates/*)

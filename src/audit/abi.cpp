@@ -1,9 +1,7 @@
 #include "audit/abi.hpp"
 
-#include <cxxabi.h>
 #include <fmt/format.h>
 
-#include <cstdlib>
 #include <utility>
 
 #include "spec/document.hpp"
@@ -24,8 +22,7 @@ std::map<std::string, Version> read_releases(std::string_view path) {
 }
 
 std::map<std::string, Version> read_manylinux(const std::string& name) {
-  constexpr const char* path = "catalog/abi/manylinux.toml";
-  const Node policies = parse_toml({.path = path, .text = std::string(resource(path))});
+  const Node policies = parse_resource("catalog/abi/manylinux.toml");
   Strings names;
   for (const Node& policy : policies.entries()) {
     names.push_back(policy.key);
@@ -43,13 +40,21 @@ std::map<std::string, Version> read_manylinux(const std::string& name) {
                    {.hint = suggest(name, names)});
 }
 
-std::string demangled(const std::string& name) {
-  const std::unique_ptr<char, void (*)(void*)> text(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return text && name.starts_with("_Z") ? text.get() : name;
+// By the mangled name, since a return type or "vtable for" can precede the namespace otherwise.
+bool is_in_torch_namespace(const std::string& name) {
+  return match(name, "_Z(T[VIS])?NK?(3c10|2at|5torch|6caffe2).*").has_value();
 }
 
 }  // namespace
+
+bool is_python_symbol(std::string_view name) {
+  return name.starts_with("Py") || name.starts_with("_Py");
+}
+
+bool is_torch_symbol(const std::string& name) {
+  return is_in_torch_namespace(name) || name.starts_with("aoti_torch_") ||
+         name.starts_with("torch_");
+}
 
 AbiPolicy::AbiPolicy(const std::string& manylinux, Version python,
                      std::optional<Version> torch_stable_abi)
@@ -74,7 +79,7 @@ std::optional<std::string> AbiPolicy::check_manylinux(const ImportedSymbol& symb
 }
 
 std::optional<std::string> AbiPolicy::check_python(const ImportedSymbol& symbol) const {
-  if (!symbol.name.starts_with("Py") && !symbol.name.starts_with("_Py")) {
+  if (!is_python_symbol(symbol.name)) {
     return std::nullopt;
   }
   const auto added = python_symbols_.find(symbol.name);
@@ -88,9 +93,8 @@ std::optional<std::string> AbiPolicy::check_torch(const ImportedSymbol& symbol) 
   if (!torch_) {
     return std::nullopt;
   }
-  // By the mangled name, since a return type or "vtable for" can precede the namespace otherwise.
-  const bool is_cxx_api = match(symbol.name, "_Z(T[VIS])?NK?(3c10|2at|5torch|6caffe2).*") &&
-                          !match(symbol.name, "_Z(T[VIS])?NK?5torch6stable.*");
+  const bool is_cxx_api =
+      is_in_torch_namespace(symbol.name) && !match(symbol.name, "_Z(T[VIS])?NK?5torch6stable.*");
   const auto added = torch_symbols_.find(symbol.name);
   if (!is_cxx_api && (added == torch_symbols_.end() || added->second <= *torch_)) {
     return std::nullopt;
@@ -98,13 +102,15 @@ std::optional<std::string> AbiPolicy::check_torch(const ImportedSymbol& symbol) 
   return fmt::format("is not in the stable ABI of Torch {}", torch_->text());
 }
 
-Strings AbiPolicy::violations(const ElfFile& library) const {
-  Strings found;
+Findings AbiPolicy::violations(const ElfFile& library) const {
+  Findings found;
   for (const ImportedSymbol& symbol : library.imported_symbols()) {
-    for (const auto& problem :
-         {check_manylinux(symbol), check_python(symbol), check_torch(symbol)}) {
+    for (const auto& [check, problem] : {std::pair("manylinux", check_manylinux(symbol)),
+                                         std::pair("python-abi", check_python(symbol)),
+                                         std::pair("torch-stable-abi", check_torch(symbol))}) {
       if (problem) {
-        found.push_back(fmt::format("{} {}", demangled(symbol.name), *problem));
+        found.push_back(
+            {.check = check, .message = fmt::format("{} {}", demangled(symbol.name), *problem)});
       }
     }
   }

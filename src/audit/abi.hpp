@@ -4,11 +4,15 @@
 #include <optional>
 #include <string>
 
+#include "audit/finding.hpp"
 #include "support/elf.hpp"
 #include "support/text.hpp"
 #include "support/version.hpp"
 
 namespace kbuild {
+
+bool is_python_symbol(std::string_view name);
+bool is_torch_symbol(const std::string& name);
 
 // The limits on what a library may import.
 class AbiPolicy {
@@ -16,8 +20,8 @@ class AbiPolicy {
   // Throws UsageError for an unknown manylinux policy.
   AbiPolicy(const std::string& manylinux, Version python, std::optional<Version> torch_stable_abi);
 
-  // One sentence for each symbol past a limit.
-  Strings violations(const ElfFile& library) const;
+  // One for each symbol past a limit.
+  Findings violations(const ElfFile& library) const;
 
  private:
   using Releases = std::map<std::string, Version>;

@@ -10,12 +10,12 @@
 
 namespace kbuild {
 
-std::vector<fs::path> find_built_variants(const fs::path& folder) {
+std::vector<fs::path> built_variants_in(const fs::path& folder) {
   for (const fs::path& parent : {folder / "result", folder / "build", folder}) {
     std::vector<fs::path> variants;
     std::error_code absent;
     for (const auto& entry : fs::directory_iterator(parent, absent)) {
-      if (fs::exists(entry.path() / metadata_file)) {
+      if (fs::exists(entry.path() / metadata_file, absent)) {
         variants.push_back(entry.path().lexically_normal());
       }
     }
@@ -24,22 +24,38 @@ std::vector<fs::path> find_built_variants(const fs::path& folder) {
       return variants;
     }
   }
-  throw Error(fmt::format("{} holds no built variant", folder.string()),
-              {.hint = "run `kbuild build` first"});
+  if (fs::exists(folder / metadata_file)) {
+    return {fs::canonical(folder)};
+  }
+  return {};
+}
+
+std::vector<fs::path> find_built_variants(const fs::path& folder) {
+  std::vector<fs::path> variants = built_variants_in(folder);
+  if (variants.empty()) {
+    throw Error(fmt::format("{} holds no built variant", folder.string()),
+                {.hint = "run `kbuild build` first"});
+  }
+  return variants;
 }
 
 Json read_metadata(const fs::path& variant) {
   const fs::path file = variant / metadata_file;
+  return parse_metadata(read_file(file), file.string());
+}
+
+Json parse_metadata(std::string_view text, std::string_view shown_name) {
   const auto require = [&](bool holds, std::string_view expectation) {
     if (!holds) {
-      throw Error(fmt::format("{} {}", file.string(), expectation),
+      throw Error(fmt::format("{} {}", shown_name, expectation),
                   {.hint = "build the variant again"});
     }
   };
-  Json metadata = Json::parse(read_file(file), nullptr, false);
+  Json metadata = Json::parse(text, nullptr, false);
   require(metadata.is_object(), "is not a JSON object");
   const auto at = [&](const char* pointer) {
-    return metadata.value(Json::json_pointer(pointer), Json());
+    const Json::json_pointer path(pointer);
+    return metadata.contains(path) ? metadata.at(path) : Json();
   };
   const auto text_at = [&](const char* pointer) {
     return at(pointer).is_string() ? at(pointer).get<std::string>() : "";

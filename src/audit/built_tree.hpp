@@ -7,10 +7,15 @@
 
 namespace kbuild {
 
-// The variant folders in the first of result/, build/ and `folder` itself that has any.
+// The variant folders in the first of result/, build/ and `folder` itself that has any, or
+// else `folder` if it is a variant.
+std::vector<fs::path> built_variants_in(const fs::path& folder);
+
+// The same, but throws if there is none.
 std::vector<fs::path> find_built_variants(const fs::path& folder);
 
 // Throws if the client would refuse the variant's metadata.json.
 Json read_metadata(const fs::path& variant);
+Json parse_metadata(std::string_view text, std::string_view shown_name);
 
 }  // namespace kbuild

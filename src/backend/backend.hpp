@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <string>
 
-#include "support/elf.hpp"
 #include "support/names.hpp"
 #include "variant/catalog.hpp"
 
@@ -35,9 +34,6 @@ class BackendRules {
 
   // Leaves PTX or assembly in /tmp or beside the object.
   virtual Strings keep_temps_flags() const = 0;
-
-  // The architectures whose code the library holds.
-  virtual GpuArchs read_architectures(const ElfFile& library) const = 0;
 };
 
 const BackendRules& cpu_rules();

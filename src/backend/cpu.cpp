@@ -13,7 +13,6 @@ class CpuRules final : public BackendRules {
     return {};
   }
   Strings keep_temps_flags() const override { return {"-save-temps=obj"}; }
-  GpuArchs read_architectures(const ElfFile& /*library*/) const override { return {}; }
 };
 
 }  // namespace

@@ -1,5 +1,4 @@
 #include "backend/backend.hpp"
-#include "backend/fat_binary.hpp"
 #include "support/digest.hpp"
 
 namespace kbuild {
@@ -41,10 +40,6 @@ class CudaRules final : public BackendRules {
   }
 
   Strings keep_temps_flags() const override { return {}; }
-
-  GpuArchs read_architectures(const ElfFile& library) const override {
-    return archs_of(read_cuda_images(library.section(".nv_fatbin")));
-  }
 };
 
 }  // namespace

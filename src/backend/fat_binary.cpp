@@ -1,13 +1,13 @@
 #include "backend/fat_binary.hpp"
 
 #include <fmt/format.h>
+#include <lz4.h>
 #include <zlib.h>
 #include <zstd.h>
 
-#include <cstring>
 #include <string>
 
-#include "support/error.hpp"
+#include "support/bytes.hpp"
 
 namespace kbuild {
 namespace {
@@ -16,19 +16,32 @@ namespace {
   throw Error(fmt::format("cannot read the library's GPU code: {}", what));
 }
 
-std::string_view slice(std::string_view bytes, std::uint64_t offset, std::uint64_t size) {
-  if (offset > bytes.size() || size > bytes.size() - offset) {
-    damaged("it is cut short");
+std::string decompress(std::string_view packed, std::uint64_t size, Compression method) {
+  constexpr std::uint64_t max_size = (std::uint64_t{1} << 31U) - 1;
+  if (size > max_size || packed.size() > max_size) {
+    damaged("a compressed part claims over 2 GiB");
   }
-  return bytes.substr(offset, size);
-}
-
-// Both formats are little-endian, like every host that kbuild runs on.
-template <typename Integer>
-std::uint64_t field(std::string_view bytes, std::uint64_t offset) {
-  Integer value = 0;
-  std::memcpy(&value, slice(bytes, offset, sizeof value).begin(), sizeof value);
-  return value;
+  bool whole = false;
+  std::string bytes;
+  // Not filled first, so that a false size costs no memory.
+  bytes.resize_and_overwrite(size, [&](char* out, std::size_t /*room*/) {
+    if (method == Compression::zstd) {
+      whole = ZSTD_decompress(out, size, packed.begin(), packed.size()) == size;
+    } else if (method == Compression::lz4) {
+      whole = LZ4_decompress_safe(packed.begin(), out, static_cast<int>(packed.size()),
+                                  static_cast<int>(size)) == static_cast<int>(size);
+    } else {
+      uLongf inflated = size;
+      whole = uncompress(reinterpret_cast<Bytef*>(out), &inflated,
+                         reinterpret_cast<const Bytef*>(packed.begin()), packed.size()) == Z_OK &&
+              inflated == size;
+    }
+    return whole ? size : 0;
+  });
+  if (!whole) {
+    damaged("a compressed part is damaged");
+  }
+  return bytes;
 }
 
 GpuArch arch_named(const std::string& name) {
@@ -43,20 +56,28 @@ GpuArch arch_named(const std::string& name) {
 template <typename Reader>
 DeviceImages read_each(std::string_view section, Reader read_one) {
   DeviceImages images;
-  for (std::size_t start = 0;
-       (start = section.find_first_not_of('\0', start)) != std::string::npos;) {
+  std::size_t start = 0;
+  for (std::size_t unit = 0; (start = section.find_first_not_of('\0', start)) != std::string::npos;
+       ++unit) {
+    const std::size_t first = images.size();
     start += read_one(section.substr(start), images);
+    for (std::size_t i = first; i < images.size(); ++i) {
+      images[i].unit = unit;
+    }
   }
   return images;
 }
 
 // A CUDA fat binary is a header (u32 magic, u16 version, u16 header size, u64 body size) and then
 // entries. An entry's header is never compressed: u16 kind, u16, u32 header size, u64 payload size;
-// at 28 a u32 architecture; at 40 u64 flags.
+// at 16 the u32 size of a compressed payload without its padding; at 28 a u32 architecture; at 40
+// u64 flags; at 56 the u64 unpacked size.
 std::uint64_t read_cuda_fat_binary(std::string_view bytes, DeviceImages& images) {
   constexpr std::uint64_t magic = 0xBA55ED50;
   constexpr std::uint64_t ptx_kind = 1;
   constexpr std::uint64_t cubin_kind = 2;
+  constexpr std::uint64_t lz4_compressed = 0x2000;
+  constexpr std::uint64_t zstd_compressed = 0x8000;
   constexpr std::uint64_t architecture_specific = 0x100000;
   constexpr std::uint64_t family_specific = 0x200000;
 
@@ -76,8 +97,15 @@ std::uint64_t read_cuda_fat_binary(std::string_view bytes, DeviceImages& images)
       if ((flags & (architecture_specific | family_specific)) != 0) {
         name += (flags & architecture_specific) != 0 ? 'a' : 'f';
       }
-      images.push_back(
-          {.arch = arch_named(name).with_ptx(kind == ptx_kind), .size = payload.size()});
+      DeviceImage image{.arch = arch_named(name).with_ptx(kind == ptx_kind),
+                        .stored = payload,
+                        .size = payload.size()};
+      if ((flags & (lz4_compressed | zstd_compressed)) != 0) {
+        image.stored = slice(payload, 0, field<std::uint32_t>(header, 16));
+        image.compression = (flags & lz4_compressed) != 0 ? Compression::lz4 : Compression::zstd;
+        image.size = field<std::uint64_t>(header, 56);
+      }
+      images.push_back(std::move(image));
     }
     body.remove_prefix(header.size() + payload.size());
   }
@@ -101,25 +129,12 @@ std::uint64_t read_plain_bundle(std::string_view bytes, DeviceImages& images) {
     position += 24 + id.size();
     end = std::max({end, position, offset + code.size()});
     if (const std::size_t name = id.find("-gfx"); name != std::string_view::npos) {
-      images.push_back({.arch = arch_named(std::string(id.substr(name + 1))), .size = code.size()});
+      images.push_back({.arch = arch_named(std::string(id.substr(name + 1))),
+                        .stored = code,
+                        .size = code.size()});
     }
   }
   return end;
-}
-
-std::string decompress(std::string_view packed, std::uint64_t size, bool zstd) {
-  constexpr std::uint64_t max_bundle_size = std::uint64_t{1} << 31U;
-  if (size > max_bundle_size) {
-    damaged("a compressed bundle claims over 2 GiB");
-  }
-  std::string bytes(size, '\0');
-  uLongf inflated = size;
-  if (zstd ? ZSTD_decompress(bytes.data(), size, packed.begin(), packed.size()) != size
-           : uncompress(reinterpret_cast<Bytef*>(bytes.data()), &inflated,
-                        reinterpret_cast<const Bytef*>(packed.begin()), packed.size()) != Z_OK) {
-    damaged("a compressed bundle is damaged");
-  }
-  return bytes;
 }
 
 // A compressed one is "CCOB", u16 version, u16 method, its total and its unpacked size (u32 each in
@@ -136,9 +151,14 @@ std::uint64_t read_bundle(std::string_view bytes, DeviceImages& images) {
   const std::uint64_t width = version == 2 ? 4 : 8;
   const std::uint64_t header_size = 16 + (2 * width);
   const std::uint64_t total = size_at(bytes, 8);
-  read_plain_bundle(decompress(slice(bytes, header_size, total - header_size),
-                               size_at(bytes, 8 + width), field<std::uint16_t>(bytes, 6) == 1),
-                    images);
+  const auto bundle = std::make_shared<const std::string>(
+      decompress(slice(bytes, header_size, total - header_size), size_at(bytes, 8 + width),
+                 field<std::uint16_t>(bytes, 6) == 1 ? Compression::zstd : Compression::zlib));
+  const std::size_t first = images.size();
+  read_plain_bundle(*bundle, images);
+  for (std::size_t i = first; i < images.size(); ++i) {
+    images[i].bundle = bundle;
+  }
   return total;
 }
 
@@ -149,6 +169,17 @@ DeviceImages read_cuda_images(std::string_view section) {
 }
 
 DeviceImages read_hip_images(std::string_view section) { return read_each(section, read_bundle); }
+
+DeviceImages read_images(const ElfFile& library) {
+  DeviceImages images = read_cuda_images(library.section(cuda_section));
+  append(images, read_hip_images(library.section(hip_section)));
+  return images;
+}
+
+std::string DeviceImage::code() const {
+  return compression == Compression::none ? std::string(stored)
+                                          : decompress(stored, size, compression);
+}
 
 GpuArchs archs_of(const DeviceImages& images) {
   GpuArchs archs;

@@ -1,5 +1,4 @@
 #include "backend/backend.hpp"
-#include "backend/fat_binary.hpp"
 #include "support/digest.hpp"
 
 namespace kbuild {
@@ -21,10 +20,6 @@ class RocmRules final : public BackendRules {
   }
 
   Strings keep_temps_flags() const override { return {"-save-temps=obj"}; }
-
-  GpuArchs read_architectures(const ElfFile& library) const override {
-    return archs_of(read_hip_images(library.section(".hip_fatbin")));
-  }
 };
 
 }  // namespace

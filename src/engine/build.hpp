@@ -5,16 +5,9 @@
 #include <vector>
 
 #include "engine/executor.hpp"
-#include "generate/cmake_project.hpp"
+#include "engine/job.hpp"
 
 namespace kbuild {
-
-// A variant, ready to be built.
-struct Job {
-  Variant variant;
-  Toolchain toolchain;
-  CMakeProject cmake;
-};
 
 struct BuildOptions {
   std::size_t jobs = 1;
@@ -33,6 +26,7 @@ struct BuildResult {
   std::vector<JobResult> jobs;
   std::size_t compiles_run = 0;
   std::size_t compiles_cached = 0;
+  std::size_t damaged = 0;  // Cache entries.
 };
 
 // Runs the actions of all jobs under one scheduler. Failures are reported as they happen.

@@ -1,13 +1,23 @@
 #include "engine/metadata.hpp"
 
+#include <set>
+
 #include "support/text.hpp"
 
 namespace kbuild {
 
+Strings metadata_archs(const GpuArchs& archs) {
+  std::set<std::string> names;
+  for (const GpuArch& arch : archs) {
+    names.insert(arch.backend() == Backend::rocm ? arch.processor() : arch.text());
+  }
+  return {names.begin(), names.end()};
+}
+
 Json digest_field(const FileSet& files) {
   Json hashes = Json::object();
   for (const auto& [path, blob] : files) {
-    if (path != metadata_file && path != std::string(metadata_file) + ".sigstore") {
+    if (path != metadata_file && path != signature_file) {
       hashes[path] = blob.digest().base64();
     }
   }

@@ -2,27 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
+#include "backend/fat_binary.hpp"
 #include "engine/metadata.hpp"
 #include "support/resources.hpp"
 
 namespace kbuild {
 namespace {
 
-// Sorted as text, as kernel-builder has them. The client compares bare gfx names, so a mode such as
-// ":xnack-" would make it refuse the very GPU that the code is for.
-Strings metadata_archs(const GpuArchs& archs) {
-  std::set<std::string> names;
-  for (const GpuArch& arch : archs) {
-    names.insert(arch.backend() == Backend::rocm ? arch.processor() : arch.text());
-  }
-  return {names.begin(), names.end()};
-}
-
 GpuArchs archs_for(const Spec& spec, Backend backend, const std::optional<Blob>& library) {
   if (library) {
-    return rules_for(backend).read_architectures(ElfFile(library->file()));
+    return archs_of(read_images(ElfFile(*library)));
   }
   const auto declared = spec.noarch_archs.find(backend);
   return declared == spec.noarch_archs.end() ? GpuArchs{} : declared->second;
@@ -75,14 +64,15 @@ Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
 }  // namespace
 
 VariantTree assemble_variant(const Project& project, const Job& job,
-                             const std::optional<Blob>& library,
-                             const std::optional<GitState>& git) {
+                             const std::optional<Blob>& library, const BuildIdentity& identity) {
   VariantTree tree{.files = job.cmake.package,
                    .archs = metadata_archs(archs_for(project.spec, job.variant.backend, library))};
   if (library) {
     tree.files.insert_or_assign(job.cmake.library_name, *library);
   }
-  const Blob metadata(to_text(describe(project.spec, job, tree, git)));
+  const Blob provenance(describe_provenance(project, job, identity, tree.files));
+  tree.files.insert_or_assign(std::string(provenance_file), provenance);
+  const Blob metadata(to_text(describe(project.spec, job, tree, identity.git)));
   tree.files.insert_or_assign(std::string(metadata_file), metadata);
   return tree;
 }

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "engine/build.hpp"
-#include "engine/git_state.hpp"
+#include "engine/provenance.hpp"
 
 namespace kbuild {
 
@@ -14,7 +13,6 @@ struct VariantTree {
 };
 
 VariantTree assemble_variant(const Project& project, const Job& job,
-                             const std::optional<Blob>& library,
-                             const std::optional<GitState>& git);
+                             const std::optional<Blob>& library, const BuildIdentity& identity);
 
 }  // namespace kbuild

@@ -58,6 +58,9 @@ struct Node {
 Node parse_toml(const SourceText& source);
 Node parse_yaml(const SourceText& source);
 
+// A TOML file of catalog/ or templates/.
+Node parse_resource(const std::string& path);
+
 // Gives UTF-8 without a byte-order mark, also from UTF-16, which Windows' shell writes.
 SourceText read_source_text(const fs::path& file);
 

@@ -132,9 +132,11 @@ void stage_package(const ProjectReader& reader, const Location& where, Project& 
       project.sources.emplace(path, content);
     }
   }
-  if (project.package.contains("metadata.json")) {
-    throw Error(fmt::format("{}/metadata.json would be replaced by the variant's own", folder),
-                {.hint = "rename it, or move it to a subfolder"});
+  for (const char* name : {"metadata.json", "provenance.intoto.json"}) {
+    if (project.package.contains(name)) {
+      throw Error(fmt::format("{}/{} would be replaced by the variant's own", folder, name),
+                  {.hint = "rename it, or move it to a subfolder"});
+    }
   }
   if (!project.package.contains("__init__.py")) {
     const bool exists = fs::exists(project.root / folder / "__init__.py");
@@ -215,8 +217,9 @@ Project load_project(const fs::path& folder) {
   add_spec_warnings(edition_of(document), project);
 
   const ProjectReader reader(project.root);
-  if (fs::exists(folder / settings_file)) {
-    require_inside_project(project.root, std::string(settings_file));
+  project.definition.emplace(project.spec_file, reader.read(project.spec_file, std::nullopt));
+  if (const std::string name(settings_file); fs::exists(folder / name)) {
+    project.definition.emplace(name, reader.read(name, std::nullopt));
     project.settings = read_settings(parse_toml(read_source_text(folder / settings_file)));
   }
   if (fs::is_regular_file(folder / "flake.nix")) {

@@ -16,8 +16,9 @@ struct Project {
   Spec spec;  // With its globs expanded.
   Strings globs;
   Settings settings;
-  FileSet sources;  // All that a compile can see, by path in the project.
-  FileSet package;  // The Python package, by path in its folder.
+  FileSet definition;  // The spec and kbuild.toml.
+  FileSet sources;     // All that a compile can see, by path in the project.
+  FileSet package;     // The Python package, by path in its folder.
   Strings warnings;
 };
 

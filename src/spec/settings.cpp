@@ -67,6 +67,20 @@ OwnToolchain read_toolchain(const Node& table) {
   return toolchain;
 }
 
+IgnoredCheck read_ignored_check(const Node& table) {
+  table.allow_only({"name", "files", "reason"});
+  IgnoredCheck check{.name = read_entry(table.require("name")),
+                     .reason = table.require("reason").text()};
+  if (trim(check.reason).empty()) {
+    table.require("reason").reject("a check is switched off only with a reason",
+                                   "say why its findings do not apply");
+  }
+  for (const Node& item : table.items_at("files")) {
+    check.files.push_back(read_path(item));
+  }
+  return check;
+}
+
 }  // namespace
 
 Settings read_settings(const Node& document) {
@@ -76,7 +90,7 @@ Settings read_settings(const Node& document) {
         fmt::format("this kbuild cannot read version {} of {}", version->number(), settings_file),
         "upgrade kbuild, or write version = 1");
   }
-  document.allow_only({"version", "variants", "dependency", "toolchain", "ptxas", "test"});
+  document.allow_only({"version", "variants", "dependency", "toolchain", "ptxas", "test", "check"});
   Settings settings;
 
   const Node& variants = document.table_at("variants");
@@ -105,6 +119,10 @@ Settings read_settings(const Node& document) {
         item,
         R"([A-Za-z0-9][-A-Za-z0-9_.]*(\[[-a-z0-9_,]+\])?( *[<>=!~][-<>=!~A-Za-z0-9_.*+, ]+)?)",
         "a package requirement", R"(write it like "einops" or "numpy>=2")"));
+  }
+  document.table_at("check").allow_only({"ignore"});
+  for (const Node& table : document.table_at("check").items_at("ignore")) {
+    settings.ignored_checks.push_back(read_ignored_check(table));
   }
   return settings;
 }

@@ -32,6 +32,12 @@ struct PtxasSwap {
   Entry replacement;
 };
 
+struct IgnoredCheck {
+  Entry name;
+  Strings files;  // Globs. Empty: everywhere.
+  std::string reason;
+};
+
 // kbuild.toml: what only kbuild knows.
 struct Settings {
   std::vector<Entry> include_variants;
@@ -40,6 +46,7 @@ struct Settings {
   std::vector<OwnToolchain> toolchains;
   std::vector<PtxasSwap> ptxas;
   Strings test_depends;
+  std::vector<IgnoredCheck> ignored_checks;
 };
 
 inline constexpr std::string_view settings_file = "kbuild.toml";

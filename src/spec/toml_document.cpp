@@ -6,6 +6,7 @@
 
 #include "spec/document.hpp"
 #include "spec/syntax_error.hpp"
+#include "support/resources.hpp"
 
 namespace kbuild {
 namespace {
@@ -78,6 +79,10 @@ class TomlConverter {
 };
 
 }  // namespace
+
+Node parse_resource(const std::string& path) {
+  return parse_toml({.path = path, .text = std::string(resource(path))});
+}
 
 Node parse_toml(const SourceText& source) {
   const TomlConverter converter(source);

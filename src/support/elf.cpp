@@ -1,20 +1,17 @@
 #include "support/elf.hpp"
 
+#include <cxxabi.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <gelf.h>
 
+#include <cstdlib>
 #include <map>
 
 #include "support/error.hpp"
 
 namespace kbuild {
 namespace {
-
-Elf* open_elf(const Descriptor& file) {
-  [[maybe_unused]] static const unsigned initialised = elf_version(EV_CURRENT);
-  return elf_begin(file.number(), ELF_C_READ_MMAP, nullptr);
-}
 
 struct Table {
   Elf_Data* data = nullptr;
@@ -56,12 +53,43 @@ std::map<GElf_Half, std::string> needed_versions(Elf* elf) {
   return names;
 }
 
+std::vector<DefinedSymbol> defined_in(Elf* elf, const Table& symbols) {
+  std::vector<DefinedSymbol> defined;
+  GElf_Sym symbol;
+  for (int i = 1; gelf_getsym(symbols.data, i, &symbol) != nullptr; ++i) {
+    if (symbol.st_shndx != SHN_UNDEF) {
+      defined.push_back({.name = string_at(elf, symbols, symbol.st_name),
+                         .index = static_cast<std::size_t>(i),
+                         .is_function = GELF_ST_TYPE(symbol.st_info) == STT_FUNC,
+                         .other = symbol.st_other});
+    }
+  }
+  return defined;
+}
+
 }  // namespace
 
-ElfFile::ElfFile(const fs::path& path)
-    : file_(Descriptor::open(path, O_RDONLY)), elf_(open_elf(file_), elf_end) {
-  if (!elf_ || elf_kind(elf_.get()) != ELF_K_ELF) {
-    throw Error(fmt::format("{} is not an ELF file", path.string()));
+ElfFile::ElfFile(const fs::path& path) : file_(Descriptor::open(path, O_RDONLY)) {
+  open(path.string());
+}
+
+ElfFile::ElfFile(const Blob& blob) {
+  if (blob.file().empty()) {
+    bytes_ = std::make_unique<std::string>(blob.read());
+  } else {
+    file_ = Descriptor::open(blob.file(), O_RDONLY);
+  }
+  open("it");
+}
+
+void ElfFile::open(std::string_view name) {
+  [[maybe_unused]] static const unsigned initialised = elf_version(EV_CURRENT);
+  elf_.reset(bytes_ ? elf_memory(bytes_->data(), bytes_->size())
+                    : elf_begin(file_.number(), ELF_C_READ_MMAP, nullptr),
+             elf_end);
+  // Without its section table, a library would pass every check for having no symbols.
+  if (!elf_ || elf_kind(elf_.get()) != ELF_K_ELF || elf_nextscn(elf_.get(), nullptr) == nullptr) {
+    throw Error(fmt::format("{} is not a whole ELF file", name));
   }
 }
 
@@ -75,31 +103,72 @@ std::vector<ImportedSymbol> ElfFile::imported_symbols() const {
     if (symbol.st_shndx == SHN_UNDEF) {
       GElf_Versym index = 0;
       gelf_getversym(indices.data, i, &index);
-      imported.push_back(
-          {.name = string_at(elf_.get(), symbols, symbol.st_name), .version = versions[index]});
+      imported.push_back({.name = string_at(elf_.get(), symbols, symbol.st_name),
+                          .version = versions[index],
+                          .weak = GELF_ST_BIND(symbol.st_info) == STB_WEAK});
     }
   }
   return imported;
 }
 
-std::string_view ElfFile::section(std::string_view name) const {
-  std::size_t names = 0;
-  elf_getshdrstrndx(elf_.get(), &names);
+Strings ElfFile::exported_symbols() const {
+  Strings names;
+  for (DefinedSymbol& symbol : defined_in(elf_.get(), find_table(elf_.get(), SHT_DYNSYM))) {
+    names.push_back(std::move(symbol.name));
+  }
+  return names;
+}
+
+std::vector<DefinedSymbol> ElfFile::defined_symbols() const {
+  const Table full = find_table(elf_.get(), SHT_SYMTAB);
+  return defined_in(elf_.get(), full.data != nullptr ? full : find_table(elf_.get(), SHT_DYNSYM));
+}
+
+Strings ElfFile::needed_libraries() const {
+  const Table table = find_table(elf_.get(), SHT_DYNAMIC);
+  Strings names;
+  GElf_Dyn entry;
+  for (int i = 0; gelf_getdyn(table.data, i, &entry) != nullptr; ++i) {
+    if (entry.d_tag == DT_NEEDED) {
+      names.push_back(string_at(elf_.get(), table, entry.d_un.d_val));
+    }
+  }
+  return names;
+}
+
+std::vector<Section> ElfFile::sections() const {
+  Table names;
+  elf_getshdrstrndx(elf_.get(), &names.strings);
+  std::size_t file_size = 0;
+  const char* start = elf_rawfile(elf_.get(), &file_size);
+  const std::string_view file(start, file_size);
+  std::vector<Section> sections;
   for (Elf_Scn* section = elf_nextscn(elf_.get(), nullptr); section != nullptr;
        section = elf_nextscn(elf_.get(), section)) {
     GElf_Shdr header;
-    if (gelf_getshdr(section, &header) == nullptr) {
-      continue;
+    if (gelf_getshdr(section, &header) != nullptr) {
+      const bool has_bytes = header.sh_type != SHT_NOBITS && header.sh_offset <= file.size();
+      sections.push_back({.name = string_at(elf_.get(), names, header.sh_name),
+                          .size = header.sh_size,
+                          .bytes = has_bytes ? file.substr(header.sh_offset, header.sh_size) : ""});
     }
-    const char* found = elf_strptr(elf_.get(), names, header.sh_name);
-    if (found != nullptr && name == found) {
-      const Elf_Data* data = elf_rawdata(section, nullptr);
-      if (data != nullptr && data->d_buf != nullptr) {
-        return {static_cast<const char*>(data->d_buf), data->d_size};
-      }
+  }
+  return sections;
+}
+
+std::string_view ElfFile::section(std::string_view name) const {
+  for (const Section& section : sections()) {
+    if (section.name == name) {
+      return section.bytes;
     }
   }
   return {};
+}
+
+std::string demangled(const std::string& name) {
+  const std::unique_ptr<char, void (*)(void*)> text(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return text && name.starts_with("_Z") ? text.get() : name;
 }
 
 }  // namespace kbuild

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "support/files.hpp"
+#include "support/blob.hpp"
+#include "support/text.hpp"
 
 struct Elf;
 
@@ -14,21 +16,50 @@ namespace kbuild {
 struct ImportedSymbol {
   std::string name;
   std::string version;  // Such as "GLIBC_2.27". Empty if it has none.
+  bool weak = false;
 };
 
+struct DefinedSymbol {
+  std::string name;
+  std::size_t index = 0;
+  bool is_function = false;
+  unsigned char other = 0;  // st_other, where CUDA marks kernels.
+};
+
+struct Section {
+  std::string name;
+  std::uint64_t size = 0;
+  std::string_view bytes;  // Empty if the section takes no room in the file.
+};
+
+// Views that it gives are valid as long as this object.
 class ElfFile {
  public:
   explicit ElfFile(const fs::path& path);
+  explicit ElfFile(const Blob& blob);
 
-  // Empty if there is no such section. Valid as long as this object.
+  std::vector<Section> sections() const;
+
+  // Empty if there is no such section.
   std::string_view section(std::string_view name) const;
 
-  // The undefined dynamic symbols, which stripping leaves in place.
+  // These three read the dynamic tables, which stripping leaves in place.
   std::vector<ImportedSymbol> imported_symbols() const;
+  Strings exported_symbols() const;
+  Strings needed_libraries() const;
+
+  // From the full symbol table, or the dynamic one if the file is stripped.
+  std::vector<DefinedSymbol> defined_symbols() const;
 
  private:
+  void open(std::string_view name);
+
   Descriptor file_;
-  std::unique_ptr<Elf, int (*)(Elf*)> elf_;
+  std::unique_ptr<std::string> bytes_;
+  std::shared_ptr<Elf> elf_;
 };
+
+// A C++ symbol as it is written in source. Any other name comes back as it is.
+std::string demangled(const std::string& name);
 
 }  // namespace kbuild

@@ -20,23 +20,47 @@ std::string run_or_throw(const Host& host, const Strings& argv, const std::strin
   return result.output;
 }
 
-// PyPI has one flavour of each release. It serves the CPU too, and any variant that lacks its GPU.
-Strings torch_requirement(const Variant& variant, const Catalog& catalog) {
-  Release release = variant.target.release;
-  if (variant.framework != Framework::torch) {
-    release = *std::ranges::max_element(catalog.releases, {}, [](const Release& candidate) {
-      return std::pair(candidate.framework == Framework::torch, candidate.version);
-    });
+Release torch_release(const Variant& variant, const Catalog& catalog) {
+  if (variant.framework == Framework::torch) {
+    return variant.target.release;
   }
+  return *std::ranges::max_element(catalog.releases, {}, [](const Release& candidate) {
+    return std::pair(candidate.framework == Framework::torch, candidate.version);
+  });
+}
+
+// PyPI has one flavour of each release. It serves the CPU too, and any variant that lacks its GPU.
+const Compute& torch_flavour(const Variant& variant, const Catalog& catalog) {
+  const bool has_its_gpu = variant.is_compiled() && variant.backend != Backend::cpu &&
+                           variant.backend == local_backend();
+  return has_its_gpu ? variant.target.compute
+                     : catalog.computes.at(torch_release(variant, catalog).wheels.front());
+}
+
+Strings torch_requirement(const Variant& variant, const Catalog& catalog) {
+  const Release release = torch_release(variant, catalog);
   Strings arguments{fmt::format("torch=={}.*", release.version.text())};
-  const Compute& compute = variant.target.compute;
-  if (variant.is_compiled() && variant.backend != Backend::cpu &&
-      variant.backend == local_backend() && compute.name != release.wheels.front()) {
+  if (const Compute& compute = torch_flavour(variant, catalog);
+      compute.name != release.wheels.front()) {
     const std::string flavour =
         compute.backend == Backend::rocm ? "rocm" + compute.version.text() : compute.name;
     arguments.push_back("--extra-index-url=https://download.pytorch.org/whl/" + flavour);
   }
   return arguments;
+}
+
+Strings requirements_of(const Project& project, Backend backend) {
+  Strings names = project.spec.depends.python;
+  if (project.spec.backend_depends.contains(backend)) {
+    append(names, project.spec.backend_depends.at(backend).python);
+  }
+  if (project.spec.framework == Framework::tvm_ffi) {
+    append_missing(names, {"tvm-ffi"});
+  }
+  std::ranges::replace(names, "tvm-ffi", "apache-tvm-ffi");
+  std::ranges::replace(names, "onednn", "onednn-devel");
+  append(names, project.settings.test_depends);
+  return names;
 }
 
 }  // namespace
@@ -67,11 +91,18 @@ Backend local_backend() {
   return fs::exists("/dev/kfd") ? Backend::rocm : Backend::cpu;
 }
 
-fs::path test_environment(const Host& host, const Variant& variant, const Catalog& catalog,
-                          const Strings& extra, bool offline) {
+Runtime installable_runtime(const Variant& variant, const Catalog& catalog) {
+  const Compute& flavour = torch_flavour(variant, catalog);
+  return {.torch = torch_release(variant, catalog).version,
+          .backend = flavour.backend,
+          .sdk = flavour.version};
+}
+
+fs::path test_environment(const Host& host, const Project& project, const Variant& variant,
+                          const Catalog& catalog, bool offline) {
   Strings requirements = torch_requirement(variant, catalog);
   append(requirements, {"kernels", "numpy", "pytest"});
-  append_missing(requirements, extra);
+  append_missing(requirements, requirements_of(project, variant.backend));
   // It runs outside the sandbox, so it comes from the catalog's pins and never from a project's.
   const LayerPtr base = LayerResolver().resolve("base");
   const Digest digest = KeyHasher("test environment 1")

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "spec/project.hpp"
 #include "toolchain/host.hpp"
 #include "variant/runtime.hpp"
 
@@ -11,9 +12,12 @@ Runtime inspect_python(const Host& host, const fs::path& python);
 // The GPU backend whose driver this machine has, or else the CPU.
 Backend local_backend();
 
+// The Torch that test_environment would install for the variant.
+Runtime installable_runtime(const Variant& variant, const Catalog& catalog);
+
 // The interpreter of an environment in the store that has the variant's Torch, the kernels client,
-// pytest and `extra`. It is installed on first use.
-fs::path test_environment(const Host& host, const Variant& variant, const Catalog& catalog,
-                          const Strings& extra, bool offline);
+// pytest and what the project depends on. It is installed on first use.
+fs::path test_environment(const Host& host, const Project& project, const Variant& variant,
+                          const Catalog& catalog, bool offline);
 
 }  // namespace kbuild

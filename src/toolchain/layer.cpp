@@ -12,10 +12,6 @@ bool is_below_any(const std::string& path, const Strings& patterns) {
       patterns, [&](const std::string& pattern) { return glob_matches(pattern + "/**", path); });
 }
 
-SourceText embedded(const std::string& path) {
-  return {.path = path, .text = std::string(resource(path))};
-}
-
 Recipe read_recipe(const Node& table) {
   table.allow_only({"mount", "strip", "keep", "drop", "links", "includes", "script", "uses"});
   Recipe recipe{.mount = table.require("mount").text(),
@@ -71,7 +67,7 @@ LayerPtr make_layer(std::string name, Recipe recipe, Packages packages,
 }
 
 Recipes builtin_recipes() {
-  const Node document = parse_toml(embedded("catalog/layers.toml"));
+  const Node document = parse_resource("catalog/layers.toml");
   Recipes recipes;
   for (const Node& layer : document.require("layer").entries()) {
     Recipe recipe = read_recipe(document.require("recipe").require(layer.require("recipe").text()));
@@ -82,10 +78,12 @@ Recipes builtin_recipes() {
 }
 
 Recipe builtin_recipe(const std::string& recipe_name) {
-  return read_recipe(
-      parse_toml(embedded("catalog/layers.toml")).require("recipe").require(recipe_name));
+  return read_recipe(parse_resource("catalog/layers.toml").require("recipe").require(recipe_name));
 }
 
-Pins builtin_pins() { return parse_pins(embedded("catalog/pins.json")); }
+Pins builtin_pins() {
+  constexpr const char* path = "catalog/pins.json";
+  return parse_pins({.path = path, .text = std::string(resource(path))});
+}
 
 }  // namespace kbuild

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "spec/component.hpp"
-#include "support/resources.hpp"
 
 namespace kbuild {
 namespace {
@@ -133,9 +132,6 @@ Catalog read_catalog(const Node& matrix) {
   return catalog;
 }
 
-Catalog builtin_catalog() {
-  constexpr const char* path = "catalog/matrix.toml";
-  return read_catalog(parse_toml({.path = path, .text = std::string(resource(path))}));
-}
+Catalog builtin_catalog() { return read_catalog(parse_resource("catalog/matrix.toml")); }
 
 }  // namespace kbuild

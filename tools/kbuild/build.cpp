@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "audit/registrations.hpp"
+#include "audit.hpp"
+#include "audit/variant_audit.hpp"
 #include "commands.hpp"
 #include "engine/output_folder.hpp"
 #include "engine/variant_tree.hpp"
@@ -27,6 +28,41 @@ Json variant_entry(const std::string& name, Backend backend, std::string_view st
       {"name", name}, {"backend", backend_name(backend)}, {"status", status}, {"path", nullptr}};
 }
 
+// What became of one job.
+struct Product {
+  std::optional<VariantTree> tree;  // If it was built and passed its checks.
+  std::optional<std::string> failure;
+  Findings findings;
+};
+
+std::vector<Product> assemble_and_audit(const Context& context, const Workspace& workspace,
+                                        const BuildResult& result, const BuildIdentity& identity,
+                                        const BuildArguments& arguments) {
+  std::vector<Product> products(result.jobs.size());
+  Scheduler scheduler(job_count(arguments));
+  for (std::size_t i = 0; i < products.size(); ++i) {
+    products[i].failure = result.jobs[i].failure;
+    if (!result.jobs[i].finished) {
+      continue;
+    }
+    scheduler.add(0, [&, i] {
+      const Job& job = workspace.jobs[i];
+      Product& product = products[i];
+      product.tree = assemble_variant(workspace.project, job, result.jobs[i].library, identity);
+      product.findings =
+          audit_variant(arguments.out_folder() / job.variant.name, product.tree->files,
+                        folders_of(job.toolchain, context.host.store));
+      const auto error = std::ranges::find(product.findings, Severity::error, &Finding::severity);
+      if (error != product.findings.end()) {
+        product.tree.reset();
+        product.failure = fmt::format("it failed the check {}: {}", error->check, error->message);
+      }
+    });
+  }
+  scheduler.run();
+  return products;
+}
+
 int run_build(const Context& context, const BuildArguments& arguments) {
   Workspace workspace = open_project(context, arguments.project);
   const BuildReport report = build_workspace(context, workspace, arguments);
@@ -42,12 +78,16 @@ void BuildArguments::add_nix_options(CommandLine& command) {
   command.flag("-L,--print-build-logs", nix_logs, "Has no effect: compiler output is always shown");
 }
 
+void BuildArguments::add_run_options(CommandLine& command) {
+  command.count("-j,--jobs", jobs, "Compiles at a time (default: one for each core)");
+}
+
 void BuildArguments::add_to(CommandLine& command) {
   project.add_selection(command);
   project.add_compile_options(command);
   project.add_fetch_options(command);
   command.option("-o,--out", "FOLDER", out, "Where the variants go (default: DIR/build)");
-  command.count("-j,--jobs", jobs, "Compiles at a time (default: one for each core)");
+  add_run_options(command);
   command.flag("-k,--keep-going", keep_going, "After a failure, finish and keep all else");
   command.flag("--no-cache", no_cache, "Compile everything again");
   command.flag("--keep-temps", keep_temps, "Keep PTX, cubins and assembly in <out>/temps");
@@ -79,6 +119,18 @@ fs::path BuildArguments::out_folder() const {
   return (out.empty() ? fs::path(project.folder) / "build" : fs::path(out)).lexically_normal();
 }
 
+BuildResult compile_workspace(const Context& context, const Workspace& workspace,
+                              const BuildArguments& arguments) {
+  ActionCache cache(context.paths.cache);
+  Executor executor(context.host, cache, !arguments.no_cache);
+  BuildResult result = run_jobs(context.host, executor, workspace.project, workspace.jobs,
+                                {.jobs = job_count(arguments),
+                                 .keep_going = arguments.keep_going,
+                                 .keep_temps = arguments.keep_temps});
+  result.damaged = cache.damaged();
+  return result;
+}
+
 BuildReport build_workspace(const Context& context, Workspace& workspace,
                             const BuildArguments& arguments) {
   const Project& project = workspace.project;
@@ -87,43 +139,51 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
   const OutputFolder output(project, out, arguments.out.empty());
   resolve_toolchains(workspace, arguments.project);
   generate_projects(context, workspace, arguments.project);
-  const auto git = arguments.given_git_state().or_else(
-      [&] { return read_git_state(project, workspace.used, reporter); });
+  const BuildIdentity identity{.git = arguments.given_git_state().or_else([&] {
+                                 return read_git_state(project, workspace.used, reporter);
+                               }),
+                               .options = arguments.project.generate_options()};
   fetch_toolchains(context, workspace, arguments.project);
 
-  ActionCache cache(context.paths.cache);
-  Executor executor(context.host, cache, !arguments.no_cache);
-  if (workspace.python) {
-    check_registrations(executor, *workspace.python, project);
+  Findings findings = audit_sources(context, workspace);
+  report_findings(findings, reporter);
+  if (has_errors(findings)) {
+    throw Error(
+        "the sources failed a check, so nothing was built",
+        {.hint = "mend them, or switch the check off with [[check.ignore]] in kbuild.toml"});
   }
-  const BuildResult result = run_jobs(context.host, executor, project, workspace.jobs,
-                                      {.jobs = job_count(arguments),
-                                       .keep_going = arguments.keep_going,
-                                       .keep_temps = arguments.keep_temps});
-  const bool all_finished = std::ranges::all_of(result.jobs, &JobResult::finished);
+  const BuildResult result = compile_workspace(context, workspace, arguments);
+  const auto products = assemble_and_audit(context, workspace, result, identity, arguments);
+  Findings of_variants;
+  for (const Product& product : products) {
+    append(of_variants, product.findings);
+  }
+  report_findings(of_variants, reporter);
+  append(findings, of_variants);
+  const bool all_built =
+      std::ranges::all_of(products, [](const Product& p) { return p.tree.has_value(); });
 
-  BuildReport report{.succeeded = all_finished && !result.jobs.empty()};
+  BuildReport report{.succeeded = all_built && !products.empty()};
   Json variants = Json::array();
   std::map<std::string, FileSet> folders;
   FileSet temps;
   std::vector<Strings> rows;
-  for (std::size_t i = 0; i < result.jobs.size(); ++i) {
+  for (std::size_t i = 0; i < products.size(); ++i) {
     const Variant& variant = workspace.jobs[i].variant;
-    const JobResult& job = result.jobs[i];
-    if (!job.finished || (!all_finished && !arguments.keep_going)) {
+    const auto& [tree, failure, own_findings] = products[i];
+    if (!tree || (!all_built && !arguments.keep_going)) {
       variants.push_back(
-          variant_entry(variant.name, variant.backend, job.failure ? "failed" : "skipped"));
-      variants.back()["reason"] = job.failure.value_or("another variant failed");
+          variant_entry(variant.name, variant.backend, failure ? "failed" : "skipped"));
+      variants.back()["reason"] = failure.value_or("another variant failed");
       continue;
     }
-    VariantTree tree = assemble_variant(project, workspace.jobs[i], job.library, git);
     variants.push_back(variant_entry(variant.name, variant.backend, "built"));
     variants.back().update({{"path", fs::absolute(out / variant.name).lexically_normal()},
                             {"id", workspace.jobs[i].cmake.ops_id},
-                            {"archs", tree.archs}});
-    rows.push_back({out / variant.name, join(tree.archs, " ")});
-    folders.emplace(variant.name, std::move(tree.files));
-    add_under(temps, variant.name, job.temps);
+                            {"archs", tree->archs}});
+    rows.push_back({out / variant.name, join(tree->archs, " ")});
+    folders.emplace(variant.name, tree->files);
+    add_under(temps, variant.name, result.jobs[i].temps);
   }
   for (const Skipped& skipped : workspace.plan.skipped) {
     variants.push_back(variant_entry(skipped.name, skipped.backend, "skipped"));
@@ -143,7 +203,8 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
   }
   report.json = {{"variants", variants},
                  {"compiles", {{"run", result.compiles_run}, {"cached", result.compiles_cached}}},
-                 {"cache", {{"damaged", cache.damaged()}}}};
+                 {"cache", {{"damaged", result.damaged}}},
+                 {"findings", to_json(findings)}};
   report.text = format_table(rows);
   return report;
 }

@@ -19,6 +19,7 @@ struct BuildArguments {
   bool nix_logs = false;
 
   void add_to(CommandLine& command);
+  void add_run_options(CommandLine& command);
   void add_nix_options(CommandLine& command);
   void add_identity_options(CommandLine& command);
   fs::path out_folder() const;
@@ -30,6 +31,10 @@ struct BuildReport {
   Json json;
   std::string text;
 };
+
+// Takes the workspace's jobs as far as their libraries. Their toolchains must have been fetched.
+BuildResult compile_workspace(const Context& context, const Workspace& workspace,
+                              const BuildArguments& arguments);
 
 // Builds the workspace's variants and publishes them. `kbuild test` shares this with `kbuild
 // build`.

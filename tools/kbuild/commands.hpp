@@ -7,6 +7,9 @@ namespace kbuild {
 void add_init(CommandLine& root);
 void add_build(CommandLine& root);
 void add_test(CommandLine& root);
+void add_check(CommandLine& root);
+void add_verify(CommandLine& root);
+void add_inspect(CommandLine& root);
 void add_list_variants(CommandLine& root);
 void add_generate(CommandLine& root);
 void add_lock(CommandLine& root);
@@ -15,7 +18,7 @@ void add_toolchain(CommandLine& root);
 void add_doctor(CommandLine& root);
 void add_update_build(CommandLine& root);
 void add_pyproject(CommandLine& root);
-void add_checks(CommandLine& root);
+void add_single_checks(CommandLine& root);
 void add_hash(CommandLine& root);
 void add_fill_card(CommandLine& root);
 void add_completions(CommandLine& root);

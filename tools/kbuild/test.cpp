@@ -2,18 +2,23 @@
 
 #include <algorithm>
 
+#include "audit/built_tree.hpp"
 #include "build.hpp"
 #include "commands.hpp"
 #include "engine/metadata.hpp"
+#include "support/resources.hpp"
 #include "testing/python_environment.hpp"
 
 namespace kbuild {
 namespace {
 
+constexpr const char* capture_plugin = "kbuild_graph_capture";
+
 struct Arguments {
   BuildArguments build;
   Strings passed_on;
   bool current_env = false;
+  bool graph_capture = false;
 };
 
 // The local GPU's if there is one, else the CPU's, else any: its tests may run without a device.
@@ -25,20 +30,6 @@ void keep_most_runnable(Plan& plan) {
     return std::tuple(variant.backend == local_backend(), variant.backend == Backend::cpu,
                       !variant.is_compiled());
   })};
-}
-
-Strings requirements_of(const Project& project, Backend backend) {
-  Strings names = project.spec.depends.python;
-  if (project.spec.backend_depends.contains(backend)) {
-    append(names, project.spec.backend_depends.at(backend).python);
-  }
-  if (project.spec.framework == Framework::tvm_ffi) {
-    append_missing(names, {"tvm-ffi"});
-  }
-  std::ranges::replace(names, "tvm-ffi", "apache-tvm-ffi");
-  std::ranges::replace(names, "onednn", "onednn-devel");
-  append(names, project.settings.test_depends);
-  return names;
 }
 
 // Tests reach the kernel by its repository's name, or by importing its module.
@@ -58,6 +49,9 @@ Environment environment_for(const Context& context, const Workspace& workspace,
     prepend("LOCAL_KERNELS",
             fmt::format("{}={}", *spec.hub_repo_id, (links / spec.module).string()));
   }
+  const std::string plugin = fmt::format("{}.py", capture_plugin);
+  write_file(links / plugin, resource("templates/python/" + plugin));
+  environment["KBUILD_OPS_ID"] = read_metadata(built).at("id");
   environment["PYTHONDONTWRITEBYTECODE"] = "1";
   if (workspace.plan.variants.front().backend == Backend::cpu) {
     environment["CUDA_VISIBLE_DEVICES"] = "";
@@ -83,11 +77,10 @@ int run_in_test_environment(const Context& context, Arguments arguments,
     throw Error(fmt::format("{} has not been built", built.string()),
                 {.hint = fmt::format("run `kbuild build --variant {}` first", variant.name)});
   }
-  const fs::path python =
-      selection.for_python.empty()
-          ? test_environment(context.host, variant, workspace.catalog,
-                             requirements_of(workspace.project, variant.backend), selection.offline)
-          : find_python(context, selection.for_python);
+  const fs::path python = selection.for_python.empty()
+                              ? test_environment(context.host, workspace.project, variant,
+                                                 workspace.catalog, selection.offline)
+                              : find_python(context, selection.for_python);
   const TempDir links = context.host.store.scratch();
   context.host.reporter.notice("testing " + built.string());
   const Command process{
@@ -99,8 +92,17 @@ int run_in_test_environment(const Context& context, Arguments arguments,
 }
 
 int test(const Context& context, const Arguments& arguments) {
+  // Said before Torch is installed. With the user's own Torch, the plugin asks that.
+  if (arguments.graph_capture && !arguments.current_env &&
+      arguments.build.project.for_python.empty() && local_backend() == Backend::cpu) {
+    throw Error("--graph-capture needs a GPU, and this machine has none",
+                {.hint = "build here, then run this with --current-env on a machine that has one"});
+  }
   const int status = run_in_test_environment(context, arguments, [&](const fs::path& python) {
     Strings argv{python, "-m", "pytest", "-ra", "-p", "no:cacheprovider", "-o", "testpaths=tests"};
+    if (arguments.graph_capture) {
+      append(argv, {"-p", capture_plugin});
+    }
     append(argv, arguments.passed_on);
     return argv;
   });
@@ -117,25 +119,29 @@ int testshell(const Context& context, const Arguments& arguments) {
   });
 }
 
-void add_variant(CommandLine command, const std::string& footer,
-                 int (*run)(const Context&, const Arguments&)) {
-  const auto arguments = std::make_shared<Arguments>();
+std::shared_ptr<Arguments> add_options(CommandLine& command, const std::string& footer,
+                                       int (*run)(const Context&, const Arguments&)) {
+  auto arguments = std::make_shared<Arguments>();
   arguments->build.add_to(command);
   command.flag(
       "--current-env", arguments->current_env,
       "Use the python3 on PATH and the variant already built for it; fetch and build nothing");
   command.passed_on(arguments->passed_on, footer);
   command.on_run([arguments, run](Context& context) { return run(context, *arguments); });
+  return arguments;
 }
 
 }  // namespace
 
 void add_test(CommandLine& root) {
-  add_variant(
-      root.subcommand("test", "Build the variant for this machine and run its pytest suite"),
-      "Arguments after -- go to pytest.", test);
-  add_variant(root.subcommand("testshell", "Open a shell in the environment that test uses"),
-              "A command after -- is run in place of the shell.", testshell);
+  CommandLine command =
+      root.subcommand("test", "Build the variant for this machine and run its pytest suite");
+  const auto arguments = add_options(command, "Arguments after -- go to pytest.", test);
+  command.flag("--graph-capture", arguments->graph_capture,
+               "Also replay the tests' operator calls from GPU graphs, and compare");
+  CommandLine shell =
+      root.subcommand("testshell", "Open a shell in the environment that test uses");
+  add_options(shell, "A command after -- is run in place of the shell.", testshell);
 }
 
 }  // namespace kbuild

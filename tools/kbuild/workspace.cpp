@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "audit/registrations.hpp"
+#include "audit/finding.hpp"
 #include "testing/python_environment.hpp"
 #include "toolchain/fetch.hpp"
 #include "toolchain/imports.hpp"
@@ -88,6 +88,7 @@ void add_folder_command(CommandLine& root, const std::string& name, const std::s
 Workspace open_project(const Context& context, const ProjectArguments& arguments) {
   Selection selection = arguments.selection();
   Workspace workspace{.project = load_project(arguments.folder), .catalog = builtin_catalog()};
+  require_known_checks(workspace.project.settings.ignored_checks);
   ImportedSdks imported;
   for (const auto& [name, import] : read_imports(context.host.store)) {
     imported.emplace(name, import.facts);
@@ -120,7 +121,7 @@ void resolve_toolchains(Workspace& workspace, const ProjectArguments& arguments)
   for (const Variant& variant : workspace.plan.variants) {
     workspace.jobs.push_back({.variant = variant, .toolchain = resolver.toolchain_of(variant)});
   }
-  if (may_register_operators(workspace.project)) {
+  if (!workspace.project.package.empty()) {
     workspace.python = Toolchain{.layers = {resolver.resolve("base")}};
   }
   workspace.used = resolver.used_pins();
@@ -149,7 +150,7 @@ void generate_projects(const Context& context, Workspace& workspace,
 
 void fetch_toolchains(const Context& context, const Workspace& workspace,
                       const ProjectArguments& arguments) {
-  std::vector<LayerPtr> layers = workspace.python.value_or(Toolchain{}).layers;
+  std::vector<LayerPtr> layers = workspace.python.layers;
   for (const Job& job : workspace.jobs) {
     append(layers, job.toolchain.needed_layers());
     if (job.variant.is_compiled() && !job.variant.target.own &&

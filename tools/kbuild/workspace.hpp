@@ -48,8 +48,8 @@ struct Workspace {
   Catalog catalog;  // With the project's own toolchains.
   std::vector<LayerPtr> imports;
   Plan plan;
-  std::vector<Job> jobs;            // One for each of the plan's variants.
-  std::optional<Toolchain> python;  // For checks, if any needs it.
+  std::vector<Job> jobs;  // One for each of the plan's variants.
+  Toolchain python;       // For the checks of the Python package, if there is one.
   Pins locked;
   Pins used;
 };

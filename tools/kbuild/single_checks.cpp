@@ -2,6 +2,7 @@
 
 #include "audit/abi.hpp"
 #include "audit/built_tree.hpp"
+#include "audit/variant_audit.hpp"
 #include "commands.hpp"
 #include "workspace.hpp"
 
@@ -44,12 +45,7 @@ int check_builds(const Context& context, const ProjectArguments& arguments) {
 
 // Without the option, a stable-ABI variant is held to the version in its name.
 std::optional<Version> torch_abi_for(const fs::path& variant, const std::string& given) {
-  if (!given.empty()) {
-    return version_argument(given);
-  }
-  const auto parts =
-      match(variant.filename().string(), R"(torch-stable-abi-?([0-9])\.?([0-9]+)-.*)");
-  return parts ? Version::parse(join(*parts, ".")) : std::nullopt;
+  return given.empty() ? stable_abi_of(variant.filename()) : version_argument(given);
 }
 
 int check_abi(const Context& context, const AbiArguments& arguments) {
@@ -68,10 +64,10 @@ int check_abi(const Context& context, const AbiArguments& arguments) {
         continue;
       }
       ++libraries;
-      for (const std::string& violation : policy.violations(ElfFile(variant / name))) {
+      for (const Finding& violation : policy.violations(ElfFile(variant / name))) {
         context.host.reporter.error(
-            Error(fmt::format("{}: {}", (variant / name).string(), violation)));
-        violations.push_back({{"file", variant / name}, {"message", violation}});
+            Error(fmt::format("{}: {}", (variant / name).string(), violation.message)));
+        violations.push_back({{"file", variant / name}, {"message", violation.message}});
       }
     }
   }
@@ -83,7 +79,8 @@ int check_abi(const Context& context, const AbiArguments& arguments) {
 
 }  // namespace
 
-void add_checks(CommandLine& root) {
+// kernel-builder's commands, each of which does a part of `check`.
+void add_single_checks(CommandLine& root) {
   add_folder_command(root, "check-config", "Check the spec, and the files that it names",
                      check_config);
   add_folder_command(root, "check-builds", "Check each built variant's metadata", check_builds);

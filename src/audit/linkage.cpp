@@ -1,0 +1,177 @@
+#include "audit/linkage.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "audit/abi.hpp"
+
+namespace kbuild {
+namespace {
+
+Node library_table() { return parse_resource("catalog/abi/libraries.toml"); }
+
+// Crosses off the symbols that the variant's libraries define.
+class Resolver {
+ public:
+  Resolver(const ElfFile& library, const LayerFolders& layers) : layers_(layers) {
+    for (const ImportedSymbol& symbol : library.imported_symbols()) {
+      // Python's own are the ABI check's business.
+      if (!symbol.weak && !is_python_symbol(symbol.name)) {
+        open_.insert(symbol.name);
+      }
+    }
+  }
+
+  const std::set<std::string, std::less<>>& unresolved() const { return open_; }
+
+  // Whether that file of the layer was at hand.
+  bool use_library(const std::string& mount, const fs::path& path) {
+    const auto file = find(mount, path);
+    if (file && !open_.empty()) {
+      for (const std::string& name : ElfFile(*file).exported_symbols()) {
+        open_.erase(name);
+      }
+    }
+    return file.has_value();
+  }
+
+  bool use_list(const std::string& mount, const fs::path& path) {
+    const auto file = find(mount, path);
+    if (file && !open_.empty()) {
+      const std::string text = read_file(*file);
+      for (const auto line : std::views::split(text, '\n')) {
+        const std::string_view name(line);
+        if (const auto found = open_.find(name.substr(0, name.find('@'))); found != open_.end()) {
+          open_.erase(found);
+        }
+      }
+    }
+    return file.has_value();
+  }
+
+  // From the first layer that has it.
+  bool use_needed(const std::string& name) {
+    const std::string unversioned = name.substr(0, name.find(".so")) + ".so";
+    if (name.starts_with("libtorch") || name.starts_with("libc10")) {
+      return use_list("torch", "symbols/" + name + ".txt");
+    }
+    return use_library("manylinux", "lib/" + name) ||
+           use_library("base", "x86_64-conda-linux-gnu/sysroot/lib64/" + name) ||
+           use_library("torch", "lib/" + name) || use_library("tvm-ffi", "lib/" + name) ||
+           use_library("gcc", "lib/" + name) || use_library("rocm", "lib/" + unversioned) ||
+           use_library("cuda", "targets/x86_64-linux/lib/" + unversioned) || use_stub(unversioned);
+  }
+
+  bool use_stub(const std::string& name) {
+    return use_library("cuda", "targets/x86_64-linux/lib/stubs/" + name);
+  }
+
+ private:
+  std::optional<fs::path> find(const std::string& mount, const fs::path& path) const {
+    const auto layer = layers_.find(mount);
+    if (layer == layers_.end() || !stays_inside(path) ||
+        !fs::is_regular_file(layer->second / path)) {
+      return std::nullopt;
+    }
+    return layer->second / path;
+  }
+
+  const LayerFolders& layers_;
+  std::set<std::string, std::less<>> open_;
+};
+
+// The libraries that will be there but are not at hand, and the symbols that they may define.
+struct Unseen {
+  Strings libraries;
+  Strings prefixes;
+  bool of_torch = false;
+  bool of_anything = false;
+
+  bool may_define(const std::string& symbol) const {
+    return of_anything || (of_torch && is_torch_symbol(symbol)) ||
+           std::ranges::any_of(prefixes, [&](const auto& p) { return symbol.starts_with(p); });
+  }
+};
+
+Unseen resolve(Resolver& resolver, Strings needed, Framework framework, Backend backend) {
+  Unseen unseen;
+  if (framework == Framework::torch) {
+    // The loader also searches what those libraries need in turn.
+    append_missing(needed, {"libc10.so", "libtorch_cpu.so", "libc.so.6", "libm.so.6", "libdl.so.2",
+                            "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1"});
+  }
+  append_missing(needed, {"ld-linux-x86-64.so.2"});
+  for (const std::string& name : needed) {
+    if (!resolver.use_needed(name)) {
+      unseen.libraries.push_back(name);
+      (name.starts_with("libtorch") || name.starts_with("libc10") ? unseen.of_torch
+                                                                  : unseen.of_anything) = true;
+    }
+  }
+  if (framework != Framework::torch) {
+    return unseen;
+  }
+  const Node table = library_table();
+  for (const Node& vendor :
+       table.require("loaded-by-torch").table_at(backend_name(backend)).entries()) {
+    const bool used = std::ranges::any_of(
+        resolver.unresolved(), [&](const auto& symbol) { return symbol.starts_with(vendor.key); });
+    if (used && !resolver.use_stub(vendor.text() + ".so")) {
+      unseen.libraries.push_back("lib" + vendor.key);
+      unseen.prefixes.push_back(vendor.key);
+    }
+  }
+  return unseen;
+}
+
+}  // namespace
+
+Findings check_needed_libraries(const ElfFile& library, Framework framework, Backend backend,
+                                const Strings& shipped) {
+  const Node table = library_table();
+  Strings allowed = table.texts_at("system");
+  append(allowed, table.require("framework").texts_at(framework_name(framework)));
+  append(allowed, table.require("backend").texts_at(backend_name(backend)));
+  Findings findings;
+  for (const std::string& name : library.needed_libraries()) {
+    if (!contains(shipped, name) &&
+        std::ranges::none_of(allowed, [&](const auto& glob) { return glob_matches(glob, name); })) {
+      findings.push_back(
+          {.check = "needed-library",
+           .message = fmt::format("needs {}, which a user's machine may lack", name)});
+    }
+  }
+  return findings;
+}
+
+Findings check_symbols(const ElfFile& library, Framework framework, Backend backend,
+                       const LayerFolders& layers) {
+  Resolver resolver(library, layers);
+  const Unseen unseen = resolve(resolver, library.needed_libraries(), framework, backend);
+  Findings findings;
+  Strings unverified;
+  for (const std::string& symbol : resolver.unresolved()) {
+    if (unseen.may_define(symbol)) {
+      unverified.push_back(demangled(symbol));
+    } else {
+      findings.push_back(
+          {.check = "undefined-symbol",
+           .message = fmt::format("nothing that it loads with defines {}", demangled(symbol))});
+    }
+  }
+  if (!unverified.empty()) {
+    findings.push_back(
+        {.check = "unverified-symbol",
+         .severity = Severity::note,
+         .message = fmt::format(
+             "{}, such as {}, could not be looked up without {}",
+             count_of(unverified.size(), "symbol"), unverified.front(),
+             layers.empty() ? "the variant's toolchain" : join(unseen.libraries, ", "))});
+  }
+  return findings;
+}
+
+}  // namespace kbuild

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "audit/finding.hpp"
+#include "support/elf.hpp"
+
+namespace kbuild {
+
+// The folder of each toolchain layer of a variant, by its mount: "torch", "cuda", "gcc".
+using LayerFolders = std::map<std::string, fs::path>;
+
+// `shipped` names the libraries in the variant itself.
+Findings check_needed_libraries(const ElfFile& library, Framework framework, Backend backend,
+                                const Strings& shipped);
+
+// Looks up each undefined symbol in what will be loaded when the library is.
+Findings check_symbols(const ElfFile& library, Framework framework, Backend backend,
+                       const LayerFolders& layers);
+
+}  // namespace kbuild

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "audit/finding.hpp"
+#include "engine/executor.hpp"
+#include "spec/project.hpp"
+
+namespace kbuild {
+
+// A kernel's Python package, in a project or in a built variant.
+struct PythonPackage {
+  fs::path folder;     // As the user would write it.
+  std::string prefix;  // The package's path in that folder, with a final '/', or empty.
+  std::string module;
+  FileSet files;
+  Strings unshipped;  // Files beside those that pyext leaves out.
+  Strings depends;    // As python-depends names them.
+  bool has_torch_namespace = true;
+};
+
+PythonPackage package_of(const Project& project);
+
+// Reads the package with Python's own parser, in the sandbox, and runs none of it. `python` is any
+// toolchain with the base layer.
+Findings check_python(Executor& executor, const Toolchain& python, const PythonPackage& package);
+
+}  // namespace kbuild

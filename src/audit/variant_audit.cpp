@@ -1,0 +1,199 @@
+#include "audit/variant_audit.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "audit/abi.hpp"
+#include "audit/built_tree.hpp"
+#include "audit/coverage.hpp"
+#include "engine/metadata.hpp"
+#include "engine/provenance.hpp"
+
+namespace kbuild {
+namespace {
+
+Framework framework_of(const std::string& variant) {
+  if (variant.starts_with("tvm-ffi")) {
+    return Framework::tvm_ffi;
+  }
+  return variant.starts_with("library-") ? Framework::library : Framework::torch;
+}
+
+Findings check_digest(const Json& metadata, const FileSet& files) {
+  const Json digest = metadata.value("digest", Json());
+  if (!digest.is_object() || digest.value("algorithm", Json()) != "sha256") {
+    return {{.check = "digest",
+             .severity = Severity::warning,
+             .message = "has no SHA-256 digest of the variant's files",
+             .file = std::string(metadata_file)}};
+  }
+  Findings findings;
+  const Json actual = digest_field(files).at("files");
+  const Json recorded = digest.value("files", Json::object());
+  for (const auto& [path, hash] : actual.items()) {
+    if (!recorded.contains(path) || recorded.at(path) != hash) {
+      findings.push_back({.check = "digest",
+                          .message = recorded.contains(path) ? "differs from the metadata's digest"
+                                                             : "is not in the metadata's digest",
+                          .file = path});
+    }
+  }
+  for (const auto& [path, hash] : recorded.items()) {
+    if (!actual.contains(path)) {
+      findings.push_back(
+          {.check = "digest", .message = "is in the metadata's digest, but missing", .file = path});
+    }
+  }
+  return findings;
+}
+
+Findings check_declared_archs(const Json& metadata, const GpuArchs& held) {
+  GpuArchs declared;
+  for (const Json& name : metadata.at("backend").value("archs", Json::array())) {
+    if (const auto arch = GpuArch::parse(name.is_string() ? name.get<std::string>() : "")) {
+      declared.push_back(*arch);
+    }
+  }
+  const Strings said = metadata_archs(normalized(declared));
+  const Strings found = metadata_archs(normalized(held));
+  if (said == found) {
+    return {};
+  }
+  const auto listed = [](const Strings& names) {
+    return names.empty() ? "none" : join(names, " ");
+  };
+  return {
+      {.check = "architectures",
+       // The key is optional, and without it the client promises nothing.
+       .severity = metadata.at("backend").contains("archs") ? Severity::error : Severity::warning,
+       .message = fmt::format("lists the architectures {}, but the library holds {}", listed(said),
+                              listed(found)),
+       .file = std::string(metadata_file)}};
+}
+
+Findings check_even_coverage(const DeviceImages& images) {
+  Strings partly;
+  for (const GpuSupport& gpu : supported_gpus(images)) {
+    if (gpu.support == Support::partial) {
+      partly.push_back(gpu.gpu.text());
+    }
+  }
+  if (partly.empty()) {
+    return {};
+  }
+  return {{.check = "uneven-architectures",
+           .severity = Severity::warning,
+           .message = fmt::format("it loads on {}, but only some of its kernels can run there",
+                                  join(partly, ", "))}};
+}
+
+class LibraryAudit {
+ public:
+  LibraryAudit(const std::string& variant, const Json& metadata, const FileSet& files,
+               const std::optional<LayerFolders>& layers)
+      : framework_(framework_of(variant)),
+        backend_(backend_name.parse(metadata.at("backend").at("type").get<std::string>()).value()),
+        policy_("manylinux_2_28", Version(3, 9), stable_abi_of(variant)),
+        layers_(layers) {
+    for (const auto& [path, blob] : files) {
+      shipped_.push_back(fs::path(path).filename());
+    }
+  }
+
+  Findings check(const Blob& blob) {
+    const ElfFile library(blob);
+    Findings findings = policy_.violations(library);
+    append(findings, check_needed_libraries(library, framework_, backend_, shipped_));
+    if (layers_) {
+      append(findings, check_symbols(library, framework_, backend_, *layers_));
+    }
+    const DeviceImages images = read_images(library);
+    append(archs_, archs_of(images));
+    append(findings, check_even_coverage(images));
+    return findings;
+  }
+
+  const GpuArchs& archs() const { return archs_; }
+
+ private:
+  Framework framework_;
+  Backend backend_;
+  AbiPolicy policy_;
+  const std::optional<LayerFolders>& layers_;
+  Strings shipped_;
+  GpuArchs archs_;
+};
+
+Findings check_libraries(const std::string& variant, const Json& metadata, const FileSet& files,
+                         const std::optional<LayerFolders>& layers) {
+  LibraryAudit audit(variant, metadata, files, layers);
+  Findings findings;
+  bool has_library = false;
+  for (const auto& [path, blob] : files) {
+    if (!path.ends_with(".so")) {
+      continue;
+    }
+    has_library = true;
+    Findings own;
+    try {
+      own = audit.check(blob);
+    } catch (const Error& error) {
+      own = {{.check = "metadata", .message = fmt::format("is damaged: {}", error.what())}};
+    }
+    for (Finding& finding : own) {
+      finding.file = path;
+    }
+    append(findings, own);
+  }
+  if (!has_library) {
+    return {{.check = "metadata", .message = "is named as a compiled variant, but has no library"}};
+  }
+  append(findings, check_declared_archs(metadata, audit.archs()));
+  return findings;
+}
+
+Findings check_files(const fs::path& folder, const FileSet& files,
+                     const std::optional<LayerFolders>& layers) {
+  const std::string variant = folder.filename();
+  Json metadata;
+  try {
+    const auto file = files.find(std::string(metadata_file));
+    metadata = parse_metadata(file == files.end() ? "" : file->second.read(), "it");
+  } catch (const Error& error) {
+    return {{.check = "metadata", .message = error.what(), .file = std::string(metadata_file)}};
+  }
+  Findings findings = check_digest(metadata, files);
+  const std::string module = replace_all(metadata.at("name").get<std::string>(), "-", "_");
+  if (framework_of(variant) != Framework::library && !files.contains("__init__.py") &&
+      !files.contains(module + "/__init__.py")) {
+    findings.push_back({.check = "layout", .message = "has no __init__.py"});
+  }
+  if (variant.ends_with("-linux")) {
+    append(findings, check_libraries(variant, metadata, files, layers));
+  }
+  return findings;
+}
+
+}  // namespace
+
+std::optional<Version> stable_abi_of(const std::string& variant) {
+  const auto parts = match(variant, R"(torch-stable-abi-?([0-9])\.?([0-9]+)-.*)");
+  return parts ? Version::parse(join(*parts, ".")) : std::nullopt;
+}
+
+Findings audit_variant(const fs::path& folder, const FileSet& files,
+                       const std::optional<LayerFolders>& layers) {
+  Findings findings = check_files(folder, files, layers);
+  for (Finding& finding : findings) {
+    finding.folder = folder;
+  }
+  const auto provenance = read_provenance(files);
+  return provenance ? without_ignored(std::move(findings), provenance->ignored) : findings;
+}
+
+Findings audit_built_variant(const fs::path& folder) {
+  return audit_variant(folder, read_variant_folder(folder), std::nullopt);
+}
+
+}  // namespace kbuild

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "audit/finding.hpp"
+#include "audit/linkage.hpp"
+#include "support/blob.hpp"
+
+namespace kbuild {
+
+// The version in a stable-ABI variant's name.
+std::optional<Version> stable_abi_of(const std::string& variant);
+
+// Checks a variant's metadata and libraries, but for what its provenance records as ignored.
+// `folder` is where the files are or will be. Without `layers`, symbols are not looked up.
+Findings audit_variant(const fs::path& folder, const FileSet& files,
+                       const std::optional<LayerFolders>& layers);
+
+// The same for a folder on disk, with no toolchain.
+Findings audit_built_variant(const fs::path& folder);
+
+}  // namespace kbuild
