@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "support/blob.hpp"
 #include "support/names.hpp"
 #include "variant/catalog.hpp"
 
@@ -11,6 +12,8 @@ namespace kbuild {
 // Named as in CMake.
 enum class Language : std::uint8_t { c, cxx, cuda, hip };
 inline constexpr EnumNames<Language, 4> language_name{{"C", "CXX", "CUDA", "HIP"}};
+
+inline constexpr std::string_view sandbox_folder = "/kbuild/compile";
 
 // What differs between CPU, CUDA and ROCm in kbuild's code. Their fixed flags and libraries are in
 // templates/cmake/<backend>.cmake.
@@ -31,6 +34,12 @@ class BackendRules {
   // What a GPU compile of `object` needs to give the same bytes each time. These flags count on a
   // private /tmp, so they are not in the CMake project.
   virtual Strings sandbox_flags(const Compute& compute, const std::string& object) const = 0;
+
+  // The files that those flags count on, in sandbox_folder.
+  virtual FileSet sandbox_files() const { return {}; }
+
+  // Makes one call work on several architectures at once. Empty if the compiler cannot.
+  virtual Strings thread_flags(std::size_t /*threads*/) const { return {}; }
 
   // Leaves PTX or assembly in /tmp or beside the object.
   virtual Strings keep_temps_flags() const = 0;

@@ -1,8 +1,24 @@
+#include <fmt/format.h>
+
 #include "backend/backend.hpp"
-#include "support/digest.hpp"
+#include "support/resources.hpp"
 
 namespace kbuild {
 namespace {
+
+// kbuild's scheduler decides how many threads run.
+Strings without_threads(const Strings& flags) {
+  Strings kept;
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    const bool is_forwarded = i > 0 && match(flags[i - 1], "-X[a-z]+|--[a-z]+-options");
+    if (is_forwarded || !match(flags[i], "(-t|--threads)([= ]?[0-9]+)?")) {
+      kept.push_back(flags[i]);
+    } else if (flags[i] == "-t" || flags[i] == "--threads") {
+      ++i;
+    }
+  }
+  return kept;
+}
 
 class CudaRules final : public BackendRules {
  public:
@@ -25,18 +41,27 @@ class CudaRules final : public BackendRules {
         return match(flag, "--?static-global-template-stub=(true|false)").has_value();
       });
     }
-    return flags;
+    return without_threads(flags);
   }
 
   Strings sandbox_flags(const Compute& compute, const std::string& object) const override {
     // Without --keep, temporary names hold a process id, and they reach symbol names.
     Strings flags{"--keep", "--keep-dir", "/tmp"};
-    // The seed stands in for the process id and the time in a file's module id, so it must differ
-    // between the files of one library. Older toolkits rely on the sandbox fixing both.
+    const std::string unit = Digest::of(object).hex().substr(0, 15);
+    append(flags, {"-include", fmt::format("{}/anchor.h", sandbox_folder),
+                   "-DKBUILD_UNIT=kbuild_unit_" + unit});
     if (compute.version >= Version(12, 9)) {
-      flags.push_back("-frandom-seed=0x" + Digest::of(object).hex().substr(0, 15));
+      flags.push_back("-frandom-seed=0x" + unit);
     }
     return flags;
+  }
+
+  FileSet sandbox_files() const override {
+    return {{"anchor.h", Blob(std::string(resource("templates/anchor.h")))}};
+  }
+
+  Strings thread_flags(std::size_t threads) const override {
+    return {"--threads", std::to_string(threads)};
   }
 
   Strings keep_temps_flags() const override { return {}; }

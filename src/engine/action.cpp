@@ -9,16 +9,34 @@ InputFolder::InputFolder(std::string inside, FileSet files)
       files_(std::move(files)),
       names_(KeyHasher("names 1").add_all("name", keys_of(files_)).finish()) {}
 
-Digest Action::key(const Environment& environment) const {
-  KeyHasher hasher("action 1");
-  hasher.add_all("argv", argv).add("toolchain", toolchain->digest());
-  for (const auto& [name, value] : environment) {
-    hasher.add("variable", name).add("value", value);
+KeyParts Action::key_parts() const {
+  KeyHasher command("command 1");
+  command.add_all("argv", argv).add_all("output", outputs).add_all("temp", temp_extensions);
+  for (const auto& [name, value] : variables) {
+    command.add("variable", name).add("value", value);
   }
+  hash_files(command, given);
+  KeyHasher tools("tools 1");
+  tools.add("toolchain", toolchain->digest());
+  for (const auto& [name, value] : Toolchain::environment()) {
+    tools.add("variable", name).add("value", value);
+  }
+  KeyHasher visible("visible 1");
   for (const InputFolderPtr& folder : inputs) {
-    hasher.add("folder", folder->inside()).add("names", folder->names());
+    visible.add("folder", folder->inside()).add("names", folder->names());
   }
-  return hasher.add_all("output", outputs).add_all("temp", temp_extensions).finish();
+  return {{"the command", command.finish().hex()},
+          {"the toolchain", tools.finish().hex()},
+          {"the list of files", visible.finish().hex()},
+          {"the choice of speed-ups", speedups}};
+}
+
+Digest Action::key() const {
+  KeyHasher hasher("action 2");
+  for (const auto& [name, value] : key_parts()) {
+    hasher.add(name, value);
+  }
+  return hasher.finish();
 }
 
 std::optional<Digest> Action::digest_of(const std::string& path) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -29,20 +30,37 @@ class InputFolder {
 
 using InputFolderPtr = std::shared_ptr<const InputFolder>;
 
+// What an action's key is made of, each part under the name that --explain gives it.
+using KeyParts = std::map<std::string, std::string>;
+
 // One command with all that it can see. Its result depends on nothing else.
 struct Action {
-  std::string label;  // For people; not part of the key.
+  std::string label;           // For people; not part of the key.
+  std::string step = "other";  // Its kind, for counts; not part of the key.
   Strings argv;
   const Toolchain* toolchain = nullptr;
   std::vector<InputFolderPtr> inputs;
-  Strings outputs;
+  FileSet given;  // Put in /tmp. Unlike those of inputs, their contents are part of the key.
+  Environment variables;
+  Strings outputs;          // Relative to build_folder, or in /tmp.
   Strings temp_extensions;  // By-products with these endings are kept too, under "temps/".
+  std::string speedups;     // Keeps apart results that should be equal but are made differently.
 
-  // Covers the inputs' names but not their contents; see ActionCache.
-  Digest key(const Environment& environment) const;
+  // None of these changes the result.
+  bool keeps_log = false;  // What it prints is an output, under log_output.
+  bool transient = false;  // Never cached.
+  std::size_t threads = 1;
+  Strings thread_flags;
+  std::uint64_t known_peak = 0;  // For one thread. Zero if it has not run before.
+
+  // They cover the inputs' names but not their contents; see ActionCache.
+  KeyParts key_parts() const;
+  Digest key() const;
 
   std::optional<Digest> digest_of(const std::string& path) const;
   Strings input_paths() const;
 };
+
+inline constexpr const char* log_output = "log";
 
 }  // namespace kbuild

@@ -2,20 +2,24 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <deque>
 #include <mutex>
 
 #include "engine/command_plan.hpp"
 #include "engine/diagnostics.hpp"
+#include "engine/speedups.hpp"
 #include "support/scheduler.hpp"
 
 namespace kbuild {
 namespace {
 
-// Steps that others wait for come first, then bindings, whose errors concern every variant.
-constexpr std::int64_t step_priority = 2;
-constexpr std::int64_t binding_priority = 1;
-constexpr std::int64_t kernel_priority = 0;
+// Steps that others wait for come first, then bindings, whose errors concern every variant. Kernels
+// follow, the longest first, as far as their history tells.
+constexpr std::int64_t step_priority = std::int64_t{2} << 50U;
+constexpr std::int64_t binding_priority = std::int64_t{1} << 50U;
+constexpr std::int64_t ranks = 4;
+constexpr double guessed_seconds_per_pass = 20;
 
 // Stops the scheduler after a failure that has been reported.
 class GaveUp : public Error {
@@ -29,9 +33,20 @@ struct Shared {
   const Project& project;
   const BuildOptions& options;
   Scheduler& scheduler;
-  std::atomic<std::size_t> compiles_run = 0;
-  std::atomic<std::size_t> compiles_cached = 0;
+  Forecast& forecast;
+  BuildResult& result;
+  std::mutex mutex;
+  std::int64_t started = 0;
 };
+
+// Only the drivers in the catalog are known to list their steps truly.
+bool has_known_driver(const Job& job) {
+  const Target& target = job.variant.target;
+  return (target.own || target.exercised != Exercised::never) &&
+         std::ranges::none_of(job.toolchain.layers, [&](const LayerPtr& layer) {
+           return layer->name == target.compute.sdk_layer && layer->packages.empty();
+         });
+}
 
 // Takes one variant through configure, hipify, compile and link. Each step schedules the next.
 class JobRunner {
@@ -75,9 +90,14 @@ class JobRunner {
     }
   }
 
-  ActionResult run(Action action) {
+  Action for_this_job(Action action) const {
     action.label = fmt::format("{} [{}]", action.label, job_.variant.name);
     action.toolchain = &job_.toolchain;
+    return action;
+  }
+
+  ActionResult run(Action action) {
+    action = for_this_job(std::move(action));
     Activity activity(shared_.host.reporter, action.label);
     ActionResult result = shared_.executor.run(action);
     if (!result.process.succeeded()) {
@@ -101,6 +121,7 @@ class JobRunner {
 
   void hipify() {
     Action action{.label = "hipify",
+                  .step = "hipify",
                   .argv = plan_.hipify,
                   .inputs = {sources_, std::make_shared<InputFolder>(
                                            fmt::format("{}/cmake", project_folder),
@@ -116,9 +137,7 @@ class JobRunner {
   void schedule_compiles(bool in_hipified_tree) {
     for (const CompileCommand& command : plan_.compiles) {
       if (command.group->in_hipified_tree == in_hipified_tree) {
-        const bool binding = command.group->components.front() == shared_.project.spec.binding.name;
-        schedule(binding ? binding_priority : kernel_priority,
-                 [this, &command] { compile(command); });
+        schedule(step_priority, [this, &command] { look_up(command); });
       }
     }
   }
@@ -126,25 +145,106 @@ class JobRunner {
   Action compile_action(const CompileCommand& command) const {
     Action action{.label = "compile " + with_user_paths(sources_folder() + "/" + command.source,
                                                         shared_.project),
+                  .step = "compile",
                   .argv = command.argv,
                   .inputs = {command.group->in_hipified_tree ? hipified_ : sources_, generated_},
                   .outputs = {command.object}};
     const BackendRules& rules =
         command.group->archs.empty() ? cpu_rules() : rules_for(job_.variant.backend);
     append(action.argv, rules.sandbox_flags(job_.variant.target.compute, command.object));
+    if (FileSet files = rules.sandbox_files(); !files.empty()) {
+      action.inputs.push_back(
+          std::make_shared<InputFolder>(std::string(sandbox_folder), std::move(files)));
+    }
     if (shared_.options.keep_temps) {
       append(action.argv, rules.keep_temps_flags());
       action.temp_extensions = {".ptx", ".cubin", ".s"};
+    } else if (!shared_.options.plain) {
+      action.speedups = speedups_version;
+      const std::size_t threads =
+          std::min(command.group->archs.size(), shared_.executor.limits().cores);
+      action.thread_flags = rules.thread_flags(threads);
+      action.threads = action.thread_flags.empty() ? 1 : threads;
     }
-    return action;
+    return for_this_job(std::move(action));
   }
 
-  void compile(const CompileCommand& command) {
-    const ActionResult result = run(compile_action(command));
-    ++(result.cached ? shared_.compiles_cached : shared_.compiles_run);
+  void look_up(const CompileCommand& command) {
+    Action action = compile_action(command);
+    if (const auto found = shared_.executor.find(action)) {
+      Activity(shared_.host.reporter, action.label).finish(Outcome::cached);
+      deliver(command, found->outputs, std::nullopt);
+      return;
+    }
+    const Digest name =
+        KeyHasher("history 1")
+            .add_all("of", {shared_.project.spec.name, job_.variant.name, command.source})
+            .finish();
+    const auto priority = std::make_shared<std::int64_t>();
+    const auto compile = std::make_shared<Compile>(
+        Compile::Setting{.host = shared_.host,
+                         .executor = shared_.executor,
+                         .forecast = shared_.forecast,
+                         .project = shared_.project,
+                         .job = job_,
+                         .command = command,
+                         .history_file = shared_.options.history_folder / name.hex(),
+                         .explain = shared_.options.explain,
+                         .graph = [this]() -> const IncludeGraph& { return graph(); },
+                         .schedule =
+                             [this, priority](std::int64_t rank, Compile::Task task) {
+                               schedule(*priority + rank, std::move(task));
+                             },
+                         .deliver =
+                             [this, &command](const FileSet& outputs, const std::set<Way>& ways) {
+                               deliver(command, outputs, ways);
+                             }},
+        std::move(action));
+    *priority = priority_of(*compile);
+    compile->schedule(0, [this, &started = *compile] { start(started); });
+  }
+
+  // No two compiles share a priority, so one ends before the next fills memory with its steps.
+  std::int64_t priority_of(const Compile& compile) {
+    const CompileGroup& group = *compile.setting().command.group;
+    const double seconds =
+        compile.previous() ? compile.previous()->seconds
+                           : guessed_seconds_per_pass * static_cast<double>(group.archs.size() + 1);
+    const bool is_binding = group.components.front() == shared_.project.spec.binding.name;
+    const std::scoped_lock lock(shared_.mutex);
+    const std::int64_t order = (static_cast<std::int64_t>(seconds) << 24U) - ++shared_.started;
+    return (is_binding ? binding_priority : 0) + (order * ranks);
+  }
+
+  void start(Compile& compile) const {
+    const Language language = compile.setting().command.group->language;
+    if (compile.whole().speedups.empty() || language == Language::c) {
+      compile.run_whole();
+    } else if (language == Language::cxx) {
+      compile_with_preamble(compile);
+    } else if (!has_known_driver(job_)) {
+      compile.note(Way::whole);
+      compile.run_whole();
+    } else {
+      (language == Language::cuda ? compile_cuda_in_steps : compile_hip_in_steps)(compile);
+    }
+  }
+
+  const IncludeGraph& graph() {
     const std::scoped_lock lock(mutex_);
-    objects_.emplace(command.object, result.outputs.at(command.object));
-    add_under(result_.temps, command.source, files_under(result.outputs, "temps"));
+    return graph_ ? *graph_ : graph_.emplace(job_.cmake.sources);
+  }
+
+  // Without `ways`, it came from the cache.
+  void deliver(const CompileCommand& command, const FileSet& outputs,
+               const std::optional<std::set<Way>>& ways) {
+    const std::scoped_lock lock(mutex_, shared_.mutex);
+    ++(ways ? shared_.result.compiles_run : shared_.result.compiles_cached);
+    for (const Way way : ways.value_or(std::set<Way>())) {
+      ++shared_.result.speedups[way_name(way)];
+    }
+    objects_.emplace(command.object, outputs.at(command.object));
+    add_under(result_.temps, command.source, files_under(outputs, "temps"));
     if (--uncompiled_ == 0) {
       schedule(step_priority, [this] { link(); });
     }
@@ -154,9 +254,12 @@ class JobRunner {
     const std::string library(linked_library);
     const auto objects = std::make_shared<InputFolder>(fmt::format("{}/CMakeFiles", build_folder),
                                                        files_under(objects_, "CMakeFiles"));
-    result_.library =
-        run({.label = "link", .argv = plan_.link, .inputs = {objects}, .outputs = {library}})
-            .outputs.at(library);
+    result_.library = run({.label = "link",
+                           .step = "link",
+                           .argv = plan_.link,
+                           .inputs = {objects},
+                           .outputs = {library}})
+                          .outputs.at(library);
     result_.finished = true;
   }
 
@@ -168,6 +271,7 @@ class JobRunner {
   InputFolderPtr generated_;
   InputFolderPtr hipified_;
   std::mutex mutex_;
+  std::optional<IncludeGraph> graph_;
   FileSet objects_;
   std::size_t uncompiled_ = 0;
 };
@@ -176,13 +280,19 @@ class JobRunner {
 
 BuildResult run_jobs(const Host& host, Executor& executor, const Project& project,
                      const std::vector<Job>& jobs, const BuildOptions& options) {
-  Scheduler scheduler(options.jobs);
+  Scheduler scheduler(executor.limits().cores);
+  Forecast forecast(host.reporter, executor.limits().cores);
+  BuildResult result{.jobs = std::vector<JobResult>(jobs.size())};
+  for (const std::string& name : way_name.all()) {
+    result.speedups[name] = 0;
+  }
   Shared shared{.host = host,
                 .executor = executor,
                 .project = project,
                 .options = options,
-                .scheduler = scheduler};
-  BuildResult result{.jobs = std::vector<JobResult>(jobs.size())};
+                .scheduler = scheduler,
+                .forecast = forecast,
+                .result = result};
   std::deque<JobRunner> runners;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     runners.emplace_back(shared, jobs[i], result.jobs[i]).start();
@@ -191,8 +301,6 @@ BuildResult run_jobs(const Host& host, Executor& executor, const Project& projec
     scheduler.run();
   } catch (const GaveUp&) {  // NOLINT(bugprone-empty-catch): the job's result holds the failure
   }
-  result.compiles_run = shared.compiles_run;
-  result.compiles_cached = shared.compiles_cached;
   return result;
 }
 

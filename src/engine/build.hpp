@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,9 +11,11 @@
 namespace kbuild {
 
 struct BuildOptions {
-  std::size_t jobs = 1;
   bool keep_going = false;
   bool keep_temps = false;
+  bool plain = false;
+  bool explain = false;
+  fs::path history_folder;
 };
 
 struct JobResult {
@@ -26,7 +29,7 @@ struct BuildResult {
   std::vector<JobResult> jobs;
   std::size_t compiles_run = 0;
   std::size_t compiles_cached = 0;
-  std::size_t damaged = 0;  // Cache entries.
+  std::map<std::string, std::size_t> speedups;  // Compiles, by the way they were done.
 };
 
 // Runs the actions of all jobs under one scheduler. Failures are reported as they happen.

@@ -90,6 +90,7 @@ Action configure_action(const CMakeProject& cmake, const Toolchain& toolchain) {
   FileSet project = cmake.build_files;
   add_under(project, "src", cmake.sources);
   return {.label = "configure",
+          .step = "configure",
           .argv = {"cmake", "-P", "/kbuild/plan.cmake"},
           .toolchain = &toolchain,
           .inputs = {std::make_shared<InputFolder>("/kbuild", script),

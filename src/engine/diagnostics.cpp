@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <csignal>
-
 #include "engine/command_plan.hpp"
+#include "engine/executor.hpp"
 
 namespace kbuild {
 namespace {
@@ -52,8 +51,10 @@ std::string advice_for(const ProcessResult& process, const Project& project) {
   if (const auto header = missing_header(process.output)) {
     return header_advice(*header, project);
   }
-  if (process.status == 128 + SIGKILL || process.output.contains("Killed signal")) {
-    return "the compiler was killed, most likely for lack of memory; try a lower -j";
+  if (was_killed(process)) {
+    return "it was killed even when it ran alone, most likely for lack of memory; split the "
+           "source, "
+           "or build on a larger machine";
   }
   return {};
 }

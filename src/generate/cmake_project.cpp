@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "generate/framework.hpp"
-#include "generate/macro_reach.hpp"
+#include "generate/include_graph.hpp"
 #include "generate/render.hpp"
 #include "support/resources.hpp"
 
@@ -13,7 +13,7 @@ namespace kbuild {
 namespace {
 
 // Raise the number when kbuild's code, rather than a template, changes the bytes that it builds.
-constexpr std::string_view ops_id_scheme = "ops id 1";
+constexpr std::string_view ops_id_scheme = "ops id 2";
 
 // Only the sources that use the id get it. As a flag on every command, it would make each edit
 // recompile everything.
@@ -33,7 +33,7 @@ Strings sources_needing_id(const CompileGroup& group, const std::set<std::string
 Json describe_groups(const CMakeProject& cmake, const Variant& variant) {
   const std::string macro = rules_for(variant.framework).id_macro();
   const auto reaching =
-      macro.empty() ? std::set<std::string>() : files_reaching(cmake.sources, macro);
+      macro.empty() ? std::set<std::string>() : IncludeGraph(cmake.sources).files_seeing(macro);
   Json groups = Json::array();
   for (const CompileGroup& group : cmake.groups) {
     groups.push_back(

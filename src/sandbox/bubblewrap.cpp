@@ -12,7 +12,8 @@ Command command_for(const fs::path& program, const Container& container) {
   append(argv, {"--uid", "1000", "--gid", "1000", "--hostname", "kbuild", "--cap-drop", "ALL"});
   append(argv, {"--proc", "/proc", "--dev", "/dev"});
   if (!container.interactive) {
-    argv.emplace_back("--new-session");
+    // Without a reaper in between, the command's use of memory is reported to kbuild.
+    append(argv, {"--new-session", "--as-pid-1"});
   }
   for (const Mount& mount : container.mounts) {
     append(argv, {mount.writable ? "--bind" : "--ro-bind", mount.host, mount.inside});

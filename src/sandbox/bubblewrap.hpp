@@ -13,6 +13,7 @@ class Bubblewrap final : public Runner {
   // `program` is empty if bwrap was not found.
   explicit Bubblewrap(fs::path program) : program_(std::move(program)) {}
 
+  std::string name() override { return "bubblewrap"; }
   void require_usable() override;
   ProcessResult run(const Container& container, const std::stop_token& stop,
                     const std::function<void()>& on_tick) override;

@@ -30,6 +30,9 @@ class Runner {
  public:
   virtual ~Runner() = default;
 
+  // As --runner takes it.
+  virtual std::string name() = 0;
+
   // Throws, with the cause and its remedy, if this host cannot run containers. Needs no toolchain.
   virtual void require_usable() = 0;
 

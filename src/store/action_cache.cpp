@@ -26,11 +26,12 @@ bool is_list_of_texts(const Json& value) {
   return value.is_array() && std::ranges::all_of(value, &Json::is_string);
 }
 
-bool is_intact(const fs::path& file, const Digest& digest) {
-  try {
-    return Digest::of_file(file) == digest;
-  } catch (const Error&) {
-    return false;
+// Does nothing if `to` exists.
+void link_or_copy(const fs::path& from, const fs::path& to) {
+  std::error_code failure;
+  fs::create_hard_link(from, to, failure);
+  if (failure && failure != std::errc::file_exists) {
+    create_atomically(to, [&](const fs::path& temporary) { fs::copy_file(from, temporary); });
   }
 }
 
@@ -41,7 +42,20 @@ fs::path ActionCache::path_of(std::string_view kind, const Digest& digest) const
   return root_ / kind / hex.substr(0, 2) / hex;
 }
 
-std::optional<FileSet> ActionCache::load_result(const fs::path& path) const {
+std::optional<Blob> ActionCache::hold(const Digest& digest) {
+  const fs::path own = held_.path() / digest.hex();
+  try {
+    link_or_copy(path_of("blobs", digest), own);
+    if (Digest::of_file(own) == digest) {
+      return Blob(digest, own);
+    }
+    fs::remove(own);
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): missing or unreadable
+  }
+  return std::nullopt;
+}
+
+std::optional<FileSet> ActionCache::load_result(const fs::path& path) {
   const auto record = read_record(path);
   if (!record || !record->is_object()) {
     return std::nullopt;
@@ -49,15 +63,16 @@ std::optional<FileSet> ActionCache::load_result(const fs::path& path) const {
   FileSet outputs;
   for (const auto& [name, hex] : record->items()) {
     const auto digest = Digest::from_hex(hex.is_string() ? hex.get<std::string>() : "");
-    if (!digest || !is_intact(path_of("blobs", *digest), *digest)) {
+    const auto blob = digest ? hold(*digest) : std::nullopt;
+    if (!blob) {
       return std::nullopt;
     }
-    outputs.emplace(name, Blob(*digest, path_of("blobs", *digest)));
+    outputs.emplace(name, *blob);
   }
   return outputs;
 }
 
-std::optional<FileSet> ActionCache::find(const Digest& action, const InputDigests& inputs) {
+std::optional<CacheEntry> ActionCache::find(const Digest& action, const InputDigests& inputs) {
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(path_of("reads", action), absent)) {
     if (entry.path().filename().string().starts_with('.')) {
@@ -74,15 +89,16 @@ std::optional<FileSet> ActionCache::find(const Digest& action, const InputDigest
       continue;
     }
     if (auto outputs = load_result(path_of("results", *key))) {
-      return outputs;
+      return CacheEntry{.outputs = std::move(*outputs), .read = read->get<Strings>()};
     }
     ++damaged_;
   }
   return std::nullopt;
 }
 
-void ActionCache::add(const Digest& action, const Strings& read, const InputDigests& inputs,
-                      const FileSet& outputs) const {
+void ActionCache::add(const Digest& action, const InputDigests& inputs,
+                      const CacheEntry& entry) const {
+  const auto& [outputs, read] = entry;
   const auto key = result_key(action, read, inputs);
   if (!key) {
     return;
@@ -96,18 +112,19 @@ void ActionCache::add(const Digest& action, const Strings& read, const InputDige
   write_record(path_of("reads", action) / list.hex(), read);
 }
 
-Blob ActionCache::keep(const fs::path& file) const {
+Blob ActionCache::keep(const fs::path& file) {
   const Digest digest = Digest::of_file(file);
-  const fs::path path = path_of("blobs", digest);
+  const fs::path own = held_.path() / digest.hex();
   // Always replacing also mends a damaged copy.
-  create_atomically(path, [&](const fs::path& temporary) {
+  create_atomically(path_of("blobs", digest), [&](const fs::path& temporary) {
     std::error_code other_file_system;
     fs::rename(file, temporary, other_file_system);
     if (other_file_system) {
       fs::copy_file(file, temporary);
     }
+    link_or_copy(temporary, own);
   });
-  return {digest, path};
+  return {digest, own};
 }
 
 }  // namespace kbuild

@@ -1,7 +1,6 @@
 #include "store/store.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "store/record.hpp"
@@ -56,28 +55,6 @@ void Store::commit_layer(const Digest& digest, const std::string& name, const fs
   }
   fs::create_directories(layer_folder(digest).parent_path());
   replace_folder(folder, layer_folder(digest));
-}
-
-TempDir Store::scratch() {
-  std::call_once(claimed_, [this] { claim_scratch_space(); });
-  return TempDir(scratch_path_);
-}
-
-// Each process locks its own folder, so one that is not locked was left by a killed process.
-void Store::claim_scratch_space() {
-  const fs::path parent = root_ / "tmp";
-  const FileLock claiming = FileLock::acquire(root_ / "locks/tmp");
-  fs::create_directories(parent);
-  for (const auto& entry : fs::directory_iterator(parent)) {
-    const fs::path lock = entry.path() / "lock";
-    // A failure here means that its owner is removing it, or that it is another user's.
-    const Descriptor file(open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-    if (file.number() >= 0 && flock(file.number(), LOCK_EX | LOCK_NB) == 0) {
-      remove_tree(entry.path());
-    }
-  }
-  scratch_path_ = scratch_space_.emplace(parent).path();
-  scratch_lock_ = FileLock::acquire(scratch_path_ / "lock");
 }
 
 }  // namespace kbuild

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "store/scratch_space.hpp"
 #include "support/digest.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
@@ -24,7 +24,7 @@ struct StorePaths {
 // rename, whole, and never changes. Nothing is written until something is stored.
 class Store {
  public:
-  explicit Store(const fs::path& home) : root_(home / "v1") {}
+  explicit Store(const fs::path& home) : root_(home / "v1"), scratch_(root_) {}
 
   const fs::path& root() const { return root_; }
 
@@ -38,17 +38,13 @@ class Store {
   // Takes over `tree`, which must be in scratch space.
   void commit_layer(const Digest& digest, const std::string& name, const fs::path& tree);
 
-  TempDir scratch();
+  TempDir scratch() { return TempDir(scratch_.path()); }
 
  private:
   fs::path layer_folder(const Digest& digest) const { return root_ / "layers" / digest.hex(); }
-  void claim_scratch_space();
 
   fs::path root_;
-  std::once_flag claimed_;
-  std::optional<FileLock> scratch_lock_;
-  std::optional<TempDir> scratch_space_;
-  fs::path scratch_path_;
+  ScratchSpace scratch_;
 };
 
 }  // namespace kbuild

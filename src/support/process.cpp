@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,7 +77,7 @@ class Child {
 
   int wait() {
     int status = 0;
-    while (waitpid(id_, &status, 0) < 0) {
+    while (wait4(id_, &status, 0, &usage_) < 0) {
       if (errno != EINTR) {
         throw errno_error("cannot wait for a child process");
       }
@@ -85,7 +86,10 @@ class Child {
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   }
 
+  std::uint64_t peak_memory() const { return static_cast<std::uint64_t>(usage_.ru_maxrss) * 1024; }
+
  private:
+  rusage usage_{};
   pid_t id_ = 0;
   bool own_group_;
 };
@@ -160,6 +164,7 @@ ProcessResult run_process(const Command& command, const std::stop_token& stop,
     }
   }
   result.status = child.wait();
+  result.peak_memory = child.peak_memory();
   return result;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
@@ -28,8 +29,9 @@ struct Command {
 };
 
 struct ProcessResult {
-  int status = 0;      // 128 + N after signal N, as in a shell.
-  std::string output;  // Standard output and standard error, interleaved.
+  int status = 0;                 // 128 + N after signal N, as in a shell.
+  std::string output;             // Standard output and standard error, interleaved.
+  std::uint64_t peak_memory = 0;  // In bytes, of the largest process in its tree.
 
   bool succeeded() const { return status == 0; }
 };

@@ -23,6 +23,7 @@ class Reporter {
 
   // Adds to the number of tasks that will finish.
   virtual void expect(std::size_t tasks) = 0;
+  virtual void estimate(double /*seconds_left*/) {}
   virtual TaskId start(const std::string& label) = 0;
   virtual void transferred(TaskId task, std::uint64_t bytes, std::uint64_t total) = 0;
   virtual void finish(TaskId task, Outcome outcome, const std::string& output) = 0;

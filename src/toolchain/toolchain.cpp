@@ -49,6 +49,15 @@ Strings Toolchain::library_includes() const {
   return folders;
 }
 
+Environment Toolchain::environment() {
+  return {{"HOME", "/tmp"},
+          {"LC_ALL", "C"},
+          {"PATH", "/bin"},
+          {"PYTHONHASHSEED", "0"},
+          {"SOURCE_DATE_EPOCH", "315532800"},
+          {"TZ", "UTC"}};
+}
+
 Container Toolchain::container(const Store& store) const {
   const std::string base = fmt::format("{}/base", toolchain_root);
   Container container{.links = {{"/bin", base + "/bin"},
@@ -56,12 +65,7 @@ Container Toolchain::container(const Store& store) const {
                                 // For compilers that count on the system's libstdc++ or zlib.
                                 {"/usr/lib64", base + "/lib"},
                                 {"/lib64", base + "/x86_64-conda-linux-gnu/sysroot/lib64"}},
-                      .environment = {{"HOME", "/tmp"},
-                                      {"LC_ALL", "C"},
-                                      {"PATH", "/bin"},
-                                      {"PYTHONHASHSEED", "0"},
-                                      {"SOURCE_DATE_EPOCH", "315532800"},
-                                      {"TZ", "UTC"}}};
+                      .environment = environment()};
   for (const LayerPtr& layer : layers) {
     container.mounts.push_back(
         {.host = store.layer_root(layer->digest), .inside = layer->recipe.mount_point()});

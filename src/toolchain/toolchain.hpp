@@ -22,6 +22,8 @@ struct Toolchain {
   // The header libraries' folders, relative to toolchain_root.
   Strings library_includes() const;
 
+  static Environment environment();
+
   // These layers with a root file system around them, and the fixed environment.
   Container container(const Store& store) const;
 };

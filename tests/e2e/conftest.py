@@ -7,13 +7,13 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import CPU, CUDA, KBUILD, OLD_CUDA, ROCM, Project, run
+from harness import CPU, CUDA, KBUILD, OLD_CUDA, ROCM, TOOLKITS, Project, run
 
 
 @pytest.fixture(scope="session")
 def layers(tmp_path_factory):
     """Fetches the tests' toolchains into the user's store, and gives each layer's folder."""
-    selection = [f"--variant={name}" for name in (CPU, CUDA, OLD_CUDA, ROCM)]
+    selection = [f"--variant={name}" for name in (CPU, CUDA, OLD_CUDA, ROCM, *TOOLKITS)]
     result = run(
         KBUILD, "toolchain", "fetch", "--json", *selection, cwd=tmp_path_factory.mktemp("x")
     )

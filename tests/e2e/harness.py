@@ -9,14 +9,23 @@ import sys
 import textwrap
 from pathlib import Path
 
+import tomllib
+
 ROOT = Path(__file__).resolve().parents[2]
 KBUILD = ROOT / "build/bin/kbuild"
+BWRAP = shutil.which("bwrap") or ROOT / "build/libexec/kbuild/bwrap"
 
 CPU = "torch213-cxx11-cpu-x86_64-linux"
 CUDA = "torch213-cxx11-cu130-x86_64-linux"
 OLD_CUDA = "torch213-cxx11-cu126-x86_64-linux"
 ROCM = "torch29-cxx11-rocm64-x86_64-linux"
 PLAIN = "library-cpu-x86_64-linux"
+# One variant for each CUDA toolkit in the catalog.
+TOOLKITS = [
+    f"library-{name}-x86_64-linux"
+    for name in tomllib.loads((ROOT / "catalog/matrix.toml").read_text())["compute"]
+    if name.startswith("cu")
+]
 
 GENERAL = """
 [general]
@@ -64,6 +73,12 @@ def run(*argv, env=None, status=0, **options):
 
 def run_python(code, *arguments, **options):
     return run(sys.executable, "-B", "-c", textwrap.dedent(code), *arguments, **options).stdout
+
+
+def write_program(path, body):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
 
 
 def snapshot(folder):

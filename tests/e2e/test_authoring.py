@@ -135,7 +135,10 @@ def test_check_abi_names_each_symbol_past_a_limit(project):
           return expf(x);
         }
     """
-    project.torch(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": source}).build(CPU)
+    project.torch(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": source})
+    ignore = '[[check.ignore]]\nname = "{}"\nreason = "wanted here"\n'
+    project.write({"kbuild.toml": ignore.format("python-abi") + ignore.format("undefined-symbol")})
+    project.build(CPU)
 
     def symbols(*options, status=1):
         found = project.json("check-abi", *options, status=status)["violations"]

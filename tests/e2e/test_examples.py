@@ -71,6 +71,11 @@ def test_swiglu_on_a_gpu(project):
         pytest.skip("needs an NVIDIA GPU")
     project.example("swiglu").build(CUDA)
     run_own_tests(project)
+    capture = ("test", "--current-env", "--for-python", sys.executable, "--graph-capture")
+    assert "calls replay correctly" in project.kbuild(*capture).stdout
+    project.edit("gpu/swiglu.cu", "getCurrentCUDAStream", "getDefaultCUDAStream")
+    project.build(CUDA)
+    assert "the replay differs" in project.kbuild(*capture, status=1).stdout
 
 
 @pytest.mark.parametrize("example", ["swiglu", "rms-norm-hip"])
@@ -96,4 +101,4 @@ def test_triton_example(project):
         "torch-ext/softcap_triton/__init__.py", 'add_op_namespace_prefix("softcap")', '"a::b"'
     )
     error = project.fail("build")
-    assert "__init__.py:" in error and "1 operator would be registered outside" in error
+    assert "__init__.py:" in error and "op-namespace" in error

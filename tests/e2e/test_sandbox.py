@@ -4,13 +4,7 @@ import os
 import socket
 
 import pytest
-from harness import CPU, CUDA, OLD_CUDA, PLAIN, ROCM, gpu_source, kernel, returning, snapshot
-
-
-def write_program(path, body):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
+from harness import PLAIN, kernel, returning, write_program
 
 
 def test_a_host_header_is_unreachable(project, tmp_path):
@@ -29,36 +23,6 @@ def test_an_unlisted_project_header_is_unreachable_and_named(project):
     project.library(kernel("k", "cpu", ["k.cpp"], include=["."]), files)
     error = project.fail("build", "--variant", PLAIN)
     assert "'inc/unlisted.h' is in the project but not listed in build.toml" in error
-
-
-def test_the_hosts_variables_tools_and_paths_change_no_byte(make_project, tmp_path):
-    poison = tmp_path / "poison"
-    for tool in ("nvcc", "gcc", "g++", "clang", "cmake", "ptxas", "ld"):
-        write_program(poison / tool, f"touch {tmp_path}/ran; exit 1")
-    for header in ("Python.h", "cuda_runtime.h", "cstdio"):
-        (poison / header).write_text("#error from the host\n")
-    hostile = {
-        **dict.fromkeys(("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_HOME", "LIBRARY_PATH"), poison),
-        **dict.fromkeys(("CXXFLAGS", "CUDAFLAGS", "NVCC_PREPEND_FLAGS", "LDFLAGS"), "--nonsense"),
-        **{"CXX": poison / "g++", "CUDACXX": poison / "nvcc", "TZ": "Asia/Tokyo"},
-        "PATH": f"{poison}:{os.environ['PATH']}",
-    }
-    files = {
-        "k.cpp": "#include <cstdio>\nconst char* stamp = __FILE__ __DATE__ __TIME__ __TIMESTAMP__;",
-        "k.cu": gpu_source() + "namespace { __global__ void k() {} }\nvoid* p = (void*)k;",
-        "no_external.cu": "static __device__ int unseen;\nnamespace { __global__ void k() {} }\n",
-    }
-    gpu = ["k.cu", "no_external.cu"]
-    tables = kernel("a", "cpu", ["k.cpp"]) + kernel("b", "cuda", gpu) + kernel("c", "rocm", gpu)
-    variants = [f"--variant={name}" for name in (CPU, CUDA, OLD_CUDA, ROCM)]
-    trees = []
-    for name, env, jobs in (("clean", {}, "1"), ("else where", hostile, "3")):
-        project = make_project(tmp_path / name).torch(tables, files)
-        result = project.json("build", *variants, "--gpu-arch=9.0,gfx942", "-j", jobs, env=env)
-        assert result["compiles"]["cached"] == 0
-        trees.append(snapshot(project.path / "build"))
-    assert trees[0] == trees[1]
-    assert not (tmp_path / "ran").exists()
 
 
 def test_the_sandbox_has_no_network_and_no_variables(project):

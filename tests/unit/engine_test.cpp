@@ -1,6 +1,6 @@
 #include "backend/fat_binary.hpp"
 #include "engine/command_plan.hpp"
-#include "generate/macro_reach.hpp"
+#include "generate/include_graph.hpp"
 #include "helpers.hpp"
 #include "sandbox/read_tracker.hpp"
 
@@ -46,9 +46,14 @@ TEST_CASE("a macro reaches the files that may include it") {
                       {"through.cpp", Blob("#include \"../b.h\"")},
                       {"computed.cpp", Blob("#include HEADER\n")},
                       {"apart.cpp", Blob("#include <vector> // include b.h\n")}};
-  CHECK(files_reaching(files, "MACRO") ==
+  const IncludeGraph graph(files);
+  CHECK(graph.files_seeing("MACRO") ==
         std::set<std::string>{"a/id.h", "b.h", "computed.cpp", "through.cpp"});
-  CHECK(files_reaching(files, "OTHER").empty());
+  CHECK(graph.files_seeing("OTHER").empty());
+  CHECK(keys_of(graph.files_seen_from("through.cpp", {})) ==
+        Strings{"a/id.h", "b.h", "through.cpp"});
+  CHECK(keys_of(graph.files_seen_from("apart.cpp", {"-include", "x/id.h"})) ==
+        Strings{"a/id.h", "apart.cpp"});
 }
 
 TEST_CASE("a cut CUDA fat binary is an error and never a shorter list") {

@@ -33,11 +33,12 @@ TEST_CASE("a result is found by the files that were read, and by no others") {
   const Digest action = Digest::of("action");
   const auto run = [&](const Strings& read, const std::string& output) {
     write_file(folder.path() / "out", output);
-    cache.add(action, read, digests, {{"out", cache.keep(folder.path() / "out")}});
+    cache.add(action, digests,
+              {.outputs = {{"out", cache.keep(folder.path() / "out")}}, .read = read});
   };
   const auto found = [&] {
-    const auto outputs = cache.find(action, digests);
-    return outputs ? outputs->at("out").read() : "miss";
+    const auto entry = cache.find(action, digests);
+    return entry ? entry->outputs.at("out").read() : "miss";
   };
   run({"a"}, "first");
   contents["b"] = "2";

@@ -9,19 +9,12 @@
 #include "commands.hpp"
 #include "engine/output_folder.hpp"
 #include "engine/variant_tree.hpp"
+#include "store/record.hpp"
+#include "support/quantity.hpp"
 #include "support/scheduler.hpp"
 
 namespace kbuild {
 namespace {
-
-std::size_t job_count(const BuildArguments& arguments) {
-  if (arguments.jobs > 0) {
-    return arguments.jobs;
-  }
-  return arguments.nix_cores > 0
-             ? arguments.nix_cores * std::max<std::size_t>(arguments.nix_jobs, 1)
-             : available_cores();
-}
 
 Json variant_entry(const std::string& name, Backend backend, std::string_view status) {
   return {
@@ -39,7 +32,7 @@ std::vector<Product> assemble_and_audit(const Context& context, const Workspace&
                                         const BuildResult& result, const BuildIdentity& identity,
                                         const BuildArguments& arguments) {
   std::vector<Product> products(result.jobs.size());
-  Scheduler scheduler(job_count(arguments));
+  Scheduler scheduler(arguments.limits().cores);
   for (std::size_t i = 0; i < products.size(); ++i) {
     products[i].failure = result.jobs[i].failure;
     if (!result.jobs[i].finished) {
@@ -80,6 +73,9 @@ void BuildArguments::add_nix_options(CommandLine& command) {
 
 void BuildArguments::add_run_options(CommandLine& command) {
   command.count("-j,--jobs", jobs, "Compiles at a time (default: one for each core)");
+  command.option("--memory", "SIZE", memory,
+                 "What compiles may take together, such as 16G (default: what is free)");
+  command.option("--trace", "FILE", trace, "Write a timeline that Perfetto opens");
 }
 
 void BuildArguments::add_to(CommandLine& command) {
@@ -90,6 +86,8 @@ void BuildArguments::add_to(CommandLine& command) {
   add_run_options(command);
   command.flag("-k,--keep-going", keep_going, "After a failure, finish and keep all else");
   command.flag("--no-cache", no_cache, "Compile everything again");
+  command.flag("--plain", plain, "Use no speed-up: one compiler call for each source");
+  command.flag("--explain", explain, "Say why each compile runs, and why a speed-up is not used");
   command.flag("--keep-temps", keep_temps, "Keep PTX, cubins and assembly in <out>/temps");
   add_identity_options(command);
   add_nix_options(command);
@@ -119,16 +117,43 @@ fs::path BuildArguments::out_folder() const {
   return (out.empty() ? fs::path(project.folder) / "build" : fs::path(out)).lexically_normal();
 }
 
-BuildResult compile_workspace(const Context& context, const Workspace& workspace,
-                              const BuildArguments& arguments) {
-  ActionCache cache(context.paths.cache);
-  Executor executor(context.host, cache, !arguments.no_cache);
+Resources BuildArguments::limits() const {
+  const std::size_t cores = jobs > 0 ? jobs : nix_cores * std::max<std::size_t>(nix_jobs, 1);
+  return {.cores = cores > 0 ? cores : available_cores(),
+          .memory = memory.empty() ? available_memory()
+                                   : std::max<std::uint64_t>(parse_size(memory, "--memory"), 1)};
+}
+
+Compiled compile_workspace(const Context& context, const Workspace& workspace,
+                           const BuildArguments& arguments) {
+  Executor executor(context.host, context.cache, !arguments.no_cache, arguments.limits());
   BuildResult result = run_jobs(context.host, executor, workspace.project, workspace.jobs,
-                                {.jobs = job_count(arguments),
-                                 .keep_going = arguments.keep_going,
-                                 .keep_temps = arguments.keep_temps});
-  result.damaged = cache.damaged();
-  return result;
+                                {.keep_going = arguments.keep_going,
+                                 .keep_temps = arguments.keep_temps,
+                                 .plain = arguments.plain,
+                                 .explain = arguments.explain,
+                                 .history_folder = context.cache.root() / "history"});
+  const Timeline& timeline = executor.timeline();
+  if (!arguments.trace.empty()) {
+    write_file_atomically(arguments.trace, to_text(timeline.trace()));
+  }
+  const Json counts{
+      {"compiles", {{"run", result.compiles_run}, {"cached", result.compiles_cached}}},
+      {"speedups", result.speedups},
+      {"steps", timeline.counts()},
+      {"cache", {{"damaged", context.cache.damaged()}}}};
+  if (result.compiles_run > 0) {
+    // What must stay out of a variant, since it varies between equal builds.
+    Json record{{"project", workspace.project.root},
+                {"runner", context.host.runner.name()},
+                {"seconds", timeline.now()},
+                {"plain", arguments.plain}};
+    record.update(counts);
+    write_record(
+        context.host.store.root() / "builds" / Digest::of(workspace.project.root.string()).hex(),
+        record);
+  }
+  return {.result = std::move(result), .counts = counts};
 }
 
 BuildReport build_workspace(const Context& context, Workspace& workspace,
@@ -136,6 +161,7 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
   const Project& project = workspace.project;
   Reporter& reporter = context.host.reporter;
   const fs::path out = arguments.out_folder();
+  static_cast<void>(arguments.limits());  // A mistake there comes before any download.
   const OutputFolder output(project, out, arguments.out.empty());
   resolve_toolchains(workspace, arguments.project);
   generate_projects(context, workspace, arguments.project);
@@ -152,7 +178,8 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
         "the sources failed a check, so nothing was built",
         {.hint = "mend them, or switch the check off with [[check.ignore]] in kbuild.toml"});
   }
-  const BuildResult result = compile_workspace(context, workspace, arguments);
+  const Compiled compiled = compile_workspace(context, workspace, arguments);
+  const BuildResult& result = compiled.result;
   const auto products = assemble_and_audit(context, workspace, result, identity, arguments);
   Findings of_variants;
   for (const Product& product : products) {
@@ -201,10 +228,8 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
                                 count_of(result.jobs.size(), "variant"),
                                 count_of(result.compiles_run, "compile"), result.compiles_cached));
   }
-  report.json = {{"variants", variants},
-                 {"compiles", {{"run", result.compiles_run}, {"cached", result.compiles_cached}}},
-                 {"cache", {{"damaged", result.damaged}}},
-                 {"findings", to_json(findings)}};
+  report.json = {{"variants", variants}, {"findings", to_json(findings)}};
+  report.json.update(compiled.counts);
   report.text = format_table(rows);
   return report;
 }

@@ -8,12 +8,16 @@ namespace kbuild {
 struct BuildArguments {
   ProjectArguments project;
   std::string out;
+  std::string memory;
+  std::string trace;
   std::size_t jobs = 0;
   std::size_t nix_jobs = 0;
   std::size_t nix_cores = 0;
   std::string kernel_sha;
   bool kernel_dirty = false;
   bool no_cache = false;
+  bool plain = false;
+  bool explain = false;
   bool keep_going = false;
   bool keep_temps = false;
   bool nix_logs = false;
@@ -22,6 +26,7 @@ struct BuildArguments {
   void add_run_options(CommandLine& command);
   void add_nix_options(CommandLine& command);
   void add_identity_options(CommandLine& command);
+  Resources limits() const;
   fs::path out_folder() const;
   std::optional<GitState> given_git_state() const;
 };
@@ -32,9 +37,15 @@ struct BuildReport {
   std::string text;
 };
 
-// Takes the workspace's jobs as far as their libraries. Their toolchains must have been fetched.
-BuildResult compile_workspace(const Context& context, const Workspace& workspace,
-                              const BuildArguments& arguments);
+struct Compiled {
+  BuildResult result;
+  Json counts;  // The part of `build --json` about compiles and the cache.
+};
+
+// Takes the workspace's jobs as far as their libraries. Their toolchains must have been fetched,
+// and the libraries last as long as the context.
+Compiled compile_workspace(const Context& context, const Workspace& workspace,
+                           const BuildArguments& arguments);
 
 // Builds the workspace's variants and publishes them. `kbuild test` shares this with `kbuild
 // build`.

@@ -56,8 +56,7 @@ Findings check_built_python(const Context& context, const fs::path& folder, cons
   for (const Json& name : metadata.at("python-depends")) {
     package.depends.push_back(name.is_string() ? name.get<std::string>() : "");
   }
-  ActionCache cache(context.paths.cache);
-  Executor executor(context.host, cache, true);
+  Executor executor(context.host, context.cache, true);
   return without_ignored(check_python(executor, python, package),
                          read_provenance(files).value_or(Provenance{}).ignored);
 }
@@ -131,8 +130,7 @@ Findings audit_sources(const Context& context, const Workspace& workspace) {
   const Project& project = workspace.project;
   Findings findings = check_capture(project);
   if (!project.package.empty()) {
-    ActionCache cache(context.paths.cache);
-    Executor executor(context.host, cache, true);
+    Executor executor(context.host, context.cache, true);
     append(findings, check_python(executor, workspace.python, package_of(project)));
   }
   return without_ignored(std::move(findings), project.settings.ignored_checks);

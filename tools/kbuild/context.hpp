@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "store/action_cache.hpp"
 #include "support/blob.hpp"
 #include "support/json.hpp"
 #include "toolchain/host.hpp"
@@ -12,6 +13,7 @@ namespace kbuild {
 // What every subcommand runs with.
 struct Context {
   Host host;
+  ActionCache& cache;
   StorePaths paths;
   bool json = false;
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "support/quantity.hpp"
 #include "support/text.hpp"
 
 namespace kbuild {
@@ -55,6 +56,16 @@ Display::Display(bool live) : live_(live) {
 
 Display::~Display() = default;
 
+std::string Display::time_left() const {
+  const double seconds = -seconds_since(expected_end_);
+  return seconds < 1 ? "" : fmt::format(", about {} left", format_duration(seconds));
+}
+
+void Display::estimate(double seconds_left) {
+  const std::scoped_lock lock(mutex_);
+  expected_end_ = Clock::now() + std::chrono::seconds(static_cast<long>(seconds_left));
+}
+
 std::string Display::status_block() const {
   if (!live_ || running_.empty()) {
     return {};
@@ -63,9 +74,10 @@ std::string Display::status_block() const {
   constexpr std::size_t bar_width = 30;
   const std::size_t filled =
       bar_width * finished_ / std::max({expected_, finished_, std::size_t{1}});
-  std::string block = fit(fmt::format("[{:<{}}] {}/{} done, {} running", std::string(filled, '='),
-                                      bar_width, finished_, expected_, running_.size()),
-                          size.ws_col);
+  std::string block =
+      fit(fmt::format("[{:<{}}] {}/{} done, {} running{}", std::string(filled, '='), bar_width,
+                      finished_, expected_, running_.size(), time_left()),
+          size.ws_col);
   std::size_t room = std::min<std::size_t>(max_task_lines, size.ws_row / 2U);
   for (auto task = running_.begin(); task != running_.end() && room > 0; ++task, --room) {
     const Task& shown = task->second;
@@ -128,8 +140,8 @@ void Display::finish(TaskId task, Outcome outcome, const std::string& output) {
   ++finished_;
   std::string text;
   if (outcome == Outcome::done && (!live_ || !output.empty())) {
-    text = fmt::format("[{}/{}] {} ({:.1f} s)\n{}", finished_, expected_, shown.label,
-                       seconds_since(shown.started), output);
+    text = fmt::format("[{}/{}] {} ({:.1f} s{})\n{}", finished_, expected_, shown.label,
+                       seconds_since(shown.started), time_left(), output);
     if (!text.ends_with('\n')) {
       text += '\n';
     }

@@ -22,6 +22,7 @@ class Display final : public Reporter {
   void warning(const std::string& text) override;
   void error(const Error& error) override;
   void expect(std::size_t tasks) override;
+  void estimate(double seconds_left) override;
   TaskId start(const std::string& label) override;
   void transferred(TaskId task, std::uint64_t bytes, std::uint64_t total) override;
   void finish(TaskId task, Outcome outcome, const std::string& output) override;
@@ -36,7 +37,8 @@ class Display final : public Reporter {
     std::string transfer;
   };
 
-  // Both need the mutex held.
+  // These need the mutex held.
+  std::string time_left() const;
   void write(const std::string& text);
   std::string status_block() const;
 
@@ -46,6 +48,7 @@ class Display final : public Reporter {
   TaskId next_task_ = 0;
   std::size_t expected_ = 0;
   std::size_t finished_ = 0;
+  Clock::time_point expected_end_;
   std::size_t lines_drawn_ = 0;
   std::condition_variable_any tick_;
   std::jthread ticker_;

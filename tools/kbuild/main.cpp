@@ -83,6 +83,7 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& en
                 Display& display, const std::stop_token& stop) {
   const StorePaths paths = StorePaths::from(environment);
   Store store(paths.home);
+  ActionCache cache(paths.cache);
   // The host's bwrap comes first, since it may have an AppArmor profile that the bundled one lacks.
   const auto bwraps = helper_candidates(environment, "bwrap");
   Bubblewrap runner(bwraps.empty() ? fs::path() : bwraps.back());
@@ -94,6 +95,7 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& en
                            .environment = environment,
                            .micromamba = micromambas.empty() ? std::nullopt
                                                              : std::optional(micromambas.front())},
+                  .cache = cache,
                   .paths = paths,
                   .json = invocation.json};
   return invocation.handler(context);

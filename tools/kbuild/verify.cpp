@@ -138,7 +138,8 @@ int verify(const Context& context, Arguments arguments) {
   const Workspace workspace = reopen(context, arguments.build.project, originals);
   fetch_toolchains(context, workspace, arguments.build.project);
   arguments.build.no_cache = true;
-  const BuildResult result = compile_workspace(context, workspace, arguments.build);
+  arguments.build.plain = true;
+  const BuildResult result = compile_workspace(context, workspace, arguments.build).result;
   if (!std::ranges::all_of(result.jobs, &JobResult::finished)) {
     throw Error("the rebuild failed, so nothing was compared");
   }

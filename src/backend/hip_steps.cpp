@@ -1,0 +1,51 @@
+#include "backend/hip_steps.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace kbuild {
+namespace {
+
+constexpr std::string_view compiler = "clang*";
+constexpr std::string_view bundler = "clang-offload-bundler*";
+
+void replace_word(Strings& argv, const std::string& from, const std::string& to) {
+  if (std::ranges::count(argv, from) != 1) {
+    throw NotUnderstood(fmt::format("{} does not get {}", argv.front(), from));
+  }
+  std::ranges::replace(argv, from, to);
+}
+
+}  // namespace
+
+HipSteps read_hip_steps(StepList list) {
+  HipSteps steps;
+  Strings images;
+  do {
+    HipSteps::DevicePass pass{.compile = list.take(compiler),
+                              .link = list.take("*lld*"),
+                              .image = fmt::format("{}.out", images.size())};
+    if (!contains(pass.compile, "-fcuda-is-device") || !contains(pass.compile, "-emit-obj")) {
+      throw NotUnderstood("its device code is compiled in an unknown way");
+    }
+    const std::string object = in_tmp(HipSteps::device_object);
+    replace_word(pass.link, std::exchange(value_of(pass.compile, "-o"), object), object);
+    images.push_back(std::exchange(value_of(pass.link, "-o"), in_tmp(HipSteps::device_image)));
+    steps.passes.push_back(std::move(pass));
+  } while (!list.next_is(bundler));
+
+  steps.bundler = list.take(bundler);
+  steps.host_compile = list.take(compiler);
+  list.require_end();
+  for (std::size_t i = 0; i < images.size(); ++i) {
+    replace_word(steps.bundler, "-input=" + images[i], "-input=" + in_tmp(steps.passes[i].image));
+  }
+  const std::string bundle = in_tmp(HipSteps::bundle);
+  std::string& embedded = value_of(steps.host_compile, "-fcuda-include-gpubinary");
+  replace_word(steps.bundler, "-output=" + std::exchange(embedded, bundle), "-output=" + bundle);
+  return steps;
+}
+
+}  // namespace kbuild

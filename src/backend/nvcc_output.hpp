@@ -1,0 +1,23 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+// The text that nvcc's steps pass to each other.
+namespace kbuild {
+
+// Appears in the assembly of host code that launches a kernel which the device pass did not make.
+inline constexpr std::string_view missing_kernel_mark = "# kbuild: a kernel without device code";
+
+// cudafe++'s output, without the device code that it leaves under "#if 0", so that an edit there
+// need not compile the host code again. Launches of missing kernels get their mark.
+std::string prepared_host_source(std::string_view text);
+
+// From fatbinary's C file for no images, one that leaves it to the assembler to read `fatbin`.
+std::string deferred_fatbin_source(std::string_view empty, const std::string& fatbin);
+
+std::set<std::string> kernels_in_stub(std::string_view stub);
+std::set<std::string> kernels_in_ptx(std::string_view ptx);
+
+}  // namespace kbuild

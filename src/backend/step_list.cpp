@@ -1,0 +1,68 @@
+#include "backend/step_list.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace kbuild {
+namespace {
+
+// With these, temporary names or the text of dropped headers can reach the object.
+bool forbids_splitting(std::string_view word) {
+  constexpr std::array prefixes{"-g",          "--generate-line-info",
+                                "--debug",     "-debug-info",
+                                "--device-c",  "--compile-only",
+                                "-fgpu-rdc",   "-flto",
+                                "-lto",        "-olto",
+                                "-M",          "-dependency-file",
+                                "-save-temps", "-fprofile",
+                                "-frecord",    "@"};
+  return std::ranges::any_of(prefixes, [&](const char* start) { return word.starts_with(start); });
+}
+
+}  // namespace
+
+StepList::StepList(std::vector<Strings> commands) : commands_(std::move(commands)) {
+  for (const Strings& argv : commands_) {
+    if (const auto found = std::ranges::find_if(argv, forbids_splitting); found != argv.end()) {
+      throw NotUnderstood("of the option " + *found);
+    }
+  }
+}
+
+bool StepList::next_is(std::string_view program) const {
+  return next_ < commands_.size() && !commands_[next_].empty() &&
+         glob_matches(fmt::format("**/{}", program), commands_[next_].front());
+}
+
+Strings StepList::take(std::string_view program) {
+  if (!next_is(program)) {
+    throw NotUnderstood(fmt::format("its step {} is not {}", next_ + 1, program));
+  }
+  return commands_[next_++];
+}
+
+void StepList::require_end() const {
+  if (next_ != commands_.size()) {
+    throw NotUnderstood("it has more steps than expected");
+  }
+}
+
+std::string& value_of(Strings& argv, std::string_view option) {
+  const auto found = std::ranges::find(argv, option);
+  if (std::ranges::count(argv, option) != 1 || found + 1 == argv.end()) {
+    throw NotUnderstood(fmt::format("{} does not get one {}", argv.at(0), option));
+  }
+  return found[1];
+}
+
+std::string temporary_name(const std::string& path) {
+  const auto parts = match(path, R"(/tmp/([^/]*[^/.]))");
+  if (!parts) {
+    throw NotUnderstood(fmt::format("it uses the file {}", path));
+  }
+  return parts->front();
+}
+
+}  // namespace kbuild

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace kbuild {
+
+// A compiler's driver would do something that kbuild cannot repeat step by step.
+class NotUnderstood : public Error {
+ public:
+  using Error::Error;
+};
+
+// The commands that a driver says it would run, taken in order. Each member can throw
+// NotUnderstood.
+class StepList {
+ public:
+  // Refuses debug information, link-time and relocatable code, and further output files.
+  explicit StepList(std::vector<Strings> commands);
+
+  bool next_is(std::string_view program) const;
+  Strings take(std::string_view program);
+  void require_end() const;
+
+ private:
+  std::vector<Strings> commands_;
+  std::size_t next_ = 0;
+};
+
+// The word after `option`.
+std::string& value_of(Strings& argv, std::string_view option);
+
+inline std::string in_tmp(std::string_view name) { return "/tmp/" + std::string(name); }
+
+// The name of a file that lies directly in /tmp.
+std::string temporary_name(const std::string& path);
+
+}  // namespace kbuild

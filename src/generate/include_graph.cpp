@@ -1,0 +1,89 @@
+#include "generate/include_graph.hpp"
+
+namespace kbuild {
+namespace {
+
+constexpr const char* any_file = "*";
+
+std::string name_of(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+std::set<std::string> closure(Strings pending,
+                              const std::function<Strings(const std::string&)>& next) {
+  std::set<std::string> reached;
+  while (!pending.empty()) {
+    const std::string path = std::move(pending.back());
+    pending.pop_back();
+    if (reached.insert(path).second) {
+      append(pending, next(path));
+    }
+  }
+  return reached;
+}
+
+}  // namespace
+
+Strings included_paths(std::string_view text) {
+  constexpr std::string_view keyword = "include";
+  Strings paths;
+  for (std::size_t at = text.find(keyword); at != std::string_view::npos;
+       at = text.find(keyword, at + 1)) {
+    const std::size_t before = text.substr(0, at).find_last_not_of(" \t");
+    if (before == std::string_view::npos || text[before] != '#') {
+      continue;
+    }
+    const std::string_view line = text.substr(at, text.find('\n', at) - at);
+    const Strings parts = split(line, "\"<>", Empty::keep);
+    paths.push_back(parts.size() > 2 ? parts[1] : any_file);
+  }
+  return paths;
+}
+
+IncludeGraph::IncludeGraph(const FileSet& files) : files_(files) {
+  for (const auto& [path, blob] : files) {
+    Strings& names = names_included_by_[path];
+    for (const std::string& included : included_paths(blob.read())) {
+      names.push_back(name_of(included));
+    }
+    paths_named_[name_of(path)].push_back(path);
+    paths_named_[any_file].push_back(path);
+  }
+}
+
+std::set<std::string> IncludeGraph::files_seeing(std::string_view text) const {
+  std::map<std::string, Strings> includers_of;
+  Strings spelling;
+  for (const auto& [path, blob] : files_) {
+    if (blob.read().contains(text)) {
+      spelling.push_back(path);
+    }
+    for (const std::string& name : names_included_by_.at(path)) {
+      includers_of[name].push_back(path);
+    }
+  }
+  if (!spelling.empty()) {
+    append(spelling, includers_of[any_file]);
+  }
+  return closure(spelling, [&](const std::string& path) { return includers_of[name_of(path)]; });
+}
+
+FileSet IncludeGraph::files_seen_from(const std::string& source, const Strings& flags) const {
+  const auto paths_for = [&](const Strings& names) {
+    Strings paths;
+    for (const std::string& name : names) {
+      if (const auto found = paths_named_.find(name); found != paths_named_.end()) {
+        append(paths, found->second);
+      }
+    }
+    return paths;
+  };
+  Strings first = paths_for(split(join(flags, " "), " /=,\""));
+  first.push_back(source);
+  FileSet seen;
+  for (const std::string& path :
+       closure(first, [&](const auto& file) { return paths_for(names_included_by_.at(file)); })) {
+    seen.emplace(path, files_.at(path));
+  }
+  return seen;
+}
+
+}  // namespace kbuild

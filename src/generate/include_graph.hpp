@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "support/blob.hpp"
+#include "support/text.hpp"
+
+namespace kbuild {
+
+// What stands between the quotes or brackets of each #include, or "*" where a macro gives that.
+Strings included_paths(std::string_view text);
+
+// Which files may include which. It errs towards too many, since it goes by file names and ignores
+// conditionals.
+class IncludeGraph {
+ public:
+  explicit IncludeGraph(const FileSet& files);
+
+  // Those that spell `text`, and those that may include one of them.
+  std::set<std::string> files_seeing(std::string_view text) const;
+
+  // `source`, the files that `flags` may name, and all that those may include.
+  FileSet files_seen_from(const std::string& source, const Strings& flags) const;
+
+ private:
+  const FileSet& files_;
+  std::map<std::string, Strings> names_included_by_;
+  std::map<std::string, Strings> paths_named_;
+};
+
+}  // namespace kbuild
