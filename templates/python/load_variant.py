@@ -11,4 +11,8 @@ importlib.import_module("torch")
 load = importlib.import_module("kernels").get_local_kernel
 # This machine's GPU, if it has one, need not be among the variant's.
 options = {"check_arch": False} if "check_arch" in inspect.signature(load).parameters else {}
-load(Path(sys.argv[1]), **options)
+try:
+    load(Path(sys.argv[1]), **options)
+except Exception as error:
+    # kbuild reports the last line, which in a trace would be a note of the client's.
+    sys.exit(f"{type(error).__name__}: {' '.join(str(error).split())}")

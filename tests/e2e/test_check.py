@@ -50,7 +50,7 @@ def test_python_checks(project, check, fatal, trips, near_miss):
     python_only(project, {"__init__.py": "\n" + trips, "util.py": "", "table.json": ""})
     (finding,) = findings(project, status=int(fatal))
     assert (finding["check"], finding["file"], finding["line"]) == (check, INIT, 2)
-    assert finding["remedy"]
+    assert finding["hint"]
     assert findings(project.write({INIT: near_miss})) == []
 
 
@@ -167,7 +167,7 @@ def test_digest_and_metadata(project):
     assert findings(project) == []
     (variant / "__init__.py").write_text("# changed")
     assert [(x["check"], x["file"]) for x in findings(project, status=1)] == [
-        ("digest", "__init__.py")
+        ("digest", "build/torch-cpu/__init__.py")
     ]
     project.edit("build/torch-cpu/metadata.json", '"license"', '"licence"')
     assert names(findings(project, status=1)) == {"metadata"}

@@ -34,7 +34,10 @@ def test_two_uncommitted_edits_load_in_one_process(project):
     project.build(CPU, "--out", "../original")
     for factor in ("2", "3"):
         project.example("swiglu").edit("cpu/span.h", "out[i] = g", f"out[i] = {factor} * g")
-        project.build(CPU, "--out", f"../times-{factor}")
+        result = project.build(CPU, "--out", f"../times-{factor}")
+    # The third compile of the binding had its headers precompiled.
+    assert result["speedups"]["precompiled"] >= 1
+    project.kbuild("verify", "--against", "../times-3")
     ratios = run_python(
         """
         import sys, pathlib, kernels, torch

@@ -9,7 +9,7 @@ SOURCE = """
 #include <cuda_runtime.h>
 __global__ void staged(float* x, int n) {
   __shared__ float tile[256];
-  float own[64];
+  volatile float own[64];
   for (int i = 0; i < 64; ++i) own[i] = x[i * n];
   tile[threadIdx.x] = own[n];
   __syncthreads();

@@ -62,7 +62,7 @@ class Folder : public TempDir {
   }
 };
 
-class RecordingReporter final : public Reporter {
+class RecordingReporter : public Reporter {
  public:
   std::string said;
 

@@ -1,0 +1,135 @@
+"""The benchmark's cases. Each prints rows of a Markdown table."""
+
+import argparse
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from builders import Bench
+from measure import Cost
+
+HERE = Path(__file__).resolve().parent
+CUDA = "torch213-cxx11-cu130-x86_64-linux"
+EARLIER_CUDA = "torch212-cxx11-cu130-x86_64-linux"
+ROCM = "torch29-cxx11-rocm64-x86_64-linux"
+PLAIN = "library-cpu-x86_64-linux"
+PEERS = ("Ninja", "ccache", "cpp_extension")
+
+
+def cell(cost: Cost | None) -> str:
+    if cost is None:
+        return ""
+    digits = 0 if cost.wall >= 10 else 2
+    return f"{cost.wall:.{digits}f} / {cost.cpu:.{digits}f} / {cost.memory / 1e6:.0f}"
+
+
+def row(case: str, kbuild: Cost, **peers: Cost) -> None:
+    gain = f"{min(x.wall for x in peers.values()) / kbuild.wall:.2f}x" if peers else ""
+    steps = json.loads(kbuild.output)["steps"]
+    ran = ", ".join(
+        f"{steps[name]['run']} {name}"
+        for name in ("compile", "cicc", "ptxas", "hip-device", "host")
+        if steps.get(name, {}).get("run")
+    )
+    cells = [case, cell(kbuild), *(cell(peers.get(name)) for name in PEERS), gain, ran or "none"]
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def edit(file: Path, old: str, new: str) -> None:
+    text = file.read_text()
+    if old not in text:
+        raise SystemExit(f"{file} lacks {old}")
+    file.write_text(text.replace(old, new))
+
+
+def median(run: Callable[[], Cost]) -> Cost:
+    return sorted((run() for _ in range(9)), key=lambda cost: cost.wall)[4]
+
+
+def headers_cuda(bench: Bench) -> None:
+    shutil.copytree(HERE / "header-bound", bench.project)
+    bench.layers("--variant", CUDA)
+    kbuild = bench.kbuild("--variant", CUDA)
+    peers = {"cpp_extension": bench.cpp_extension(CUDA), "Ninja": bench.ninja(CUDA)}
+    row("Cold, header-bound, CUDA", kbuild, **peers)
+
+
+def headers_rocm(bench: Bench) -> None:
+    shutil.copytree(HERE / "header-bound", bench.project)
+    bench.layers("--variant", ROCM)
+    row("Cold, header-bound, ROCm", bench.kbuild("--variant", ROCM), Ninja=bench.ninja(ROCM))
+
+
+def code(bench: Bench) -> None:
+    shutil.copytree(HERE / "code-bound", bench.project)
+    bench.layers("--variant", CUDA, "--variant", EARLIER_CUDA)
+
+    def compare(case: str, variant: str = CUDA) -> None:
+        kbuild, ninja = bench.kbuild("--variant", variant), bench.ninja(variant)
+        peers = {"Ninja": ninja, "ccache": bench.ninja_with_ccache(variant)}
+        if case.startswith("Cold"):
+            peers["cpp_extension"] = bench.cpp_extension(variant)
+        row(case, kbuild, **peers)
+
+    compare("Cold, code-bound")
+    edit(bench.project / "sort_int.cu", "<72>", "<71>")
+    compare("One source edited")
+    edit(bench.project / "torch-ext/rowsort/__init__.py", "__all__", "# Edited.\n__all__")
+    compare("One Python file edited")
+    compare("One more Torch release", EARLIER_CUDA)
+    edit(bench.project / "build.toml", '"8.0", ', '"8.0", "8.6", ')
+    row("One more architecture", bench.kbuild("--variant", CUDA), Ninja=bench.ninja(CUDA))
+    # Timed from inside, since entering the toolchain is no part of Ninja's work.
+    loop = 'TIMEFORMAT=%3R; { time for i in {1..80}; do ninja -C "$0" >/dev/null; done; } 2>&1'
+    seconds = float(bench.shell(CUDA, ["bash", "-c", loop, f"ninja-{CUDA}"]).output) / 10
+    print(f"| Nothing changed, Ninja run 8 times | | {seconds:.3f} | | | | |", flush=True)
+
+
+def unchanged(bench: Bench) -> None:
+    shutil.copytree(HERE.parent / "build-specs/swiglu", bench.project)
+    selection = ("--variant", "torch21[23]-*", "--backend", "cpu,cuda")
+    bench.layers(*selection)
+    cold = bench.kbuild(*selection)
+    count = len(json.loads(cold.output)["variants"])
+    row(f"Cold, SwiGLU, {count} variants", cold)
+    row("The same, nothing changed", median(lambda: bench.kbuild(*selection)))
+
+
+def many_sources(bench: Bench) -> None:
+    bench.project.mkdir()
+    general = 'name = "many"\nedition = 5\nversion = 1\nlicense = "MIT"\nbackends = ["cpu"]\n'
+    for count in (300, 3000):
+        names = [f"src/{number % 30}/{number}.cpp" for number in range(count)]
+        for number, name in enumerate(names):
+            (bench.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (bench.project / name).write_text(f"int f{number}() {{ return {number}; }}\n")
+        table = f'backend = "cpu"\ndepends = []\nsrc = {json.dumps(names, indent=1)}\n'
+        spec = f"[general]\n{general}[library]\n[kernel.all]\n{table}"
+        (bench.project / "build.toml").write_text(spec)
+        bench.kbuild("--variant", PLAIN)
+        cost = median(lambda: bench.kbuild("--variant", PLAIN))
+        row(f"Nothing changed, {count:,} sources", cost)
+
+
+def main() -> None:
+    cases = {x.__name__: x for x in (headers_cuda, headers_rocm, code, unchanged, many_sources)}
+    parser = argparse.ArgumentParser(prog="ci/benchmark")
+    parser.add_argument("--ccache", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("case", nargs="*", help=f"any of {', '.join(cases)} (default: all)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.case) - set(cases):
+        parser.error(f"unknown case {unknown.pop()}")
+    print("Wall seconds / CPU seconds / peak MB\n")
+    print(f"| Case | kbuild | {' | '.join(PEERS)} | Gain | Steps that kbuild ran |")
+    print("|---" * 7 + "|", flush=True)
+    for name in arguments.case or cases:
+        with tempfile.TemporaryDirectory(prefix="kbuild-bench-") as folder:
+            cases[name](Bench(Path(folder), arguments.jobs, arguments.ccache))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+#include "network.cuh"
+
+void sort_rows(int* rows, int64_t count, int64_t length) {
+  sort_rows_up_to<72>(rows, count, length);
+}

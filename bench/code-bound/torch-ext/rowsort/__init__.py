@@ -1,0 +1,5 @@
+from ._ops import ops
+
+sort = ops.sort
+
+__all__ = ["sort"]

@@ -1,0 +1,5 @@
+from ._ops import ops
+
+leaky = ops.leaky
+
+__all__ = ["leaky"]

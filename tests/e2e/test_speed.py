@@ -1,0 +1,246 @@
+"""Each speed-up does less work than --plain, and gives the same bytes."""
+
+import itertools
+import json
+import os
+import random
+
+import pytest
+from harness import (
+    BWRAP,
+    CUDA,
+    PLAIN,
+    ROCM,
+    TOOLKITS,
+    gpu_source,
+    kernel,
+    returning,
+    snapshot,
+    write_program,
+)
+
+LIBRARY_CUDA = "library-cu130-x86_64-linux"
+LIBRARY_ROCM = "library-rocm64-x86_64-linux"
+
+
+def ran(result, *steps):
+    return tuple(result["steps"].get(step, {}).get("run", 0) for step in steps)
+
+
+def assert_equals_plain(project, variant):
+    assert "identical" in project.kbuild("verify", "--variant", variant).stdout
+
+
+def test_cuda_steps_are_reused(project):
+    project.library(kernel("k", "cuda", ["k.cu"]), {"k.cu": gpu_source()})
+    steps = ("cicc", "ptxas", "host")
+    assert ran(project.build(LIBRARY_CUDA, "--gpu-arch=9.0"), *steps) == (1, 1, 1)
+    # One more architecture.
+    assert ran(project.build(LIBRARY_CUDA, "--gpu-arch=8.0,9.0"), *steps) == (1, 1, 1)
+    project.edit("k.cu", "*= 2", "*= 3")
+    assert ran(project.build(LIBRARY_CUDA, "--gpu-arch=8.0,9.0"), *steps) == (2, 2, 0)
+    project.edit("k.cu", "<<<1,", "<<<2,")
+    assert ran(project.build(LIBRARY_CUDA, "--gpu-arch=8.0,9.0"), *steps) == (2, 0, 1)
+    assert_equals_plain(project, LIBRARY_CUDA)
+
+
+def test_hip_device_passes_are_reused(project):
+    project.library(kernel("k", "rocm", ["k.cu"]), {"k.cu": gpu_source()})
+    for archs in ("gfx942", "gfx90a:xnack-,gfx942"):
+        assert ran(project.build(LIBRARY_ROCM, "--gpu-arch", archs), "hip-device") == (1,)
+    assert_equals_plain(project, LIBRARY_ROCM)
+
+
+@pytest.mark.parametrize(
+    ("flag", "way"),
+    [("-lineinfo", "whole"), ("-gencode=arch=compute_75,code=compute_75", "split")],
+)
+def test_unusual_calls(project, flag, way):
+    """With the oldest toolkit, which has no seed for its module ids."""
+    table = kernel("k", "cuda", ["k.cu"], cuda_flags=[flag, "--threads", "7"])
+    project.library(table, {"k.cu": "namespace { __global__ void k() {} }\n"})
+    assert project.build(TOOLKITS[0], "--gpu-arch=8.0,9.0", "-j2")["speedups"][way] == 1
+    assert_equals_plain(project, TOOLKITS[0])
+
+
+# Only device passes see the umbrella header, which spares the host passes their minute.
+DEVICE_ONLY = "#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)\n#include <ATen/ATen.h>\n{}\n#endif\n"
+
+
+@pytest.mark.parametrize(("variant", "backend"), [(CUDA, "cuda"), (ROCM, "rocm")])
+def test_lean_headers(project, variant, backend):
+    host_code = "at::Tensor f(at::Tensor x) { return at::zeros_like(x) + 1; }"
+    source = DEVICE_ONLY.format("inline " + host_code) + gpu_source()
+    project.torch(kernel("k", backend, ["k.cu"]), {"k.cu": source})
+    assert project.build(variant, "--gpu-arch=9.0,gfx942")["speedups"]["lean"] == 1
+    assert_equals_plain(project, variant)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("inline int f(at::Tensor x) { return numel(x); }", "does not compile with them"),
+        ("#ifdef TORCH_FORALL_TAGS\n#endif", "TORCH_FORALL_TAGS"),
+    ],
+)
+def test_a_fall_back_from_lean_headers_is_remembered(project, text, reason):
+    project.torch(kernel("k", "rocm", ["k.cu"]), {"k.cu": DEVICE_ONLY.format(text) + gpu_source()})
+    build = ("build", "--variant", ROCM, "--gpu-arch=gfx942", "--explain")
+    assert reason in project.kbuild(*build).stderr
+    if "numel" in text:
+        # A mistake ends the second compile early.
+        project.edit(
+            "k.cu", "#include <ATen/ATen.h>", "#include <absent.h>\n#include <ATen/ATen.h>"
+        )
+        assert "did not do last time" in project.fail(*build)
+
+
+@pytest.mark.parametrize(("variant", "backend"), [(CUDA, "cuda"), (ROCM, "rocm")])
+def test_a_kernel_that_only_the_real_headers_instantiate_is_noticed(project, variant, backend):
+    source = """
+        #include <cuda_runtime.h>
+        #include "pick.h"
+        template <int N> __global__ void k(int* x) { *x = N; }
+        void f(int* x, cudaStream_t s) { k<pick><<<1, 1, 0, s>>>(x); }
+    """
+    # Stands for an overload that the lean headers lack, at none of the real ones' cost.
+    pick = """
+        #if __has_include(<kbuild_named.h>)
+        #include <ATen/TracerMode.h>
+        constexpr int pick = 1;
+        #else
+        constexpr int pick = 2;
+        #endif
+    """
+    files = {"k.cu": source, "pick.h": pick}
+    project.torch(kernel("k", backend, list(files)), files)
+    result = project.kbuild("build", "--variant", variant, "--gpu-arch=9.0,gfx942", "--explain")
+    assert "falls back" in result.stderr and "lacks" in result.stderr
+    (library,) = project.json("inspect")["libraries"]
+    assert [x["name"] for x in library["code"][0]["kernels"]] == ["void k<2>(int*)"]
+
+
+@pytest.mark.parametrize(
+    ("variants", "backend", "on_host", "on_one_gpu", "archs"),
+    [
+        (TOOLKITS[::3], "cuda", "!defined(__CUDA_ARCH__)", "__CUDA_ARCH__ == 800", ["8.0", "9.0"]),
+        (
+            [LIBRARY_ROCM],
+            "rocm",
+            "!defined(__HIP_DEVICE_COMPILE__)",
+            "defined(__gfx90a__)",
+            ["gfx90a", "gfx942"],
+        ),
+    ],
+)
+def test_no_sequence_of_edits_leaves_a_stale_result(
+    project, variants, backend, on_host, on_one_gpu, archs
+):
+    chance = random.Random(20260101)
+    source = f"""
+        #include <cuda_runtime.h>
+        #include <shadowed.h>
+        #if {on_host}
+        #include "host.h"
+        #elif {on_one_gpu}
+        #include "one.h"
+        #endif
+        #ifndef VALUE
+        #define VALUE 0
+        #endif
+        __global__ void k(volatile int* x) {{ *x = VALUE; *x = FLAG; *x = SHADOWED; }}
+        int answer() {{ return VALUE; }}
+    """
+    state = {"variant": variants[0], "flag": 1, "archs": archs}
+    project.write({"host.h": "", "one.h": "", "late/shadowed.h": "#define SHADOWED 1\n"})
+
+    def number():
+        return chance.randrange(2**28, 2**30)
+
+    edits = [
+        lambda: project.write({"host.h": f"#define VALUE {number()}\n"}),
+        lambda: project.write({"one.h": f"#define VALUE {number()}\n"}),
+        lambda: project.write({"early/shadowed.h": f"#define SHADOWED {number()}\n"}),
+        lambda: state.update(flag=number()),
+        lambda: state.update(variant=variants[-1], archs=archs[::-1][: len(variants)]),
+    ]
+    chance.shuffle(edits)
+    for edit in [lambda: None, *edits]:
+        edit()
+        flags = {"cuda_flags" if backend == "cuda" else "hip_flags": [f"-DFLAG={state['flag']}"]}
+        table = kernel("k", backend, ["k.cu", "**/*.h"], include=["early", "late"], **flags)
+        project.library(table, {"k.cu": source})
+        selection = (state["variant"], "--gpu-arch", ",".join(state["archs"]))
+        project.build(*selection)
+        project.build(*selection, "--plain", "--no-cache", "--out", "../clean")
+        built, clean = project.path / "build", project.path.parent / "clean"
+        assert snapshot(built / state["variant"]) == snapshot(clean / state["variant"])
+
+
+def test_explain(project):
+    files = {"k.cpp": '#include "k.h"\n', "k.h": ""}
+    project.library(kernel("k", "cpu", ["k.*"], cxx_flags=["-DA"]), files)
+
+    def explanation(*options):
+        return project.kbuild("build", "--variant", PLAIN, "--explain", *options).stderr
+
+    assert "has not been compiled" in explanation()
+    assert "compile k.cpp" not in explanation()
+    project.write({"k.h": "\n"})
+    assert "changed since its last compile: k.h\n" in explanation()
+    project.edit("build.toml", "-DA", "-DB")
+    assert "the command (now -DB, no longer -DA)" in explanation()
+    project.write({"k.inc": ""})
+    assert "the list of files" in explanation()
+    assert "the cache is not read" in explanation("--no-cache")
+
+
+def wrapped_bwrap(folder, body):
+    """Variables under which the shell text `body` comes before each sandbox."""
+    write_program(folder / "bin/bwrap", f'{body}\nexec {BWRAP} "$@"')
+    return {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
+
+
+def test_nothing_changed_starts_no_sandbox(project, tmp_path):
+    project.torch(kernel("k", "rocm", ["k.cu"]), {"k.cu": gpu_source()})
+    project.build(ROCM, "--gpu-arch=gfx942")
+    commit = project.commit()
+    project.build(ROCM, "--gpu-arch=gfx942", env=wrapped_bwrap(tmp_path, "exit 1"))
+    assert project.metadata(ROCM)["provenance"]["kernel"]["commit"] == commit
+
+
+def test_compiles_stay_within_the_memory_limit(project):
+    hungry = "#include <array>\nconstexpr auto NAME = [] { std::array<long, 250000> a{};"
+    hungry += "for (long i = 0; i < 250000; ++i) a[i] = i; return a; }();\n"
+    files = {f"{name}.cpp": hungry for name in "abc"}
+    project.library(kernel("k", "cpu", list(files)), files)
+
+    def compiles(memory):
+        project.build(PLAIN, "--no-cache", "-j3", "--memory", memory, "--trace", "../trace")
+        events = json.loads((project.path.parent / "trace").read_text())["traceEvents"]
+        return [event for event in events if event["cat"] == "compile"]
+
+    def most_at_once(events):
+        moments = sorted(
+            [(x["ts"], 1) for x in events] + [(x["ts"] + x["dur"], -1) for x in events]
+        )
+        return max(itertools.accumulate(change for _, change in moments))
+
+    first = compiles("1G")
+    peak = max(event["args"]["peak_bytes"] for event in first)
+    assert peak > 50e6
+    assert most_at_once(compiles(f"{peak * 1.5 / 1e6:.0f}M")) == 1
+    assert most_at_once(compiles(f"{peak * 2.5 / 1e6:.0f}M")) == 2
+    assert "write a size like" in project.fail("build", "--memory", "lots", status=2)
+
+
+def test_a_killed_compile_is_explained_and_runs_again_alone(project, tmp_path):
+    project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(7)})
+    once = f'case "$*" in *k.cpp) mkdir {tmp_path}/killed 2>/dev/null && exit 137;; esac'
+    result = project.kbuild("build", "--variant", PLAIN, env=wrapped_bwrap(tmp_path, once))
+    assert "lack of memory; it now runs again, alone" in result.stderr
+    assert project.answer() == 7
+
+    always = wrapped_bwrap(tmp_path, 'case "$*" in *k.cpp) exit 137;; esac')
+    error = project.fail("build", "--variant", PLAIN, "--no-cache", env=always)
+    assert "even when it ran alone" in error
