@@ -3,9 +3,16 @@
 #include "commands.hpp"
 #include "context.hpp"
 #include "generate/render.hpp"
+#include "support/resources.hpp"
 
 namespace kbuild {
 namespace {
+
+// "\&" keeps a line that starts with a dot or a quote from being a request.
+std::string as_roff(std::string_view text) {
+  const std::string escaped = replace_all(replace_all(trim(text), "\\", "\\e"), "-", "\\-");
+  return "\\&" + replace_all(escaped, "\n", "\n\\&");
+}
 
 void flatten(const CommandLine::Description& command, const std::string& path, Json& entries) {
   Strings names;
@@ -15,6 +22,7 @@ void flatten(const CommandLine::Description& command, const std::string& path, J
   entries.push_back({{"name", command.name},
                      {"path", path},
                      {"help", command.help},
+                     {"roff", as_roff(command.help)},
                      {"options", command.options},
                      {"subcommands", names}});
   for (const auto& child : command.subcommands) {
@@ -25,7 +33,7 @@ void flatten(const CommandLine::Description& command, const std::string& path, J
 int print_about_commands(const CommandLine& root, const std::string& template_name) {
   Json commands = Json::array();
   flatten(root.describe(), "kbuild", commands);
-  fmt::print("{}", render(template_name, {{"commands", commands}}));
+  fmt::print("{}", render(template_name, {{"commands", commands}, {"version", kbuild_version()}}));
   return 0;
 }
 
@@ -43,9 +51,12 @@ void add_completions(CommandLine& root) {
     }
     return print_about_commands(root, "completions/" + *shell + ".in");
   });
-  root.subcommand("generate-docs", "Print every command's help as Markdown")
-      .on_run(
-          [&root](Context& /*context*/) { return print_about_commands(root, "commands.md.in"); });
+  const auto man = std::make_shared<bool>();
+  CommandLine docs = root.subcommand("generate-docs", "Print every command's help as Markdown");
+  docs.flag("--man", *man, "Print a man page instead");
+  docs.on_run([&root, man](Context& /*context*/) {
+    return print_about_commands(root, *man ? "kbuild.1.in" : "commands.md.in");
+  });
 }
 
 }  // namespace kbuild

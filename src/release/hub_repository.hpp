@@ -1,0 +1,100 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "release/hub_login.hpp"
+#include "support/blob.hpp"
+
+namespace kbuild {
+
+inline constexpr const char* main_branch = "main";
+inline constexpr const char* lfs_media_type = "application/vnd.git-lfs+json";
+
+struct RemoteFile {
+  std::string git_id;
+  std::string lfs_sha256;  // Empty for a file that git itself holds.
+  std::uint64_t size = 0;
+
+  bool holds(const Blob& blob) const;
+  bool operator==(const RemoteFile&) const = default;
+};
+
+using RemoteTree = std::map<std::string, RemoteFile>;
+
+// Each branch's commit.
+using Branches = std::map<std::string, std::string>;
+
+struct Changes {
+  FileSet written;
+  Strings deleted;
+
+  std::size_t size() const { return written.size() + deleted.size(); }
+};
+
+struct Commit {
+  std::string revision;  // A branch, or a pull request's ref.
+  std::string parent;
+  std::string summary;
+  bool opens_pull_request = false;
+};
+
+struct CommitResult {
+  std::string id;
+  std::string pull_request_url;
+};
+
+// Throws UsageError if the Hub would not take these.
+void require_repo_id(const std::string& id);
+void require_branch_name(const std::string& name);
+
+// The Hub's HTTP interface for one repository.
+class HubRepository {
+ public:
+  // `type` is "kernel" or "model".
+  HubRepository(HttpClient& http, HubLogin login, std::string type, std::string id);
+
+  const std::string& id() const { return id_; }
+  bool has_token() const { return !login_.token.empty(); }
+  std::string web_url() const;
+
+  // Succeeds if it is there already. Afterwards id() is spelt as the Hub spells it.
+  void create(bool make_private);
+  bool is_private();
+
+  // Nothing if there is no such repository, or none that the token can see.
+  std::optional<Branches> branches();
+  void create_branch(const std::string& name, const std::string& start);
+
+  RemoteTree list(const std::string& commit);
+  std::string read(const std::string& commit, const std::string& path);
+
+  // Those that the Hub wants through LFS. It changes nothing, yet takes the right to commit.
+  std::set<std::string> large_files(const std::string& revision, const FileSet& files,
+                                    bool for_pull_request);
+  Json lfs_batch(const Json& objects, const std::optional<std::string>& branch);
+
+  // Nothing if the revision is no longer at the parent. `large` files must be in LFS by now.
+  std::optional<CommitResult> commit(const Commit& commit, const Changes& changes,
+                                     const std::set<std::string>& large);
+
+  // Adds the token if the URL is the Hub's own. Throws, with advice, on 401 and 403.
+  HttpResponse send(HttpRequest request);
+
+  // A mirror hands out URLs with the public Hub's address, which stand for its own.
+  std::string localized(const std::string& url) const;
+
+ private:
+  std::string api(const std::string& path) const;
+  HttpResponse send_unchecked(HttpRequest request);
+  void require_access(const HttpResponse& response, const std::string& if_forbidden) const;
+
+  HttpClient& http_;
+  HubLogin login_;
+  std::string type_;
+  std::string id_;
+};
+
+}  // namespace kbuild

@@ -1,0 +1,99 @@
+#include "release/package_folder.hpp"
+
+#include <fmt/format.h>
+
+#include "engine/metadata.hpp"
+#include "generate/card.hpp"
+#include "release/wheel.hpp"
+#include "support/archive_writer.hpp"
+
+namespace kbuild {
+namespace {
+
+Json or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
+
+FileSet extras_of(const ReleaseTree& tree) {
+  FileSet files;
+  add_under(files, "benchmarks", tree.benchmarks);
+  if (tree.card) {
+    files.emplace(card_file, *tree.card);
+  }
+  return files;
+}
+
+// Unpacked in one place, the variants' archives make up the tree again.
+fs::path write_variant_archive(const ReleaseTree& tree, const std::string& name,
+                               const fs::path& folder) {
+  const fs::path root = package_path("", tree);
+  FileSet files;
+  add_under(files, root.string(), extras_of(tree));
+  add_under(files, (root / "build" / name).string(), tree.variants.at(name).files);
+  fs::path file = folder / fmt::format("{}-{}-{}.tar.gz", tree.name, tree.label(), name);
+  write_archive(file, ArchiveFormat::tar_gz, {files.begin(), files.end()});
+  return file;
+}
+
+Json describe_file(const fs::path& file, const fs::path& package) {
+  return {{"path", file.lexically_relative(package)},
+          {"size", fs::file_size(file)},
+          {"sha256", Digest::of_file(file).hex()}};
+}
+
+Json write_variant(const ReleaseTree& tree, const std::string& name, const PackageOptions& options,
+                   const fs::path& package, Reporter& reporter) {
+  const BuiltVariant& variant = tree.variants.at(name);
+  write_files(variant.files, package / "build" / name);
+  Json entry{{"name", name},
+             {"id", variant.metadata.at("id")},
+             {"backend", variant.metadata.at("backend").at("type")},
+             {"archs", variant.archs()},
+             {"sources", or_null(variant.sources)},
+             {"commit", variant.git ? Json(variant.git->commit) : Json()},
+             {"dirty", variant.git && variant.git->dirty},
+             {"metadata_sha256", variant.files.at(std::string(metadata_file)).digest().hex()},
+             {"archive", nullptr},
+             {"wheel", nullptr}};
+  if (options.archives) {
+    entry["archive"] =
+        describe_file(write_variant_archive(tree, name, package / "archives"), package);
+  }
+  if (options.wheels) {
+    const std::string version =
+        options.wheel_version.empty() ? std::to_string(tree.version) : options.wheel_version;
+    if (const auto wheel = write_wheel(variant, version, tree.card, package / "wheels")) {
+      entry["wheel"] = describe_file(*wheel, package);
+    } else {
+      reporter.warning(fmt::format("{} gets no wheel: kbuild knows no tag for it", name));
+    }
+  }
+  return entry;
+}
+
+}  // namespace
+
+fs::path package_path(const fs::path& out, const ReleaseTree& tree) {
+  return (out / tree.name / tree.label()).lexically_normal();
+}
+
+Json write_package(const fs::path& out, const ReleaseTree& tree, const PackageOptions& options,
+                   Reporter& reporter) {
+  const fs::path destination = package_path(out, tree);
+  const TempDir staging(destination.parent_path(), ".kbuild-staging-");
+  const fs::path package = staging.path() / "package";
+  write_files(extras_of(tree), package);
+  Json manifest{{"format", manifest_format},       {"name", tree.name},
+                {"version", tree.version},         {"arch", or_null(tree.arch)},
+                {"repo_id", or_null(tree.repo_id)}, {"branch", or_null(tree.branch)},
+                {"variants", Json::array()}};
+  reporter.expect(tree.variants.size());
+  for (const std::string& name : keys_of(tree.variants)) {
+    Activity activity(reporter, "package " + name);
+    manifest["variants"].push_back(write_variant(tree, name, options, package, reporter));
+    activity.finish(Outcome::done);
+  }
+  write_file(package / manifest_file, to_text(manifest));
+  replace_folder(package, destination);
+  return manifest;
+}
+
+}  // namespace kbuild

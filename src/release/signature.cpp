@@ -1,0 +1,59 @@
+#include "release/signature.hpp"
+
+#include <fmt/format.h>
+
+#include "engine/metadata.hpp"
+
+namespace kbuild {
+namespace {
+
+bool is_bundle_for(const Blob& bundle, const Digest& metadata) {
+  const Json parsed = Json::parse(bundle.read(), nullptr, false);
+  const Json::json_pointer digest("/messageSignature/messageDigest");
+  // A larger key brings another hash function, and only a verifier can judge that bundle.
+  return parsed.contains(digest / "digest") && parsed.contains(digest / "algorithm") &&
+         (parsed.at(digest / "algorithm") != "SHA2_256" ||
+          parsed.at(digest / "digest") == metadata.base64());
+}
+
+}  // namespace
+
+void sign_variant(const Host& host, const Signer& signer, const fs::path& folder) {
+  const TempDir scratch = host.store.scratch();
+  const fs::path bundle = scratch.path() / "bundle";
+  const fs::path metadata = fs::absolute(folder / metadata_file);
+  Strings argv{signer.cosign, "sign-blob", "--yes", "--new-bundle-format", "--bundle", bundle};
+  if (!signer.key.empty()) {
+    // With these, cosign contacts no service, so a private kernel stays out of the public log.
+    append(argv, {"--key=" + signer.key, "--use-signing-config=false", "--tlog-upload=false"});
+    // It would print the signature otherwise.
+    append(argv, {"--output-signature", scratch.path() / "signature"});
+  }
+  append(argv, signer.arguments);
+  argv.push_back(metadata);
+  const ProcessResult result = run_process(
+      {.argv = argv, .environment = host.environment, .interactive = signer.interactive},
+      host.stop);
+  if (!result.succeeded() || !fs::exists(bundle) ||
+      !is_bundle_for(Blob(read_file(bundle)), Digest::of_file(metadata))) {
+    throw Error(fmt::format("cosign could not sign {}", folder.string()),
+                {.detail = result.output,
+                 .hint = signer.key.empty()
+                             ? "signing without --key needs cosign 3 and an OIDC identity; in "
+                               "GitHub Actions, grant `id-token: write`"
+                             : "check the key and COSIGN_PASSWORD, and that cosign is version 3"});
+  }
+  write_file_atomically(folder / signature_file, read_file(bundle));
+}
+
+void require_current_signature(const BuiltVariant& variant) {
+  const auto bundle = variant.files.find(std::string(signature_file));
+  if (bundle != variant.files.end() &&
+      !is_bundle_for(bundle->second, variant.files.at(std::string(metadata_file)).digest())) {
+    throw Error(fmt::format("{} is no signature of the {} beside it",
+                            (variant.folder / signature_file).string(), metadata_file),
+                {.hint = "run `kbuild sign` again, or delete the signature"});
+  }
+}
+
+}  // namespace kbuild

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "release/upload_plan.hpp"
+
+namespace kbuild {
+
+struct UploadOptions {
+  bool make_private = false;
+  bool create_pr = false;
+  bool dry_run = false;
+  bool allow_api_change = false;
+};
+
+struct UploadResult {
+  std::vector<BranchPlan> plans;                     // The variants' branch, then main.
+  std::map<std::string, std::string> pull_requests;  // URLs, by the branch that each is for.
+  ApiChanges api;
+};
+
+class Uploader {
+ public:
+  Uploader(const Host& host, ActionCache& cache, HttpClient& http, HubRepository& repository,
+           const UploadOptions& options)
+      : host_(host), cache_(cache), http_(http), repository_(repository), options_(options) {}
+
+  // Creates the repository, since nothing else shows whether the Hub would allow that, and tries
+  // the right to commit. Gives the branches; none if a dry run finds no repository.
+  Branches check_access();
+
+  UploadResult upload(const ReleaseTree& tree, const std::string& branch);
+
+ private:
+  // Gives the URL of the pull request, if it opens one.
+  std::string apply(const BranchPlan& plan, const std::string& summary);
+  std::string head_after_conflict(const PublishedBranch& branch, const Changes& sent);
+
+  const Host& host_;
+  ActionCache& cache_;
+  HttpClient& http_;
+  HubRepository& repository_;
+  UploadOptions options_;
+};
+
+}  // namespace kbuild

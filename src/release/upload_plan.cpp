@@ -1,0 +1,99 @@
+#include "release/upload_plan.hpp"
+
+#include "support/encoding.hpp"
+
+namespace kbuild {
+namespace {
+
+constexpr std::size_t changes_per_commit = 1000;
+constexpr std::uint64_t inline_bytes_per_commit = 32U << 20U;
+
+void absorb(Changes& changes, const Changes& more) {
+  changes.written.insert(more.written.begin(), more.written.end());
+  append(changes.deleted, more.deleted);
+}
+
+void add_step(BranchPlan& plan, const FileSet& files, const Strings& replaced) {
+  Changes step;
+  for (const auto& [path, blob] : files) {
+    const auto published = plan.branch.files.find(path);
+    if (published != plan.branch.files.end() && published->second.holds(blob)) {
+      ++plan.unchanged;
+    } else {
+      step.written.emplace(path, blob);
+    }
+  }
+  for (const std::string& path : replaced) {
+    if (!files.contains(path)) {
+      step.deleted.push_back(path);
+    }
+  }
+  if (step.size() > 0) {
+    plan.steps.push_back(std::move(step));
+  }
+}
+
+// The client runs only these.
+FileSet benchmarks_of(const ReleaseTree& tree) {
+  FileSet files;
+  for (const auto& [path, blob] : tree.benchmarks) {
+    if (glob_matches("benchmark*.py", path)) {
+      files.emplace("benchmarks/" + path, blob);
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+Changes BranchPlan::total() const {
+  Changes all;
+  for (const Changes& step : steps) {
+    absorb(all, step);
+  }
+  return all;
+}
+
+BranchPlan plan_variants(const ReleaseTree& tree, PublishedBranch branch) {
+  BranchPlan plan{.branch = std::move(branch)};
+  Strings inherited = plan.branch.inherited;
+  std::erase_if(inherited, [&](const std::string& path) {
+    const Strings parts = split(path, "/");
+    return parts[0] == "build" && tree.variants.contains(parts.at(1));
+  });
+  add_step(plan, benchmarks_of(tree), inherited);
+  for (const auto& [name, variant] : tree.variants) {
+    FileSet files;
+    add_under(files, "build/" + name, variant.files);
+    add_step(plan, files, keys_of(remote_files_in(plan.branch.files, "build/" + name)));
+  }
+  return plan;
+}
+
+void plan_card(const ReleaseTree& tree, BranchPlan& plan) {
+  if (tree.card) {
+    add_step(plan, {{"README.md", *tree.card}}, {});
+  }
+}
+
+std::vector<Changes> pack_commits(const std::vector<Changes>& steps,
+                                  const std::set<std::string>& large) {
+  std::vector<Changes> commits;
+  std::uint64_t commit_bytes = 0;
+  for (const Changes& step : steps) {
+    std::uint64_t bytes = 0;
+    for (const auto& [path, blob] : step.written) {
+      bytes += large.contains(path) ? 0 : size_of(blob);
+    }
+    if (commits.empty() || commits.back().size() + step.size() > changes_per_commit ||
+        commit_bytes + bytes > inline_bytes_per_commit) {
+      commits.emplace_back();
+      commit_bytes = 0;
+    }
+    absorb(commits.back(), step);
+    commit_bytes += bytes;
+  }
+  return commits;
+}
+
+}  // namespace kbuild

@@ -1,0 +1,95 @@
+#include "support/archive_writer.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fmt/format.h>
+
+#include <clocale>
+#include <memory>
+
+#include "support/encoding.hpp"
+#include "support/error.hpp"
+
+namespace kbuild {
+namespace {
+
+// libarchive takes names to be in the thread's locale, and marks them as UTF-8 only in such a one.
+class Utf8Locale {
+ public:
+  Utf8Locale() : own_(newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)), previous_(uselocale(own_)) {}
+  Utf8Locale(Utf8Locale&&) = delete;
+  ~Utf8Locale() {
+    uselocale(previous_);
+    if (own_ != nullptr) {
+      freelocale(own_);
+    }
+  }
+
+ private:
+  locale_t own_;
+  locale_t previous_;
+};
+
+class Writer {
+ public:
+  Writer(fs::path file, ArchiveFormat format) : file_(std::move(file)), format_(format) {
+    if (format == ArchiveFormat::zip) {
+      check(archive_write_set_format_zip(archive_.get()));
+    } else {
+      check(archive_write_set_format_pax_restricted(archive_.get()));
+      check(archive_write_add_filter_gzip(archive_.get()));
+      check(archive_write_set_options(archive_.get(), "gzip:!timestamp"));
+    }
+    check(archive_write_open_filename(archive_.get(), file_.c_str()));
+  }
+
+  void add(const std::string& path, const Blob& blob) {
+    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
+                                                                              archive_entry_free);
+    archive_entry_copy_pathname(entry.get(), path.c_str());
+    archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
+    archive_entry_set_size(entry.get(), static_cast<la_int64_t>(size_of(blob)));
+    // Zip keeps local time. With none set it holds its earliest, in 1980, in every time zone.
+    if (format_ != ArchiveFormat::zip) {
+      archive_entry_set_mtime(entry.get(), 315532800, 0);
+    }
+    check(archive_write_header(archive_.get(), entry.get()));
+    const auto write = [&](std::string_view bytes) {
+      check(archive_write_data(archive_.get(), bytes.data(), bytes.size()));
+    };
+    if (blob.file().empty()) {
+      write(blob.read());
+    } else {
+      read_chunks(blob.file(), write);
+    }
+  }
+
+  void close() { check(archive_write_close(archive_.get())); }
+
+ private:
+  void check(la_ssize_t status) const {
+    if (status < ARCHIVE_OK) {
+      const char* reason = archive_error_string(archive_.get());
+      throw Error(fmt::format("cannot write {}: {}", file_.string(),
+                              reason != nullptr ? reason : "libarchive gives no reason"));
+    }
+  }
+
+  fs::path file_;
+  ArchiveFormat format_;
+  Utf8Locale locale_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_write_new(), archive_write_free};
+};
+
+}  // namespace
+
+void write_archive(const fs::path& file, ArchiveFormat format, const ArchiveMembers& members) {
+  fs::create_directories(file.parent_path());
+  Writer writer(file, format);
+  for (const auto& [path, blob] : members) {
+    writer.add(path, blob);
+  }
+  writer.close();
+}
+
+}  // namespace kbuild

@@ -1,0 +1,175 @@
+#include "support/http.hpp"
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include <array>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+#include "support/download.hpp"
+#include "support/http_exchange.hpp"
+
+namespace kbuild {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr int most_retries = 6;
+constexpr int most_redirects = 5;
+constexpr milliseconds first_wait{250};
+constexpr std::uint64_t longest_wait_seconds = 600;
+
+class Url {
+ public:
+  explicit Url(const std::string& text) { follow(text); }
+
+  void follow(const std::string& reference) {
+    if (curl_url_set(url_.get(), CURLUPART_URL, reference.c_str(), 0) != CURLUE_OK) {
+      throw Error(fmt::format("'{}' is not a URL", without_credentials(reference)));
+    }
+  }
+
+  std::string part(CURLUPart which) const {
+    char* text = nullptr;
+    curl_url_get(url_.get(), which, &text, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
+    const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
+    return owned ? owned.get() : "";
+  }
+
+ private:
+  std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url_{curl_url(), curl_url_cleanup};
+};
+
+bool deserves_retry(const HttpRequest& request, const HttpExchange& exchange) {
+  if (!exchange.fault.empty()) {
+    return request.repeatable && exchange.fault_may_pass;
+  }
+  const long status = exchange.response.status;
+  return status == 429 ||
+         (request.repeatable && contains(std::array{408L, 500L, 502L, 503L, 504L}, status));
+}
+
+void pause(milliseconds wait, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, wait, [] { return false; });
+  throw_if_stopped(stop);
+}
+
+// A server may quote the request in its complaint.
+void hide(const std::string& secret, HttpResponse& response) {
+  if (secret.empty() || response.status < 400) {
+    return;
+  }
+  response.body = replace_all(response.body, secret, "***");
+  for (auto& [name, value] : response.headers) {
+    value = replace_all(value, secret, "***");
+  }
+}
+
+}  // namespace
+
+HttpRequest json_request(const std::string& url, const Json& body) {
+  return {.method = "POST",
+          .url = url,
+          .headers = {"Content-Type: application/json"},
+          .body = body.dump()};
+}
+
+std::string HttpResponse::header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? "" : found->second;
+}
+
+Error HttpResponse::failure(const std::string& hint) const {
+  const Json parsed = Json::parse(body, nullptr, false);
+  const std::string said = parsed.contains("error") && parsed.at("error").is_string()
+                               ? parsed.at("error").get<std::string>()
+                               : std::string(trim(body.substr(0, 500)));
+  return Error(fmt::format("{} was answered with status {}", request, status),
+               {.detail = said.empty() ? "" : "the server said: " + said, .hint = hint});
+}
+
+Json HttpResponse::json() const {
+  if (!succeeded()) {
+    throw failure();
+  }
+  Json parsed = Json::parse(body, nullptr, false);
+  if (parsed.is_discarded()) {
+    throw Error(fmt::format("the answer to {} is not JSON", request),
+                {.hint = "check the address, and any proxy on the way"});
+  }
+  return parsed;
+}
+
+HttpClient::HttpClient(const Environment& environment, Reporter& reporter, std::stop_token stop)
+    : handle_(curl_easy_init(), curl_easy_cleanup),
+      certificates_(certificate_bundle(environment, "CURL_CA_BUNDLE")),
+      reporter_(reporter),
+      stop_(std::move(stop)) {}
+
+HttpResponse HttpClient::send(const HttpRequest& request) {
+  HttpResponse response = send_with_retries(request);
+  std::optional<HttpRequest> moved;
+  for (int hops = 0; hops < most_redirects && response.status / 100 == 3 &&
+                     response.headers.contains("location");
+       ++hops) {
+    if (!moved) {
+      moved = request;
+    }
+    moved->url = resolve_url(moved->url, response.header("location"));
+    if (!same_origin(moved->url, request.url)) {
+      // A body can be as private as a token.
+      if (request.method != "GET") {
+        throw response.failure("kbuild sends no data to another host on a redirect");
+      }
+      moved->bearer.clear();
+    }
+    response = send_with_retries(*moved);
+  }
+  hide(request.bearer, response);
+  return response;
+}
+
+HttpResponse HttpClient::send_with_retries(const HttpRequest& request) {
+  for (int retries = 0;; ++retries) {
+    HttpExchange exchange = exchange_once(handle_.get(), request, certificates_, stop_);
+    const std::string& shown = exchange.response.request;
+    if (retries == most_retries || !deserves_retry(request, exchange)) {
+      if (!exchange.fault.empty()) {
+        throw Error(fmt::format("{} failed: {}", shown, exchange.fault),
+                    {.hint = "check the network, then run the command again"});
+      }
+      return std::move(exchange.response);
+    }
+    if (exchange.retry_after > longest_wait_seconds) {
+      throw Error(fmt::format("{} was put off for {} s", shown, *exchange.retry_after),
+                  {.hint = "run the command again after that time"});
+    }
+    const milliseconds wait = exchange.retry_after ? milliseconds(*exchange.retry_after * 1000)
+                                                   : first_wait * (1 << retries);
+    reporter_.notice(fmt::format(
+        "{}: {}; trying again in {} s", shown,
+        exchange.fault.empty() ? fmt::format("status {}", exchange.response.status)
+                               : exchange.fault,
+        std::chrono::duration<double>(wait).count()));
+    pause(wait, stop_);
+  }
+}
+
+bool same_origin(const std::string& first, const std::string& second) {
+  return std::ranges::all_of(
+      std::array{CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}, [&](CURLUPart part) {
+        return to_lower(Url(first).part(part)) == to_lower(Url(second).part(part));
+      });
+}
+
+std::string resolve_url(const std::string& base, const std::string& reference) {
+  Url url(base);
+  url.follow(reference);
+  return url.part(CURLUPART_URL);
+}
+
+}  // namespace kbuild

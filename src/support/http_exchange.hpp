@@ -1,0 +1,19 @@
+#pragma once
+
+#include "support/http.hpp"
+
+namespace kbuild {
+
+// One request and what came of it, with no redirect and no retry.
+struct HttpExchange {
+  HttpResponse response;
+  std::string fault;  // Why there is no whole answer. Empty if there is one.
+  bool fault_may_pass = false;
+  std::optional<std::uint64_t> retry_after;  // In seconds.
+};
+
+HttpExchange exchange_once(void* curl, const HttpRequest& request,
+                           const std::optional<std::string>& certificates,
+                           const std::stop_token& stop);
+
+}  // namespace kbuild

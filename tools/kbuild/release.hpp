@@ -1,0 +1,21 @@
+#pragma once
+
+#include "command_line.hpp"
+#include "release/fitness.hpp"
+
+namespace kbuild {
+
+// How the user overrules what `package` and `upload` would refuse.
+struct Insistence {
+  Tolerance tolerance;
+  bool api_change = false;
+
+  void add_to(CommandLine& command) {
+    command.flag("--allow-dirty", tolerance.dirty, "Take builds of uncommitted changes");
+    command.flag("--allow-failing", tolerance.failing, "Take variants that fail a check");
+    command.flag("--allow-api-change", api_change,
+                 "Keep the version though the public API calls for a new one");
+  }
+};
+
+}  // namespace kbuild
