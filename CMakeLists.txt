@@ -66,6 +66,8 @@ file(CREATE_LINK "${bwrap}" "${helpers}/bwrap" SYMBOLIC)
 find_program(micromamba micromamba REQUIRED)
 file(COPY_FILE "${micromamba}" "${helpers}/micromamba")
 
+include(ci/install.cmake)
+
 find_package(Catch2 3)
 if(Catch2_FOUND)
   add_executable(unit_tests EXCLUDE_FROM_ALL ${test_sources})
