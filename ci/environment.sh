@@ -91,6 +91,12 @@ use_check_environment() {
   install_once "$check_env" create_conda_environment "$check_env" "$root/ci/check-lock.json"
 }
 
+# Sets $release_env: the programs that judge packages, signatures, workflows and the man page.
+use_release_environment() {
+  release_env=$(prefix_for release "$root/ci/release-lock.json")
+  install_once "$release_env" create_conda_environment "$release_env" "$root/ci/release-lock.json"
+}
+
 # Sets $test_env: pytest, Torch and the kernels client.
 use_test_environment() {
   use_check_environment

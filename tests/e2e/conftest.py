@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from harness import CPU, CUDA, KBUILD, OLD_CUDA, ROCM, TOOLKITS, Project, run
 
+pytest_plugins = ["releases"]
+
 
 @pytest.fixture(scope="session")
 def layers(tmp_path_factory):

@@ -62,8 +62,14 @@ def kernel(name, backend, src, **keys):
     return f"\n[kernel.{json.dumps(name)}]\n" + "\n".join(lines) + "\n"
 
 
+def environment_with(changes):
+    """None removes a variable."""
+    merged = {**os.environ, **changes}
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
 def run(*argv, env=None, status=0, **options):
-    environment = {**os.environ, **{key: str(value) for key, value in (env or {}).items()}}
+    environment = environment_with(env or {})
     result = subprocess.run(
         argv, env=environment, capture_output=True, text=True, errors="replace", **options
     )
