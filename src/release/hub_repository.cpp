@@ -31,7 +31,8 @@ std::string commit_line(std::string_view key, const Json& value) {
 std::string commit_body(const Commit& commit, const Changes& changes,
                         const std::set<std::string>& large) {
   std::string body = commit_line(
-      "header", {{"summary", commit.summary}, {"description", ""}, {"parentCommit", commit.parent}});
+      "header",
+      {{"summary", commit.summary}, {"description", ""}, {"parentCommit", commit.parent}});
   for (const std::string& path : changes.deleted) {
     body += commit_line("deletedFile", {{"path", path}});
   }
@@ -199,8 +200,9 @@ RemoteTree HubRepository::list(const std::string& commit) {
 }
 
 std::string HubRepository::read(const std::string& commit, const std::string& path) {
-  HttpResponse response = send({.url = fmt::format("{}/resolve/{}/{}", web_url(), commit,
-                                                   replace_all(percent_encoded(path), "%2F", "/"))});
+  HttpResponse response =
+      send({.url = fmt::format("{}/resolve/{}/{}", web_url(), commit,
+                               replace_all(percent_encoded(path), "%2F", "/"))});
   if (!response.succeeded()) {
     throw response.failure();
   }
@@ -248,13 +250,12 @@ Json HubRepository::lfs_batch(const Json& objects, const std::optional<std::stri
 std::optional<CommitResult> HubRepository::commit(const Commit& commit, const Changes& changes,
                                                   const std::set<std::string>& large) {
   // The parent makes a repeated commit harmless, but not one that opens a pull request.
-  const HttpResponse response =
-      send({.method = "POST",
-            .url = api("/commit/" + percent_encoded(commit.revision) +
-                       (commit.opens_pull_request ? "?create_pr=1" : "")),
-            .headers = {"Content-Type: application/x-ndjson"},
-            .body = commit_body(commit, changes, large),
-            .repeatable = !commit.opens_pull_request});
+  const HttpResponse response = send({.method = "POST",
+                                      .url = api("/commit/" + percent_encoded(commit.revision) +
+                                                 (commit.opens_pull_request ? "?create_pr=1" : "")),
+                                      .headers = {"Content-Type: application/x-ndjson"},
+                                      .body = commit_body(commit, changes, large),
+                                      .repeatable = !commit.opens_pull_request});
   if (response.status == 409 || response.status == 412) {
     return std::nullopt;
   }

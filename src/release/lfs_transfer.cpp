@@ -29,8 +29,9 @@ class Transfer {
         oid_(blob.digest().hex()),
         size_(size_of(blob)),
         file_(blob.file()),
-        journal_(host.store.root() / "uploads" /
-                 KeyHasher("upload 1").add("to", repository.web_url()).add("oid", oid_).finish().hex()),
+        journal_(
+            host.store.root() / "uploads" /
+            KeyHasher("upload 1").add("to", repository.web_url()).add("oid", oid_).finish().hex()),
         activity_(host.reporter, "upload " + path) {
     if (file_.empty()) {
       file_ = scratch_.emplace(host.store.scratch()).path() / "file";
@@ -96,7 +97,8 @@ class Transfer {
       }
     }
     if (part_size == 0 || urls.size() != (size_ + part_size - 1) / part_size) {
-      throw Error(fmt::format("the parts that the Hub offers for {} do not add up", file_.string()));
+      throw Error(
+          fmt::format("the parts that the Hub offers for {} do not add up", file_.string()));
     }
     Json parts = Json::array();
     for (const auto& [number, url] : urls) {

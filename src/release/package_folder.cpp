@@ -78,11 +78,13 @@ fs::path package_path(const fs::path& out, const ReleaseTree& tree) {
 Json write_package(const fs::path& out, const ReleaseTree& tree, const PackageOptions& options,
                    Reporter& reporter) {
   const fs::path destination = package_path(out, tree);
-  const TempDir staging(destination.parent_path(), ".kbuild-staging-");
+  const fs::path leftovers = destination.parent_path() / ".kbuild-staging";
+  remove_tree(leftovers);
+  const TempDir staging(leftovers);
   const fs::path package = staging.path() / "package";
   write_files(extras_of(tree), package);
-  Json manifest{{"format", manifest_format},       {"name", tree.name},
-                {"version", tree.version},         {"arch", or_null(tree.arch)},
+  Json manifest{{"format", manifest_format},        {"name", tree.name},
+                {"version", tree.version},          {"arch", or_null(tree.arch)},
                 {"repo_id", or_null(tree.repo_id)}, {"branch", or_null(tree.branch)},
                 {"variants", Json::array()}};
   reporter.expect(tree.variants.size());
@@ -93,6 +95,7 @@ Json write_package(const fs::path& out, const ReleaseTree& tree, const PackageOp
   }
   write_file(package / manifest_file, to_text(manifest));
   replace_folder(package, destination);
+  remove_tree(leftovers);
   return manifest;
 }
 

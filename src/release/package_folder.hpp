@@ -14,7 +14,7 @@ struct PackageOptions {
 fs::path package_path(const fs::path& out, const ReleaseTree& tree);
 
 // Writes the package in full, then puts it in place by rename. Gives its manifest. The tree may
-// have been read from the package that it replaces.
+// have been read from the package that it replaces. The caller holds a lock on `out`.
 Json write_package(const fs::path& out, const ReleaseTree& tree, const PackageOptions& options,
                    Reporter& reporter);
 

@@ -76,14 +76,15 @@ std::optional<bool> agree(const BuiltVariant& first, const BuiltVariant& second)
 }
 
 std::string origin_of(const BuiltVariant& variant) {
-  std::string text =
-      fmt::format("{}: {} version {}", variant.folder.string(),
-                  variant.metadata.at("name").get<std::string>(), variant.metadata.at("version").dump());
+  std::string text = fmt::format("{}: {} version {}", variant.folder.string(),
+                                 variant.metadata.at("name").get<std::string>(),
+                                 variant.metadata.at("version").dump());
   if (variant.sources) {
     text += ", sources " + variant.sources->substr(0, 12);
   }
   if (variant.git) {
-    text += ", commit " + variant.git->commit.substr(0, 12) + (variant.git->dirty ? " (dirty)" : "");
+    text +=
+        ", commit " + variant.git->commit.substr(0, 12) + (variant.git->dirty ? " (dirty)" : "");
   }
   return text + '\n';
 }
@@ -93,7 +94,7 @@ bool add_variant(ReleaseTree& tree, const std::string& name, const BuiltVariant&
   bool shown = true;
   for (const auto& [other_name, other] : tree.variants) {
     const auto same = agree(other, variant);
-    if (same == false) {
+    if (!same.value_or(true)) {
       throw Error("the variants were built from different sources",
                   {.detail = origin_of(other) + origin_of(variant),
                    .hint = "build the older ones again, or delete them"});
@@ -157,7 +158,7 @@ ReleaseTree read_release_tree(const fs::path& folder, const Strings& only) {
       !fs::exists(extras / card_file) && !fs::exists(extras / "benchmarks")) {
     extras = folder;
   }
-  if (fs::is_regular_file(extras / card_file)) {
+  if (fs::is_regular_file(extras / card_file) && spec_files_in(extras).empty()) {
     tree.card = Blob(read_file(extras / card_file));
   }
   if (fs::is_directory(extras / "benchmarks")) {
@@ -169,7 +170,7 @@ ReleaseTree read_release_tree(const fs::path& folder, const Strings& only) {
 bool from_same_sources(const ReleaseTree& first, const ReleaseTree& second) {
   return std::ranges::all_of(first.variants, [&](const auto& one) {
     return std::ranges::all_of(second.variants, [&](const auto& other) {
-      return agree(one.second, other.second) == true;
+      return agree(one.second, other.second).value_or(false);
     });
   });
 }

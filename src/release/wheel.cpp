@@ -109,11 +109,11 @@ std::optional<fs::path> write_wheel(const BuiltVariant& variant, const std::stri
   add_under(files, replace_all(kernel, "-", "_"), variant.files);
   ArchiveMembers members(files.begin(), files.end());
   members.emplace_back(info + "METADATA", Blob(describe(variant, *name, full_version, card)));
-  members.emplace_back(
-      info + "WHEEL",
-      Blob(field("Wheel-Version", "1.0") +
-           field("Generator", fmt::format("kbuild {}", kbuild_version())) +
-           field("Root-Is-Purelib", tag->ends_with("-any") ? "true" : "false") + field("Tag", *tag)));
+  members.emplace_back(info + "WHEEL",
+                       Blob(field("Wheel-Version", "1.0") +
+                            field("Generator", fmt::format("kbuild {}", kbuild_version())) +
+                            field("Root-Is-Purelib", tag->ends_with("-any") ? "true" : "false") +
+                            field("Tag", *tag)));
   members.emplace_back(info + "RECORD", Blob(record_of(members, info + "RECORD")));
   fs::path file = folder / fmt::format("{}-{}.whl", stem, *tag);
   write_archive(file, ArchiveFormat::zip, members);
@@ -121,8 +121,8 @@ std::optional<fs::path> write_wheel(const BuiltVariant& variant, const std::stri
 }
 
 void require_wheel_version(const std::string& version) {
-  const std::string pattern = replace_all(R"(N(\.N)*((a|b|rc)N)?(\.postN)?(\.devN)?)", "N",
-                                          "(0|[1-9][0-9]*)");
+  const std::string pattern =
+      replace_all(R"(N(\.N)*((a|b|rc)N)?(\.postN)?(\.devN)?)", "N", "(0|[1-9][0-9]*)");
   if (!match(version, pattern.c_str())) {
     throw UsageError(fmt::format("'{}' cannot be a wheel's version", version),
                      {.hint = "write it like 1.2.0 or 1.2.0rc1"});

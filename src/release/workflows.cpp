@@ -54,15 +54,14 @@ FileSet render_workflows(const Project& project, const WorkflowOptions& options)
   check_source(options);
   const bool pinned = !options.kbuild_url.empty();
   const std::string stem = "kbuild-" + project.spec.name;
-  const Json data{
-      {"expression_start", expression_start},
-      {"name", project.spec.name},
-      {"action", "./.github/actions/" + stem},
-      {"folder", yaml_text(project.root.lexically_relative(repository_root(project)))},
-      {"url", pinned ? yaml_text(options.kbuild_url) : "${{ vars.KBUILD_URL }}"},
-      {"pin", pinned ? yaml_text(options.kbuild_pin) : "${{ vars.KBUILD_PIN }}"},
-      {"upload", project.spec.hub_repo_id.has_value()},
-      {"sign", options.sign}};
+  const Json data{{"expression_start", expression_start},
+                  {"name", project.spec.name},
+                  {"action", "./.github/actions/" + stem},
+                  {"folder", yaml_text(project.root.lexically_relative(repository_root(project)))},
+                  {"url", pinned ? yaml_text(options.kbuild_url) : "${{ vars.KBUILD_URL }}"},
+                  {"pin", pinned ? yaml_text(options.kbuild_pin) : "${{ vars.KBUILD_PIN }}"},
+                  {"upload", project.spec.hub_repo_id.has_value()},
+                  {"sign", options.sign}};
   return {{".github/actions/" + stem + "/action.yml", render_workflow("action", data)},
           {".github/workflows/" + stem + "-quick.yml", render_workflow("quick", data)},
           {".github/workflows/" + stem + "-release.yml", render_workflow("release", data)}};

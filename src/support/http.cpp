@@ -113,8 +113,8 @@ HttpClient::HttpClient(const Environment& environment, Reporter& reporter, std::
 HttpResponse HttpClient::send(const HttpRequest& request) {
   HttpResponse response = send_with_retries(request);
   std::optional<HttpRequest> moved;
-  for (int hops = 0; hops < most_redirects && response.status / 100 == 3 &&
-                     response.headers.contains("location");
+  for (int hops = 0;
+       hops < most_redirects && response.status / 100 == 3 && response.headers.contains("location");
        ++hops) {
     if (!moved) {
       moved = request;
@@ -150,11 +150,11 @@ HttpResponse HttpClient::send_with_retries(const HttpRequest& request) {
     }
     const milliseconds wait = exchange.retry_after ? milliseconds(*exchange.retry_after * 1000)
                                                    : first_wait * (1 << retries);
-    reporter_.notice(fmt::format(
-        "{}: {}; trying again in {} s", shown,
-        exchange.fault.empty() ? fmt::format("status {}", exchange.response.status)
-                               : exchange.fault,
-        std::chrono::duration<double>(wait).count()));
+    reporter_.notice(fmt::format("{}: {}; trying again in {} s", shown,
+                                 exchange.fault.empty()
+                                     ? fmt::format("status {}", exchange.response.status)
+                                     : exchange.fault,
+                                 std::chrono::duration<double>(wait).count()));
     pause(wait, stop_);
   }
 }

@@ -20,8 +20,9 @@ int sign(Context& context, Arguments arguments) {
   Host& host = context.host;
   const auto cosign = find_on_path(host.environment, "cosign");
   if (!cosign) {
-    throw Error("cosign is not on PATH",
-                {.hint = "install cosign 3, from conda-forge or https://github.com/sigstore/cosign"});
+    throw Error(
+        "cosign is not on PATH",
+        {.hint = "install cosign 3, from conda-forge or https://github.com/sigstore/cosign"});
   }
   arguments.signer.cosign = *cosign;
   arguments.signer.interactive = isatty(STDIN_FILENO) != 0 && !context.json;
