@@ -64,7 +64,10 @@ def test_unusual_calls(project, flag, way):
 
 
 # Only device passes see the umbrella header, which spares the host passes their minute.
-DEVICE_ONLY = "#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)\n#include <ATen/ATen.h>\n{}\n#endif\n"
+DEVICE_ONLY = (
+    "#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)\n"
+    "#include <ATen/ATen.h>\n{}\n#endif\n"
+)
 
 
 @pytest.mark.parametrize(("variant", "backend"), [(CUDA, "cuda"), (ROCM, "rocm")])
