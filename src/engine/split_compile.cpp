@@ -27,9 +27,11 @@ void SplitCompile::run_whole(const std::string& reason) {
   compile_.run_whole();
 }
 
-std::string SplitCompile::listing(const std::string& flag) {
+std::string SplitCompile::listing(const std::string& flag, const std::string& from_file) {
   Action action = compile_.step("list-steps", compile_.whole().argv, {});
-  action.argv.push_back(flag);
+  // A command that opens no file at all would count as having read every input.
+  action.given.emplace("listing", Blob(flag));
+  action.argv.push_back(from_file + in_tmp("listing"));
   action.keeps_log = true;
   const ActionResult result = compile_.attempt(action);
   if (!result.process.succeeded()) {

@@ -19,11 +19,8 @@ class SplitCompile : public std::enable_shared_from_this<SplitCompile> {
   void start();
 
  protected:
-  // May throw NotUnderstood, but only before it has scheduled anything.
-  virtual void plan() = 0;
-
-  // What the driver prints with `flag`.
-  std::string listing(const std::string& flag);
+  // What the driver prints with `flag`. It takes a file of options after `from_file`.
+  std::string listing(const std::string& flag, const std::string& from_file);
   static std::vector<Strings> commands_in(const Strings& lines);
 
   void schedule(std::int64_t rank, Compile::Task task);
@@ -43,6 +40,8 @@ class SplitCompile : public std::enable_shared_from_this<SplitCompile> {
   Compile& compile_;
 
  private:
+  // May throw NotUnderstood, but only before it has scheduled anything.
+  virtual void plan() = 0;
   virtual void restart() = 0;
   void run_whole(const std::string& reason);
 

@@ -53,7 +53,7 @@ class SplitCuda final : public SplitCompile {
 
   void read_steps() {
     Strings lines;
-    for (const std::string& line : split(listing("--dryrun"), "\n")) {
+    for (const std::string& line : split(listing("--dryrun", "--options-file="), "\n")) {
       if (!line.starts_with("#$ ")) {
         compile_.accept({.process = {.output = line + '\n'}});
       } else if (const auto setting = match(line, R"(#\$ ([A-Z_a-z0-9]+)=(.*))")) {

@@ -27,7 +27,7 @@ class SplitHip final : public SplitCompile {
 
  private:
   void plan() override {
-    Strings lines = split(listing("-###"), "\n");
+    Strings lines = split(listing("-###", "@"), "\n");
     for (const std::string& line : lines) {
       if (line.contains(": warning: ") && !line.starts_with(' ')) {
         compile_.accept({.process = {.output = line + '\n'}});

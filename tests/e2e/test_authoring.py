@@ -119,7 +119,11 @@ def test_kernel_builders_commands_and_flags(project):
     assert (project.path / "build/benchmarks/benchmark.py").read_text() == "# b"
 
     project.write({f"build/{PLAIN}/added.txt": ""}).kbuild("hash")
-    assert set(project.metadata(PLAIN)["digest"]["files"]) == {"added.txt", "libdemo_cpu.so"}
+    assert set(project.metadata(PLAIN)["digest"]["files"]) == {
+        "added.txt",
+        "libdemo_cpu.so",
+        "provenance.intoto.json",
+    }
     project.kbuild("check-builds")
     project.edit(f"build/{PLAIN}/metadata.json", '"license"', '"licence"')
     assert "needs a 'license'" in project.fail("check-builds")

@@ -37,7 +37,14 @@ def test_the_variant_tree(project):
 
     metadata, tree = project.metadata(CPU), snapshot(project.path / "build" / CPU)
     del tree["metadata.json"]
-    assert set(tree) == {"__init__.py", "sub/x.py", "x.pyi", "_ops.py", f"{metadata['id']}.abi3.so"}
+    assert set(tree) == {
+        "__init__.py",
+        "sub/x.py",
+        "x.pyi",
+        "_ops.py",
+        f"{metadata['id']}.abi3.so",
+        "provenance.intoto.json",
+    }
     hashes = {
         n: base64.b64encode(hashlib.sha256(data).digest()).decode() for n, data in tree.items()
     }

@@ -10,7 +10,7 @@ SOURCE = """
 __global__ void staged(float* x, int n) {
   __shared__ float tile[256];
   volatile float own[64];
-  for (int i = 0; i < 64; ++i) own[i] = x[i * n];
+  for (int i = 0; i < n; ++i) own[i % 64] = x[i * n];
   tile[threadIdx.x] = own[n];
   __syncthreads();
   x[threadIdx.x] = tile[n];

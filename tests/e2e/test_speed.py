@@ -73,7 +73,9 @@ DEVICE_ONLY = (
 @pytest.mark.parametrize(("variant", "backend"), [(CUDA, "cuda"), (ROCM, "rocm")])
 def test_lean_headers(project, variant, backend):
     host_code = "at::Tensor f(at::Tensor x) { return at::zeros_like(x) + 1; }"
-    source = DEVICE_ONLY.format("inline " + host_code) + gpu_source()
+    # nvcc's host pass must know every device variable that the headers define.
+    frame = DEVICE_ONLY if backend == "rocm" else "#include <ATen/ATen.h>\n{}\n"
+    source = frame.format("inline " + host_code) + gpu_source()
     project.torch(kernel("k", backend, ["k.cu"]), {"k.cu": source})
     assert project.build(variant, "--gpu-arch=9.0,gfx942")["speedups"]["lean"] == 1
     assert_equals_plain(project, variant)
@@ -83,7 +85,7 @@ def test_lean_headers(project, variant, backend):
     ("text", "reason"),
     [
         ("inline int f(at::Tensor x) { return numel(x); }", "does not compile with them"),
-        ("#ifdef TORCH_FORALL_TAGS\n#endif", "TORCH_FORALL_TAGS"),
+        ("#ifdef REGISTER_CUDA_HOOKS\n#endif", "REGISTER_CUDA_HOOKS"),
     ],
 )
 def test_a_fall_back_from_lean_headers_is_remembered(project, text, reason):
