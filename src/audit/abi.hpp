@@ -11,6 +11,10 @@
 
 namespace kbuild {
 
+// What every variant meets.
+inline constexpr const char* manylinux_policy = "manylinux_2_28";
+inline Version oldest_python() { return {3, 9}; }
+
 bool is_python_symbol(std::string_view name);
 bool is_torch_symbol(const std::string& name);
 

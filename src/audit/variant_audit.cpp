@@ -9,6 +9,7 @@
 #include "audit/coverage.hpp"
 #include "engine/metadata.hpp"
 #include "engine/provenance.hpp"
+#include "variant/variant_name.hpp"
 
 namespace kbuild {
 namespace {
@@ -94,7 +95,7 @@ class LibraryAudit {
                const std::optional<LayerFolders>& layers)
       : framework_(framework_of(variant)),
         backend_(backend_name.parse(metadata.at("backend").at("type").get<std::string>()).value()),
-        policy_("manylinux_2_28", Version(3, 9), stable_abi_of(variant)),
+        policy_(manylinux_policy, oldest_python(), stable_abi_of(variant)),
         layers_(layers) {
     for (const auto& [path, blob] : files) {
       shipped_.push_back(fs::path(path).filename());
@@ -178,8 +179,8 @@ Findings check_files(const fs::path& folder, const FileSet& files,
 }  // namespace
 
 std::optional<Version> stable_abi_of(const std::string& variant) {
-  const auto parts = match(variant, R"(torch-stable-abi-?([0-9])\.?([0-9]+)-.*)");
-  return parts ? Version::parse(join(*parts, ".")) : std::nullopt;
+  const auto name = VariantName::parse(variant);
+  return name && name->kind == VariantName::Kind::stable_abi ? name->version : std::nullopt;
 }
 
 Findings audit_variant(const fs::path& folder, const FileSet& files,
@@ -190,10 +191,6 @@ Findings audit_variant(const fs::path& folder, const FileSet& files,
   }
   const auto provenance = read_provenance(files);
   return provenance ? without_ignored(std::move(findings), provenance->ignored) : findings;
-}
-
-Findings audit_built_variant(const fs::path& folder) {
-  return audit_variant(folder, read_variant_folder(folder), std::nullopt);
 }
 
 }  // namespace kbuild

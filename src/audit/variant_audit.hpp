@@ -17,7 +17,4 @@ std::optional<Version> stable_abi_of(const std::string& variant);
 Findings audit_variant(const fs::path& folder, const FileSet& files,
                        const std::optional<LayerFolders>& layers);
 
-// The same for a folder on disk, with no toolchain.
-Findings audit_built_variant(const fs::path& folder);
-
 }  // namespace kbuild

@@ -64,6 +64,8 @@ class CudaRules final : public BackendRules {
     return {"--threads", std::to_string(threads)};
   }
 
+  std::string path_map_flag() const override { return "-Xcompiler=-ffile-prefix-map="; }
+
   Strings keep_temps_flags() const override { return {}; }
 };
 

@@ -11,13 +11,6 @@ namespace {
 constexpr std::string_view compiler = "clang*";
 constexpr std::string_view bundler = "clang-offload-bundler*";
 
-void replace_word(Strings& argv, const std::string& from, const std::string& to) {
-  if (std::ranges::count(argv, from) != 1) {
-    throw NotUnderstood(fmt::format("{} does not get {}", argv.front(), from));
-  }
-  std::ranges::replace(argv, from, to);
-}
-
 }  // namespace
 
 HipSteps read_hip_steps(StepList list) {

@@ -50,7 +50,7 @@ std::string prepared_host_source(std::string_view text) {
 std::string deferred_fatbin_source(std::string_view empty, const std::string& fatbin) {
   constexpr std::string_view label = "\"fatbinData:\\n\"\n";
   const std::size_t start = empty.find(label);
-  const std::size_t end = empty.find("\".text\\n\"", start);
+  const std::size_t end = empty.find(R"(".text\n")", start);
   if (end == nowhere) {
     throw NotUnderstood("its fat binary is embedded in an unknown way");
   }

@@ -13,17 +13,10 @@ std::string rename_value(Strings& argv, std::string_view option, std::string_vie
   return temporary_name(std::exchange(value_of(argv, option), in_tmp(name)));
 }
 
-void rename_word(Strings& argv, const std::string& from, std::string_view to) {
-  if (std::ranges::count(argv, in_tmp(from)) != 1) {
-    throw NotUnderstood(argv.front() + " does not read " + from);
-  }
-  std::ranges::replace(argv, in_tmp(from), in_tmp(to));
-}
-
 NvccSteps::DevicePass read_pass(StepList& list, std::string& stub) {
   NvccSteps::DevicePass pass{.preprocess = list.take(host_compiler), .cicc = list.take("cicc")};
   const std::string source = rename_value(pass.preprocess, "-o", NvccSteps::device_source);
-  rename_word(pass.cicc, source, NvccSteps::device_source);
+  replace_word(pass.cicc, in_tmp(source), in_tmp(NvccSteps::device_source));
   pass.ptx = rename_value(pass.cicc, "-o", NvccSteps::device_ptx);
   stub = rename_value(pass.cicc, "--stub_file_name", NvccSteps::device_stub);
   rename_value(pass.cicc, "--gen_c_file_name", "device.cudafe1.c");
@@ -32,7 +25,7 @@ NvccSteps::DevicePass read_pass(StepList& list, std::string& stub) {
   pass.cicc.insert(pass.cicc.begin() + 1, "--gen_module_id_file");
   while (list.next_is("ptxas")) {
     NvccSteps::Assembly assembly{.ptxas = list.take("ptxas")};
-    rename_word(assembly.ptxas, pass.ptx, NvccSteps::device_ptx);
+    replace_word(assembly.ptxas, in_tmp(pass.ptx), in_tmp(NvccSteps::device_ptx));
     if (contains(assembly.ptxas, "-o")) {
       assembly.cubin = rename_value(assembly.ptxas, "-o", NvccSteps::device_cubin);
     }

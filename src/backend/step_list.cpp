@@ -65,4 +65,11 @@ std::string temporary_name(const std::string& path) {
   return parts->front();
 }
 
+void replace_word(Strings& argv, const std::string& from, const std::string& to) {
+  if (std::ranges::count(argv, from) != 1) {
+    throw NotUnderstood(fmt::format("{} does not get {}", argv.front(), from));
+  }
+  std::ranges::replace(argv, from, to);
+}
+
 }  // namespace kbuild

@@ -34,6 +34,9 @@ class StepList {
 // The word after `option`.
 std::string& value_of(Strings& argv, std::string_view option);
 
+// `from` must stand exactly once.
+void replace_word(Strings& argv, const std::string& from, const std::string& to);
+
 inline std::string in_tmp(std::string_view name) { return "/tmp/" + std::string(name); }
 
 // The name of a file that lies directly in /tmp.

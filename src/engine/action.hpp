@@ -49,6 +49,8 @@ struct Action {
   // None of these changes the result.
   bool keeps_log = false;  // What it prints is an output, under log_output.
   bool transient = false;  // Never cached.
+  bool local = false;      // Never in a remote cache.
+  std::string path_map_flag;
   std::size_t threads = 1;
   Strings thread_flags;
   std::uint64_t known_peak = 0;  // For one thread. Zero if it has not run before.

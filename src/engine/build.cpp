@@ -59,15 +59,27 @@ class JobRunner {
       result_.finished = true;
       return;
     }
-    std::size_t steps = job_.cmake.hipified.empty() ? 2 : 3;
     for (const CompileGroup& group : job_.cmake.groups) {
-      steps += group.sources.size();
+      for (const std::string& source : group.sources) {
+        uncompiled_ += is_wanted(source) ? 1 : 0;
+        needs_hipify_ |= is_wanted(source) && group.in_hipified_tree;
+      }
     }
-    shared_.host.reporter.expect(steps);
+    shared_.host.reporter.expect(1 + (needs_hipify_ ? 1 : 0) + uncompiled_ + (links() ? 1 : 0));
     schedule(step_priority, [this] { configure(); });
   }
 
  private:
+  CompileName name_of(const std::string& source) const {
+    return {.variant = job_.variant.name, .source = source};
+  }
+
+  bool is_wanted(const std::string& source) const {
+    return !shared_.options.only || shared_.options.only->contains(name_of(source));
+  }
+
+  bool links() const { return !shared_.options.only && !shared_.options.look_only; }
+
   void schedule(std::int64_t priority, std::function<void()> step) {
     shared_.scheduler.add(priority, [this, step = std::move(step)] {
       throw_if_stopped(shared_.host.stop);
@@ -110,10 +122,9 @@ class JobRunner {
 
   void configure() {
     plan_ = read_plan(job_.cmake, run(configure_action(job_.cmake, job_.toolchain)).outputs);
-    uncompiled_ = plan_.compiles.size();
     sources_ = std::make_shared<InputFolder>(sources_folder(), job_.cmake.sources);
     generated_ = std::make_shared<InputFolder>(generated_folder(), job_.cmake.generated);
-    if (!plan_.hipify.empty()) {
+    if (needs_hipify_) {
       schedule(step_priority, [this] { hipify(); });
     }
     schedule_compiles(false);
@@ -135,11 +146,14 @@ class JobRunner {
   }
 
   void schedule_compiles(bool in_hipified_tree) {
+    // Threads of their own, since a look-up may wait for the network.
+    Scheduler look_ups(shared_.executor.parallel_look_ups());
     for (const CompileCommand& command : plan_.compiles) {
-      if (command.group->in_hipified_tree == in_hipified_tree) {
-        schedule(step_priority, [this, &command] { look_up(command); });
+      if (command.group->in_hipified_tree == in_hipified_tree && is_wanted(command.source)) {
+        look_ups.add(0, [this, &command] { look_up(command); });
       }
     }
+    look_ups.run();
   }
 
   Action compile_action(const CompileCommand& command) const {
@@ -152,6 +166,7 @@ class JobRunner {
     const BackendRules& rules =
         command.group->archs.empty() ? cpu_rules() : rules_for(job_.variant.backend);
     append(action.argv, rules.sandbox_flags(job_.variant.target.compute, command.object));
+    action.path_map_flag = rules.path_map_flag();
     if (FileSet files = rules.sandbox_files(); !files.empty()) {
       action.inputs.push_back(
           std::make_shared<InputFolder>(std::string(sandbox_folder), std::move(files)));
@@ -170,10 +185,16 @@ class JobRunner {
   }
 
   void look_up(const CompileCommand& command) {
+    throw_if_stopped(shared_.host.stop);
     Action action = compile_action(command);
     if (const auto found = shared_.executor.find(action)) {
       Activity(shared_.host.reporter, action.label).finish(Outcome::cached);
       deliver(command, found->outputs, std::nullopt);
+      return;
+    }
+    if (shared_.options.look_only) {
+      const std::scoped_lock lock(shared_.mutex);
+      shared_.result.missing.insert(name_of(command.source));
       return;
     }
     const Digest name =
@@ -196,8 +217,8 @@ class JobRunner {
                                schedule(*priority + rank, std::move(task));
                              },
                          .deliver =
-                             [this, &command](const FileSet& outputs, const std::set<Way>& ways) {
-                               deliver(command, outputs, ways);
+                             [this, &command](const FileSet& outputs, const Effort& effort) {
+                               deliver(command, outputs, effort);
                              }},
         std::move(action));
     *priority = priority_of(*compile);
@@ -235,18 +256,26 @@ class JobRunner {
     return graph_ ? *graph_ : graph_.emplace(job_.cmake.sources);
   }
 
-  // Without `ways`, it came from the cache.
+  // Without `effort`, it came from the cache.
   void deliver(const CompileCommand& command, const FileSet& outputs,
-               const std::optional<std::set<Way>>& ways) {
+               const std::optional<Effort>& effort) {
     const std::scoped_lock lock(mutex_, shared_.mutex);
-    ++(ways ? shared_.result.compiles_run : shared_.result.compiles_cached);
-    for (const Way way : ways.value_or(std::set<Way>())) {
-      ++shared_.result.speedups[way_name(way)];
+    ++(effort ? shared_.result.compiles_run : shared_.result.compiles_cached);
+    if (effort) {
+      shared_.result.timings[name_of(command.source)] = effort->seconds;
+      for (const Way way : effort->ways) {
+        ++shared_.result.speedups[way_name(way)];
+      }
     }
     objects_.emplace(command.object, outputs.at(command.object));
     add_under(result_.temps, command.source, files_under(outputs, "temps"));
-    if (--uncompiled_ == 0) {
+    if (--uncompiled_ > 0) {
+      return;
+    }
+    if (links()) {
       schedule(step_priority, [this] { link(); });
+    } else {
+      result_.finished = true;
     }
   }
 
@@ -274,6 +303,7 @@ class JobRunner {
   std::optional<IncludeGraph> graph_;
   FileSet objects_;
   std::size_t uncompiled_ = 0;
+  bool needs_hipify_ = false;
 };
 
 }  // namespace

@@ -16,6 +16,8 @@ struct BuildOptions {
   bool plain = false;
   bool explain = false;
   fs::path history_folder;
+  std::optional<CompileNames> only;  // Run these compiles, and link nothing.
+  bool look_only = false;            // Only find out which compiles the caches lack.
 };
 
 struct JobResult {
@@ -30,6 +32,8 @@ struct BuildResult {
   std::size_t compiles_run = 0;
   std::size_t compiles_cached = 0;
   std::map<std::string, std::size_t> speedups;  // Compiles, by the way they were done.
+  Timings timings;                              // Of the compiles that ran.
+  CompileNames missing;                         // With look_only.
 };
 
 // Runs the actions of all jobs under one scheduler. Failures are reported as they happen.

@@ -64,7 +64,8 @@ Action Compile::step(const std::string& name, Strings argv, Strings outputs) con
           .argv = std::move(argv),
           .toolchain = whole_.toolchain,
           .inputs = whole_.inputs,
-          .outputs = std::move(outputs)};
+          .outputs = std::move(outputs),
+          .local = true};
 }
 
 ActionResult Compile::attempt(Action action) {
@@ -128,7 +129,7 @@ void Compile::finish(const FileSet& outputs) {
   history_.save(setting_.history_file);
   setting_.forecast.finish(share_);
   activity_->finish(Outcome::done, with_user_paths(join(printed_, ""), setting_.project));
-  setting_.deliver(outputs, ways_);
+  setting_.deliver(outputs, {.ways = ways_, .seconds = share_.spent});
 }
 
 }  // namespace kbuild

@@ -20,6 +20,11 @@ enum class Way : std::uint8_t { split, whole, lean, lean_fallback, precompiled }
 inline constexpr EnumNames<Way, 5> way_name{
     {"split", "whole", "lean", "lean_fallback", "precompiled"}};
 
+struct Effort {
+  std::set<Way> ways;
+  double seconds = 0;  // Of one core.
+};
+
 // One source that the cache lacks, on its way to an object: in one call, or in steps that the
 // scheduler runs as tasks of their own.
 class Compile : public std::enable_shared_from_this<Compile> {
@@ -37,7 +42,7 @@ class Compile : public std::enable_shared_from_this<Compile> {
     bool explain = false;
     std::function<const IncludeGraph&()> graph;
     std::function<void(std::int64_t rank, Task)> schedule;
-    std::function<void(const FileSet& outputs, const std::set<Way>& ways)> deliver;
+    std::function<void(const FileSet& outputs, const Effort& effort)> deliver;
   };
 
   // `whole` is the call that CMake planned. Its key and its inputs stand for those of all steps.

@@ -111,6 +111,7 @@ ActionResult Executor::attempt(const Action& action, Resources needs) {
     container.environment[name] = value;
   }
   container.working_folder = build_folder;
+  container.path_map_flag = action.path_map_flag;
   container.argv = action.argv;
   append(container.argv, action.threads > 1 ? action.thread_flags : Strings{});
 
@@ -150,11 +151,36 @@ ActionResult Executor::execute(const Action& action) {
   return result;
 }
 
+std::size_t Executor::parallel_look_ups() const {
+  return remote_ != nullptr ? RemoteCache::parallel_transfers
+                            : std::min(limits().cores, RemoteCache::parallel_transfers);
+}
+
+std::optional<CacheEntry> Executor::find_entry(const Action& action) {
+  const Digest key = action.key();
+  auto entry = cache_.find(key, digests_of(action));
+  if (remote_ == nullptr || action.local) {
+    return entry;
+  }
+  if (entry) {
+    remote_->add(key, digests_of(action), *entry, false);
+    return entry;
+  }
+  entry = remote_->find(key, digests_of(action), cache_);
+  if (!entry || !std::ranges::all_of(action.outputs, [&](const std::string& name) {
+        return entry->outputs.contains(name);
+      })) {
+    return std::nullopt;
+  }
+  cache_.add(key, digests_of(action), *entry);
+  return entry;
+}
+
 std::optional<ActionResult> Executor::find(const Action& action) {
   if (!read_cache_ || action.transient) {
     return std::nullopt;
   }
-  auto entry = cache_.find(action.key(), digests_of(action));
+  auto entry = find_entry(action);
   if (!entry) {
     return std::nullopt;
   }
@@ -164,7 +190,11 @@ std::optional<ActionResult> Executor::find(const Action& action) {
 }
 
 void Executor::remember(const Action& action, const CacheEntry& entry) {
-  cache_.add(action.key(), digests_of(action), entry);
+  const Digest key = action.key();
+  cache_.add(key, digests_of(action), entry);
+  if (remote_ != nullptr && !action.local) {
+    remote_->add(key, digests_of(action), entry, true);
+  }
 }
 
 ActionResult Executor::run(const Action& action) {

@@ -9,6 +9,7 @@
 #include "engine/timeline.hpp"
 #include "sandbox/read_tracker.hpp"
 #include "store/action_cache.hpp"
+#include "store/remote_cache.hpp"
 #include "support/capacity.hpp"
 #include "toolchain/host.hpp"
 
@@ -28,9 +29,11 @@ bool was_killed(const ProcessResult& process);
 // there are cores and memory for it.
 class Executor {
  public:
-  Executor(const Host& host, ActionCache& cache, bool read_cache, Resources limits = {})
+  Executor(const Host& host, ActionCache& cache, bool read_cache, Resources limits = {},
+           RemoteCache* remote = nullptr)
       : host_(host),
         cache_(cache),
+        remote_(remote),
         read_cache_(read_cache),
         capacity_(limits),
         stager_(host.store) {}
@@ -43,16 +46,19 @@ class Executor {
   void remember(const Action& action, const CacheEntry& entry);
 
   bool reads_cache() const { return read_cache_; }
+  std::size_t parallel_look_ups() const;
   const Resources& limits() const { return capacity_.total(); }
   const Timeline& timeline() const { return timeline_; }
 
  private:
+  std::optional<CacheEntry> find_entry(const Action& action);
   Resources needs_of(const Action& action);
   ActionResult attempt(const Action& action, Resources needs);
   FileSet collect_outputs(const Action& action, const fs::path& scratch);
 
   const Host& host_;
   ActionCache& cache_;
+  RemoteCache* remote_;
   bool read_cache_;
   Capacity capacity_;
   Stager stager_;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <set>
+
 #include "generate/cmake_project.hpp"
 
 namespace kbuild {
@@ -10,5 +13,17 @@ struct Job {
   Toolchain toolchain;
   CMakeProject cmake;
 };
+
+// One source in one variant.
+struct CompileName {
+  std::string variant;
+  std::string source;
+
+  auto operator<=>(const CompileName&) const = default;
+};
+using CompileNames = std::set<CompileName>;
+
+// Seconds of one core.
+using Timings = std::map<CompileName, double>;
 
 }  // namespace kbuild

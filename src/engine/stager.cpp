@@ -6,7 +6,7 @@ namespace {
 constexpr std::size_t files_worth_keeping = 32;
 constexpr std::uintmax_t bytes_worth_linking = 10'000'000;
 
-void link_or_copy(const fs::path& from, const fs::path& to) {
+void place_with_fixed_time(const fs::path& from, const fs::path& to) {
   std::error_code no_links;
   fs::create_hard_link(from, to, no_links);
   if (no_links) {
@@ -47,7 +47,7 @@ fs::path Stager::pooled(const std::string& path, const Blob& blob) {
   if (!fs::exists(file)) {
     create_atomically(file, [&](const fs::path& temporary) {
       if (!blob.file().empty() && fs::file_size(blob.file()) >= bytes_worth_linking) {
-        link_or_copy(blob.file(), temporary);
+        place_with_fixed_time(blob.file(), temporary);
       } else {
         blob.write_to(temporary);
       }
@@ -64,7 +64,7 @@ std::unique_ptr<Stager::Copy> Stager::stage(const InputFolder& folder) {
     if (copy->folders.insert(parent).second) {
       fs::create_directories(copy->root.path() / parent);
     }
-    link_or_copy(pooled(path, blob), copy->root.path() / path);
+    place_with_fixed_time(pooled(path, blob), copy->root.path() / path);
   }
   return copy;
 }

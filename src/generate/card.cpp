@@ -42,8 +42,6 @@ Strings layer_classes(const FileSet& package) {
   return classes;
 }
 
-Json or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
-
 }  // namespace
 
 std::string render_card(const Project& project) {
@@ -68,18 +66,19 @@ std::string render_card(const Project& project) {
                          {"has_benchmark", fs::exists(project.root / "benchmarks/benchmark.py")},
                          {"functions", functions},
                          {"layers", has_layers ? layer_classes(project.package) : Strings{}}});
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     throw Error(fmt::format("cannot fill in {}: {}", card_file, error.what()),
                 {.hint = "a card can use variables, list[index], if, elif, else and for"});
   }
 }
 
 FileSet read_benchmarks(const Project& project) {
+  require_inside_project(project.root, "benchmarks");
   FileSet files;
   for (const std::string& path : list_project_files(project.root, "benchmarks")) {
     require_inside_project(project.root, path);
     if (fs::is_regular_file(project.root / path)) {
-      files.emplace(path, Blob(read_file(project.root / path)));
+      files.emplace(path, Blob(Digest::of_file(project.root / path), project.root / path));
     }
   }
   return files_under(files, "benchmarks");

@@ -34,6 +34,10 @@ std::string from_jinja(std::string_view text) {
       return result.append(text);
     }
     std::string tag = replace_all(text.substr(start, end - start), " elif ", " else if ");
+    // inja would divide by zero, or fill the memory.
+    if (tag.contains("range(") || tag.find('%', 2) < tag.size() - 1) {
+      throw Error(fmt::format("'%' and range() are not supported: {}}}", tag));
+    }
     while (const auto parts = match(tag, R"((.*[A-Za-z0-9_])\[([0-9]+)\](.*))")) {
       tag = fmt::format("{}.{}{}", (*parts)[0], (*parts)[1], (*parts)[2]);
     }

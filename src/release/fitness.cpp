@@ -4,8 +4,8 @@
 
 #include "audit/variant_audit.hpp"
 #include "release/signature.hpp"
-#include "release/variant_name.hpp"
 #include "variant/selection.hpp"
+#include "variant/variant_name.hpp"
 
 namespace kbuild {
 namespace {

@@ -41,7 +41,7 @@ std::string commit_body(const Commit& commit, const Changes& changes,
       body += commit_line("lfsFile", {{"path", path},
                                       {"algo", "sha256"},
                                       {"oid", blob.digest().hex()},
-                                      {"size", size_of(blob)}});
+                                      {"size", blob.size()}});
       continue;
     }
     const std::string bytes = blob.read();
@@ -58,7 +58,7 @@ std::string commit_body(const Commit& commit, const Changes& changes,
 }  // namespace
 
 bool RemoteFile::holds(const Blob& blob) const {
-  return lfs_sha256.empty() ? size == size_of(blob) && has_git_id(blob, git_id)
+  return lfs_sha256.empty() ? size == blob.size() && has_git_id(blob, git_id)
                             : lfs_sha256 == blob.digest().hex();
 }
 
@@ -218,12 +218,12 @@ std::set<std::string> HubRepository::large_files(const std::string& revision, co
     Json entries = Json::array();
     for (const auto& [path, blob] : some) {
       entries.push_back(
-          {{"path", path}, {"size", size_of(blob)}, {"sample", base64(sample_of(blob))}});
+          {{"path", path}, {"size", blob.size()}, {"sample", base64(sample_of(blob))}});
     }
     const Json answer = send(json_request(url, {{"files", entries}})).json();
     for (const Json& entry : answer.at("files")) {
       const auto file = files.find(entry.at("path"));
-      if (entry.at("uploadMode") == "lfs" && file != files.end() && size_of(file->second) > 0) {
+      if (entry.at("uploadMode") == "lfs" && file != files.end() && file->second.size() > 0) {
         large.insert(file->first);
       }
     }

@@ -27,7 +27,7 @@ class Transfer {
         http_(http),
         repository_(repository),
         oid_(blob.digest().hex()),
-        size_(size_of(blob)),
+        size_(blob.size()),
         file_(blob.file()),
         journal_(
             host.store.root() / "uploads" /
@@ -183,13 +183,13 @@ void store_large_files(const Host& host, HttpClient& http, HubRepository& reposi
       bytes = 0;
     }
     batches.back().emplace(path, blob);
-    bytes += size_of(blob);
+    bytes += blob.size();
   }
   host.reporter.expect(seen.size());
   for (const FileSet& batch : batches) {
     Json objects = Json::array();
     for (const auto& [path, blob] : batch) {
-      objects.push_back({{"oid", blob.digest().hex()}, {"size", size_of(blob)}});
+      objects.push_back({{"oid", blob.digest().hex()}, {"size", blob.size()}});
     }
     const Json answers = repository.lfs_batch(objects, branch);
     for (const auto& [path, blob] : batch) {

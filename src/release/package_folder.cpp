@@ -10,8 +10,6 @@
 namespace kbuild {
 namespace {
 
-Json or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
-
 FileSet extras_of(const ReleaseTree& tree) {
   FileSet files;
   add_under(files, "benchmarks", tree.benchmarks);
@@ -35,7 +33,7 @@ fs::path write_variant_archive(const ReleaseTree& tree, const std::string& name,
 
 Json describe_file(const fs::path& file, const fs::path& package) {
   return {{"path", file.lexically_relative(package)},
-          {"size", fs::file_size(file)},
+          {"bytes", fs::file_size(file)},
           {"sha256", Digest::of_file(file).hex()}};
 }
 

@@ -4,7 +4,7 @@
 
 #include "audit/built_tree.hpp"
 #include "engine/metadata.hpp"
-#include "release/variant_name.hpp"
+#include "variant/variant_name.hpp"
 
 namespace kbuild {
 namespace {

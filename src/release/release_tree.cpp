@@ -20,9 +20,25 @@ std::optional<std::string> text_at(const Json& document, const char* pointer) {
   return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
 }
 
-BuiltVariant read_variant(const fs::path& folder) {
+// A link would publish a file of the host's. Those of a Nix result lead to files that all can read.
+void require_own_file(const fs::path& top, const fs::path& path) {
+  if (!is_within(fs::canonical(path), "/nix/store")) {
+    require_inside_project(fs::canonical(top), fs::absolute(path));
+  }
+}
+
+FileSet read_own_files(const fs::path& top, const fs::path& folder) {
+  require_own_file(top, folder);
+  FileSet files = read_variant_folder(folder);
+  for (const auto& [path, blob] : files) {
+    require_own_file(top, blob.file());
+  }
+  return files;
+}
+
+BuiltVariant read_variant(const fs::path& top, const fs::path& path) {
   BuiltVariant variant{
-      .folder = folder, .files = read_variant_folder(folder), .metadata = read_metadata(folder)};
+      .folder = path, .files = read_own_files(top, path), .metadata = read_metadata(path)};
   if (const auto file = variant.files.find(std::string(provenance_file));
       file != variant.files.end()) {
     variant.sources = text_at(Json::parse(file->second.read(), nullptr, false),
@@ -144,7 +160,7 @@ ReleaseTree read_release_tree(const fs::path& folder, const Strings& only) {
   const std::vector<fs::path> found = find_built_variants(folder);
   for (const fs::path& path : found) {
     if (only.empty() || contains(only, path.filename().string())) {
-      const BuiltVariant& variant = tree.variants[path.filename()] = read_variant(path);
+      const BuiltVariant& variant = tree.variants[path.filename()] = read_variant(folder, path);
       tree.name = variant.metadata.at("name");
       tree.version = variant.metadata.at("version");
     }
@@ -159,10 +175,11 @@ ReleaseTree read_release_tree(const fs::path& folder, const Strings& only) {
     extras = folder;
   }
   if (fs::is_regular_file(extras / card_file) && spec_files_in(extras).empty()) {
+    require_own_file(folder, extras / card_file);
     tree.card = Blob(read_file(extras / card_file));
   }
   if (fs::is_directory(extras / "benchmarks")) {
-    tree.benchmarks = read_variant_folder(extras / "benchmarks");
+    tree.benchmarks = read_own_files(folder, extras / "benchmarks");
   }
   return tree;
 }

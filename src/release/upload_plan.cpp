@@ -83,7 +83,7 @@ std::vector<Changes> pack_commits(const std::vector<Changes>& steps,
   for (const Changes& step : steps) {
     std::uint64_t bytes = 0;
     for (const auto& [path, blob] : step.written) {
-      bytes += large.contains(path) ? 0 : size_of(blob);
+      bytes += large.contains(path) ? 0 : blob.size();
     }
     if (commits.empty() || commits.back().size() + step.size() > changes_per_commit ||
         commit_bytes + bytes > inline_bytes_per_commit) {

@@ -3,21 +3,19 @@
 #include <fmt/format.h>
 
 #include "audit/abi.hpp"
-#include "release/variant_name.hpp"
 #include "support/archive_writer.hpp"
 #include "support/encoding.hpp"
 #include "support/resources.hpp"
+#include "variant/variant_name.hpp"
 
 namespace kbuild {
 namespace {
 
 using Kind = VariantName::Kind;
 
-constexpr const char* manylinux = "manylinux_2_28";
-
 // Read from the libraries, since a project can switch the audit's check off.
 bool is_manylinux(const FileSet& files) {
-  const AbiPolicy policy(manylinux, Version(3, 9), std::nullopt);
+  const AbiPolicy policy(manylinux_policy, oldest_python(), std::nullopt);
   return std::ranges::none_of(files, [&](const auto& file) {
     return file.first.ends_with(".so") &&
            std::ranges::contains(policy.violations(ElfFile(file.second)), "manylinux",
@@ -34,7 +32,8 @@ std::optional<std::string> tag_of(const VariantName& name, const FileSet& files)
   }
   const bool is_extension = name.kind == Kind::torch || name.kind == Kind::stable_abi;
   return fmt::format("{}-{}_{}", is_extension ? "cp39-abi3" : "py3-none",
-                     is_manylinux(files) ? manylinux : "linux", split(name.platform, "-").front());
+                     is_manylinux(files) ? manylinux_policy : "linux",
+                     split(name.platform, "-").front());
 }
 
 Strings requirements_of(const VariantName& name, const Json& metadata) {
@@ -84,7 +83,7 @@ std::string record_of(const ArchiveMembers& members, const std::string& own_path
     const std::string hash = blob.digest().base64();
     text += fmt::format("\"{}\",sha256={},{}\n", replace_all(path, "\"", "\"\""),
                         replace_all(replace_all(replace_all(hash, "+", "-"), "/", "_"), "=", ""),
-                        size_of(blob));
+                        blob.size());
   }
   return text + own_path + ",,\n";
 }

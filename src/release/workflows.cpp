@@ -52,6 +52,14 @@ fs::path repository_root(const Project& project) {
 
 FileSet render_workflows(const Project& project, const WorkflowOptions& options) {
   check_source(options);
+  constexpr std::size_t largest_matrix = 256;
+  if (options.shards > largest_matrix) {
+    throw UsageError(fmt::format("GitHub runs at most {} jobs in a matrix", largest_matrix));
+  }
+  Strings shards;
+  while (shards.size() < options.shards) {
+    shards.push_back(std::to_string(shards.size() + 1));
+  }
   const bool pinned = !options.kbuild_url.empty();
   const std::string stem = "kbuild-" + project.spec.name;
   const Json data{{"expression_start", expression_start},
@@ -61,6 +69,8 @@ FileSet render_workflows(const Project& project, const WorkflowOptions& options)
                   {"url", pinned ? yaml_text(options.kbuild_url) : "${{ vars.KBUILD_URL }}"},
                   {"pin", pinned ? yaml_text(options.kbuild_pin) : "${{ vars.KBUILD_PIN }}"},
                   {"upload", project.spec.hub_repo_id.has_value()},
+                  {"shard_count", options.shards},
+                  {"shards", join(shards, ", ")},
                   {"sign", options.sign}};
   return {{".github/actions/" + stem + "/action.yml", render_workflow("action", data)},
           {".github/workflows/" + stem + "-quick.yml", render_workflow("quick", data)},

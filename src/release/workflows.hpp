@@ -9,6 +9,7 @@ struct WorkflowOptions {
   std::string kbuild_url;
   std::string kbuild_pin;  // A tarball's SHA-256, or a git commit.
   bool sign = false;
+  std::size_t shards = 0;  // Jobs that share a release's compiles. Zero for none.
 };
 
 // The top of the git work tree that holds the project, or else the project's own folder.

@@ -1,11 +1,10 @@
-#include "sandbox/bubblewrap.hpp"
 
 #include <fmt/format.h>
 
+#include "sandbox/runners.hpp"
+
 namespace kbuild {
 namespace {
-
-constexpr std::string_view probe_command = "/kbuild-probe";
 
 Command command_for(const fs::path& program, const Container& container) {
   Strings argv{program, "--unshare-all", "--unshare-user", "--die-with-parent"};
@@ -46,40 +45,40 @@ std::string remedy_for(const std::string& output) {
          "systempaths=unconfined`";
 }
 
+class Bubblewrap final : public ProbedRunner {
+ public:
+  explicit Bubblewrap(fs::path program) : program_(std::move(program)) {}
+
+  std::string name() override { return runner_name(RunnerKind::bubblewrap); }
+
+  ProcessResult run(const Container& container, const std::stop_token& stop,
+                    const std::function<void()>& on_tick) override {
+    require_usable();
+    return run_process(command_for(program_, container), stop, on_tick);
+  }
+
+ private:
+  void probe() override {
+    if (program_.empty()) {
+      throw Error("bubblewrap (bwrap) is not installed",
+                  {.hint = "install the package 'bubblewrap', or use tools/run"});
+    }
+    const Container container = probe_container(program_.parent_path());
+    const std::string output = run_process(command_for(program_, container), {}).output;
+    if (!output.contains("execvp " + container.argv.front())) {
+      throw Error("this host does not let kbuild create its sandbox",
+                  {.detail = fmt::format("{} said: {}", program_.string(), output),
+                   .hint = remedy_for(output)});
+    }
+  }
+
+  fs::path program_;
+};
+
 }  // namespace
 
-// There may be no toolchain yet, and so nothing to run. But bwrap reaches its failing exec only
-// after it has set up every namespace and each kind of mount.
-void Bubblewrap::probe() {
-  if (program_.empty()) {
-    failure_.emplace("bubblewrap (bwrap) is not installed",
-                     ErrorParts{.hint = "install the package 'bubblewrap', or use tools/run"});
-    return;
-  }
-  const fs::path folder = program_.parent_path();
-  const Container container{.mounts = {{.host = folder, .inside = "/input"},
-                                       {.host = folder, .inside = "/output", .writable = true}},
-                            .links = {{"/link", "/input"}},
-                            .argv = {std::string(probe_command)}};
-  const std::string output = run_process(command_for(program_, container), {}).output;
-  if (!output.contains(fmt::format("execvp {}", probe_command))) {
-    failure_.emplace("this host does not let kbuild create its sandbox",
-                     ErrorParts{.detail = fmt::format("{} said: {}", program_.string(), output),
-                                .hint = remedy_for(output)});
-  }
-}
-
-void Bubblewrap::require_usable() {
-  std::call_once(probed_, [this] { probe(); });
-  if (failure_) {
-    throw Error(*failure_);
-  }
-}
-
-ProcessResult Bubblewrap::run(const Container& container, const std::stop_token& stop,
-                              const std::function<void()>& on_tick) {
-  require_usable();
-  return run_process(command_for(program_, container), stop, on_tick);
+std::unique_ptr<Runner> bubblewrap_runner(const RunnerSetting& setting) {
+  return std::make_unique<Bubblewrap>(setting.bwrap);
 }
 
 }  // namespace kbuild

@@ -2,10 +2,13 @@
 
 #include <functional>
 #include <map>
+#include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "support/error.hpp"
 #include "support/process.hpp"
 
 namespace kbuild {
@@ -24,6 +27,9 @@ struct Container {
   std::string working_folder = "/";
   Strings argv;
   bool interactive = false;
+  // A compiler's flag for renaming a folder in its output. Only a runner that cannot keep the paths
+  // fixed uses it.
+  std::string path_map_flag;
 };
 
 class Runner {
@@ -33,11 +39,45 @@ class Runner {
   // As --runner takes it.
   virtual std::string name() = 0;
 
+  virtual bool is_sandbox() const { return true; }
+
   // Throws, with the cause and its remedy, if this host cannot run containers. Needs no toolchain.
   virtual void require_usable() = 0;
 
   virtual ProcessResult run(const Container& container, const std::stop_token& stop,
                             const std::function<void()>& on_tick) = 0;
 };
+
+// A runner that is tried out once, when it is first needed.
+class ProbedRunner : public Runner {
+ public:
+  void require_usable() final {
+    std::call_once(probed_, [this] {
+      try {
+        probe();
+      } catch (const Error& error) {
+        failure_.emplace(error);
+      }
+    });
+    if (failure_) {
+      throw Error(*failure_);
+    }
+  }
+
+ private:
+  virtual void probe() = 0;
+
+  std::once_flag probed_;
+  std::optional<Error> failure_;
+};
+
+// There may be no toolchain yet, and so nothing to run. But a runner fails to find this container's
+// command only after it has set up every namespace and each kind of mount.
+inline Container probe_container(const fs::path& folder) {
+  return {.mounts = {{.host = folder, .inside = "/input"},
+                     {.host = folder, .inside = "/output", .writable = true}},
+          .links = {{"/link", "/input"}},
+          .argv = {"/kbuild-probe"}};
+}
 
 }  // namespace kbuild

@@ -6,6 +6,8 @@
 #include <bit>
 #include <utility>
 
+#include "support/limits.hpp"
+
 namespace kbuild {
 namespace {
 
@@ -175,6 +177,13 @@ void Node::reject_key(const std::string& message, std::string hint) const {
 }
 
 SourceText read_source_text(const fs::path& file) {
+  // Opening a pipe would wait without end.
+  if (fs::exists(file) &&
+      (!fs::is_regular_file(file) || fs::file_size(file) > max_document_bytes)) {
+    throw Error(fmt::format("{} is not a plain file of at most {}",
+                            file.lexically_normal().string(), format_bytes(max_document_bytes)),
+                {.hint = "in a spec, a glob such as 'src/**/*.cu' can stand for a long list"});
+  }
   std::string text = read_file(file);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     text = from_utf16(std::move(text), file);

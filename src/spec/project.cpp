@@ -7,6 +7,7 @@
 
 #include "spec/flake.hpp"
 #include "support/json.hpp"
+#include "support/limits.hpp"
 
 namespace kbuild {
 namespace {
@@ -38,12 +39,40 @@ bool can_follow(const fs::path& root, const fs::path& link) {
   return is_within(target, root);
 }
 
+struct Listing {
+  Strings paths;
+  std::size_t links_followed = 0;
+};
+
+void list_below(const fs::path& root, const fs::path& folder, Listing& listing) {
+  for (auto entry = fs::recursive_directory_iterator(root / folder,
+                                                     fs::directory_options::skip_permission_denied);
+       entry != fs::recursive_directory_iterator(); ++entry) {
+    const fs::path path = entry->path().lexically_normal().lexically_relative(root);
+    const std::string name = path.filename().string();
+    if (name.starts_with('.') || name == "__pycache__" || path == "build" || path == "result" ||
+        (entry->is_directory() && is_output(entry->path()))) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_symlink() && entry->is_directory() && can_follow(root, path)) {
+      // They can make a few folders appear under any number of paths.
+      if (++listing.links_followed > max_folder_links) {
+        throw Error(fmt::format("at '{}', over {} links between folders have been followed",
+                                path.string(), max_folder_links),
+                    {.hint = "narrow the glob, or replace the links with copies"});
+      }
+      list_below(root, path, listing);
+    } else if (entry->is_symlink() || !entry->is_directory()) {
+      listing.paths.push_back(path.string());
+    }
+  }
+}
+
 // Reads a project's files, refusing any that a link leads out of the project.
 class ProjectReader {
  public:
   explicit ProjectReader(fs::path root) : root_(std::move(root)) {}
 
-  Blob read(const std::string& path, const std::optional<Location>& where) const {
+  Blob read(const std::string& path, const std::optional<Location>& where) {
     require_inside_project(root_, path, where);
     if (!is_utf8(path)) {
       throw Error(fmt::format("the name of '{}' is not valid UTF-8", path),
@@ -59,6 +88,14 @@ class ProjectReader {
                   {.where = where,
                    .hint = similar ? fmt::format("did you mean '{}'?", *similar)
                                    : "paths are relative to the folder that holds the spec"});
+    }
+    bytes_ += fs::file_size(root_ / path);
+    if (++files_ > max_project_files || bytes_ > max_project_bytes) {
+      throw Error(fmt::format("with '{}', the project has over {} files or {}", path,
+                              max_project_files, format_bytes(max_project_bytes)),
+                  {.where = where,
+                   .hint = "list only what the build reads; a header library can be a [dependency] "
+                           "in kbuild.toml"});
     }
     return Blob(read_file(root_ / path));
   }
@@ -83,9 +120,11 @@ class ProjectReader {
 
  private:
   fs::path root_;
+  std::size_t files_ = 0;
+  std::uint64_t bytes_ = 0;
 };
 
-void stage_component(const ProjectReader& reader, Component& component, Project& project) {
+void stage_component(ProjectReader& reader, Component& component, Project& project) {
   std::vector<Entry> expanded;
   std::set<std::string> seen;
   for (const Entry& entry : component.sources) {
@@ -112,7 +151,7 @@ void stage_component(const ProjectReader& reader, Component& component, Project&
   }
 }
 
-void stage_package(const ProjectReader& reader, const Location& where, Project& project) {
+void stage_package(ProjectReader& reader, const Location& where, Project& project) {
   const Spec& spec = project.spec;
   const std::string folder = package_folder(spec);
   require_inside_project(project.root, folder, where);
@@ -216,7 +255,7 @@ Project load_project(const fs::path& folder) {
                   .spec = read_spec(document)};
   add_spec_warnings(edition_of(document), project);
 
-  const ProjectReader reader(project.root);
+  ProjectReader reader(project.root);
   project.definition.emplace(project.spec_file, reader.read(project.spec_file, std::nullopt));
   if (const std::string name(settings_file); fs::exists(folder / name)) {
     project.definition.emplace(name, reader.read(name, std::nullopt));
@@ -250,26 +289,12 @@ bool is_shipped(const Spec& spec, const fs::path& path) {
 }
 
 Strings list_project_files(const fs::path& root, const fs::path& folder) {
-  Strings paths;
-  if (!fs::is_directory(root / folder)) {
-    return paths;
+  Listing listing;
+  if (fs::is_directory(root / folder)) {
+    list_below(root, folder, listing);
   }
-  for (auto entry = fs::recursive_directory_iterator(root / folder,
-                                                     fs::directory_options::skip_permission_denied);
-       entry != fs::recursive_directory_iterator(); ++entry) {
-    const fs::path path = entry->path().lexically_normal().lexically_relative(root);
-    const std::string name = path.filename().string();
-    if (name.starts_with('.') || name == "__pycache__" || path == "build" || path == "result" ||
-        (entry->is_directory() && is_output(entry->path()))) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_symlink() && entry->is_directory() && can_follow(root, path)) {
-      append(paths, list_project_files(root, path));
-    } else if (entry->is_symlink() || !entry->is_directory()) {
-      paths.push_back(path.string());
-    }
-  }
-  std::ranges::sort(paths);
-  return paths;
+  std::ranges::sort(listing.paths);
+  return listing.paths;
 }
 
 }  // namespace kbuild

@@ -6,14 +6,11 @@
 #include <utility>
 
 #include "spec/document.hpp"
+#include "spec/expansion.hpp"
 #include "spec/syntax_error.hpp"
 
 namespace kbuild {
 namespace {
-
-// Aliases can make a short file expand without end.
-constexpr std::size_t max_values = 200'000;
-constexpr std::size_t max_depth = 32;
 
 class YamlConverter {
  public:
@@ -26,7 +23,10 @@ class YamlConverter {
       return {.source = source_};
     }
     const std::size_t line = std::min(static_cast<std::size_t>(mark.line), lines_.size() - 1);
-    const std::string before = lines_[line].substr(0, static_cast<std::size_t>(mark.column));
+    // A bound keeps a file of one line from taking quadratic time.
+    constexpr int last_column = 1000;
+    const std::string before =
+        lines_[line].substr(0, static_cast<std::size_t>(std::min(mark.column, last_column)));
     const auto continuations = std::ranges::count_if(before, is_utf8_continuation);
     return {.source = source_,
             .line = line + 1,
@@ -36,11 +36,8 @@ class YamlConverter {
   Node convert(const YAML::Node& value, const std::string& path, std::size_t depth) {
     const Location where = locate(value.Mark());
     Node node{.path = path, .where = where, .key_where = where};
-    if (++values_ > max_values || depth > max_depth) {
-      node.reject(
-          fmt::format("the file expands to over {} values or {} levels", max_values, max_depth),
-          "look for an alias that refers to itself or to other aliases");
-    }
+    node.scalar = value.IsScalar() ? value.Scalar() : "";
+    expansion_.add(node, depth);
     if (value.IsMap()) {
       node.kind = Node::Kind::table;
       add_entries(value, node, depth);
@@ -51,7 +48,6 @@ class YamlConverter {
       }
     } else if (value.IsScalar()) {
       node.kind = value.Tag() == "?" ? Node::Kind::untyped : Node::Kind::text;
-      node.scalar = value.Scalar();
     }
     return node;
   }
@@ -87,7 +83,7 @@ class YamlConverter {
 
   std::shared_ptr<const SourceText> source_;
   Strings lines_;
-  std::size_t values_ = 0;
+  Expansion expansion_;
 };
 
 }  // namespace

@@ -8,6 +8,17 @@
 namespace kbuild {
 namespace {
 
+// Does nothing if `to` exists.
+void link_or_copy(const fs::path& from, const fs::path& to) {
+  std::error_code failure;
+  fs::create_hard_link(from, to, failure);
+  if (failure && failure != std::errc::file_exists) {
+    create_atomically(to, [&](const fs::path& temporary) { fs::copy_file(from, temporary); });
+  }
+}
+
+}  // namespace
+
 std::optional<Digest> result_key(const Digest& action, const Strings& read,
                                  const InputDigests& inputs) {
   KeyHasher key("result 1");
@@ -25,17 +36,6 @@ std::optional<Digest> result_key(const Digest& action, const Strings& read,
 bool is_list_of_texts(const Json& value) {
   return value.is_array() && std::ranges::all_of(value, &Json::is_string);
 }
-
-// Does nothing if `to` exists.
-void link_or_copy(const fs::path& from, const fs::path& to) {
-  std::error_code failure;
-  fs::create_hard_link(from, to, failure);
-  if (failure && failure != std::errc::file_exists) {
-    create_atomically(to, [&](const fs::path& temporary) { fs::copy_file(from, temporary); });
-  }
-}
-
-}  // namespace
 
 fs::path ActionCache::path_of(std::string_view kind, const Digest& digest) const {
   const std::string hex = digest.hex();
@@ -73,15 +73,14 @@ std::optional<FileSet> ActionCache::load_result(const fs::path& path) {
 }
 
 std::optional<CacheEntry> ActionCache::find(const Digest& action, const InputDigests& inputs) {
-  std::error_code absent;
-  for (const auto& entry : fs::directory_iterator(path_of("reads", action), absent)) {
-    if (entry.path().filename().string().starts_with('.')) {
+  for (const fs::path& list : folder_entries(path_of("reads", action))) {
+    if (list.filename().string().starts_with('.')) {
       continue;
     }
-    const auto read = read_record(entry.path());
+    const auto read = read_record(list);
     if (!read || !is_list_of_texts(*read)) {
       ++damaged_;
-      remove_tree(entry.path());
+      remove_tree(list);
       continue;
     }
     const auto key = result_key(action, read->get<Strings>(), inputs);
@@ -89,6 +88,8 @@ std::optional<CacheEntry> ActionCache::find(const Digest& action, const InputDig
       continue;
     }
     if (auto outputs = load_result(path_of("results", *key))) {
+      touch(path_of("results", *key));
+      touch(list);
       return CacheEntry{.outputs = std::move(*outputs), .read = read->get<Strings>()};
     }
     ++damaged_;
@@ -96,8 +97,7 @@ std::optional<CacheEntry> ActionCache::find(const Digest& action, const InputDig
   return std::nullopt;
 }
 
-void ActionCache::add(const Digest& action, const InputDigests& inputs,
-                      const CacheEntry& entry) const {
+void ActionCache::add(const Digest& action, const InputDigests& inputs, const CacheEntry& entry) {
   const auto& [outputs, read] = entry;
   const auto key = result_key(action, read, inputs);
   if (!key) {
@@ -107,6 +107,8 @@ void ActionCache::add(const Digest& action, const InputDigests& inputs,
   for (const auto& [name, blob] : outputs) {
     digests[name] = blob.digest().hex();
   }
+  bytes_added_ += record_bytes;
+  const auto writing = FileLock::share_folder(root_);
   write_record(path_of("results", *key), digests);
   const Digest list = KeyHasher("reads 1").add_all("path", read).finish();
   write_record(path_of("reads", action) / list.hex(), read);
@@ -115,6 +117,8 @@ void ActionCache::add(const Digest& action, const InputDigests& inputs,
 Blob ActionCache::keep(const fs::path& file) {
   const Digest digest = Digest::of_file(file);
   const fs::path own = held_.path() / digest.hex();
+  bytes_added_ += fs::file_size(file);
+  const auto writing = FileLock::share_folder(root_);
   // Always replacing also mends a damaged copy.
   create_atomically(path_of("blobs", digest), [&](const fs::path& temporary) {
     std::error_code other_file_system;
@@ -125,6 +129,12 @@ Blob ActionCache::keep(const fs::path& file) {
     link_or_copy(temporary, own);
   });
   return {digest, own};
+}
+
+Blob ActionCache::keep_bytes(std::string_view bytes) {
+  const TempDir folder(held_.path());
+  write_file(folder.path() / "blob", bytes);
+  return keep(folder.path() / "blob");
 }
 
 }  // namespace kbuild

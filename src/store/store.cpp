@@ -7,6 +7,15 @@
 #include "support/error.hpp"
 
 namespace kbuild {
+namespace {
+
+std::string content_of(const fs::path& tree) {
+  KeyHasher key("content 1");
+  hash_tree(key, tree);
+  return key.finish().hex();
+}
+
+}  // namespace
 
 StorePaths StorePaths::from(const Environment& environment) {
   fs::path home;
@@ -37,24 +46,74 @@ std::optional<std::uint64_t> Store::layer_size(const Digest& digest) const {
   return record ? record->at("size").get<std::uint64_t>() : disk_usage(layer_root(digest));
 }
 
+bool Store::use_folder(const fs::path& folder) {
+  const std::scoped_lock lock(mutex_);
+  if (!in_use_.contains(folder)) {
+    auto held = FileLock::share_folder(folder);
+    if (!held) {
+      return false;
+    }
+    touch(folder);
+    in_use_.emplace(folder, std::move(*held));
+  }
+  return true;
+}
+
 FileLock Store::lock_layer(const Digest& digest, const std::function<void()>& while_waiting) const {
   return FileLock::acquire(root_ / "locks" / digest.hex(), while_waiting);
 }
 
-void Store::commit_layer(const Digest& digest, const std::string& name, const fs::path& tree) {
+bool Store::is_unsandboxed_layer(const Digest& digest) const {
+  return fs::exists(layer_folder(digest) / "unsandboxed");
+}
+
+void Store::commit_layer(const Digest& digest, const std::string& name, const fs::path& tree,
+                         bool is_unsandboxed) {
   for (const std::string& path : list_files(tree)) {
     set_fixed_time(tree / path);
   }
   const TempDir staging = scratch();
   const fs::path folder = staging.path() / "layer";
-  write_record(folder / "record", {{"name", name}, {"size", disk_usage(tree)}});
+  write_record(folder / "record",
+               {{"name", name}, {"size", disk_usage(tree)}, {"content", content_of(tree)}});
+  if (is_unsandboxed) {
+    write_file(folder / "unsandboxed", "");
+  }
   fs::rename(tree, folder / "root");
   // Layers are not hashed again on use, so the rename must not reach the disk before the data.
   if (syncfs(Descriptor::open(folder, O_RDONLY).number()) != 0) {
     throw errno_error("cannot write the layer " + name);
   }
   fs::create_directories(layer_folder(digest).parent_path());
+  // Held from before it appears, so that no collection can take it from its maker.
+  FileLock held = FileLock::share_folder(folder).value();
   replace_folder(folder, layer_folder(digest));
+  const std::scoped_lock lock(mutex_);
+  in_use_.insert_or_assign(layer_folder(digest), std::move(held));
+}
+
+void hash_tree(KeyHasher& key, const fs::path& tree) {
+  for (const std::string& path : list_files(tree)) {
+    // The base layer's Python also runs outside the sandbox, where it can write these.
+    if (path.contains("__pycache__/")) {
+      continue;
+    }
+    key.add("path", path);
+    if (fs::is_symlink(tree / path)) {
+      key.add("link", fs::read_symlink(tree / path).string());
+    } else {
+      key.add(is_executable(tree / path) ? "program" : "file", Digest::of_file(tree / path));
+    }
+  }
+}
+
+bool is_intact_layer(const fs::path& folder) {
+  try {
+    const auto record = read_record(folder / "record");
+    return record && record->value("content", "") == content_of(folder / "root");
+  } catch (const std::runtime_error&) {
+    return false;
+  }
 }
 
 }  // namespace kbuild

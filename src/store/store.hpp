@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -15,6 +17,9 @@ namespace kbuild {
 struct StorePaths {
   fs::path home;
   fs::path cache;
+
+  // What is compiled without a sandbox stays apart from all else.
+  fs::path unsandboxed_cache() const { return cache / "unsandboxed"; }
 
   // From KBUILD_HOME and KBUILD_CACHE_DIR.
   static StorePaths from(const Environment& environment);
@@ -32,11 +37,17 @@ class Store {
   fs::path layer_root(const Digest& digest) const;
   std::optional<std::uint64_t> layer_size(const Digest& digest) const;
 
+  // Whether the layer is there. If so, it counts as used now, and stays until this process ends.
+  bool use_layer(const Digest& digest) { return use_folder(layer_folder(digest)); }
+  bool use_folder(const fs::path& folder);
+
   // Held while making a layer, so that builds which share the store fetch it once.
   FileLock lock_layer(const Digest& digest, const std::function<void()>& while_waiting) const;
 
   // Takes over `tree`, which must be in scratch space.
-  void commit_layer(const Digest& digest, const std::string& name, const fs::path& tree);
+  void commit_layer(const Digest& digest, const std::string& name, const fs::path& tree,
+                    bool is_unsandboxed = false);
+  bool is_unsandboxed_layer(const Digest& digest) const;
 
   TempDir scratch() { return TempDir(scratch_.path()); }
 
@@ -45,6 +56,14 @@ class Store {
 
   fs::path root_;
   ScratchSpace scratch_;
+  std::mutex mutex_;
+  std::map<fs::path, FileLock> in_use_;
 };
+
+// Adds each path below `tree`, with its kind and content.
+void hash_tree(KeyHasher& key, const fs::path& tree);
+
+// Whether a layer's folder holds what it held when it was stored.
+bool is_intact_layer(const fs::path& folder);
 
 }  // namespace kbuild

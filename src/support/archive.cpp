@@ -7,6 +7,8 @@
 #include <memory>
 
 #include "support/error.hpp"
+#include "support/limits.hpp"
+#include "support/text.hpp"
 
 namespace kbuild {
 namespace {
@@ -15,9 +17,8 @@ using Handle = std::unique_ptr<archive, int (*)(archive*)>;
 
 void check(int status, const Handle& handle, const fs::path& file) {
   if (status < ARCHIVE_WARN) {
-    const char* reason = archive_error_string(handle.get());
-    throw Error(fmt::format("cannot unpack {}: {}", file.filename().string(),
-                            reason != nullptr ? reason : "it is damaged"));
+    throw Error(
+        fmt::format("cannot unpack {}: {}", file.filename().string(), failure_of(handle.get())));
   }
 }
 
@@ -31,6 +32,24 @@ std::optional<std::string> destination(const char* member, const fs::path& file,
 }
 
 }  // namespace
+
+std::string failure_of(archive* handle) {
+  // libarchive's own text for these says only that a write failed.
+  if (const int number = archive_errno(handle); number == ENOSPC || number == EDQUOT) {
+    return std::generic_category().message(number);
+  }
+  const char* reason = archive_error_string(handle);
+  return reason != nullptr ? reason : "libarchive gives no reason";
+}
+
+void UnpackedSize::add_file(std::uint64_t bytes) {
+  if (++files_ > max_archive_files || bytes > max_archive_bytes - bytes_) {
+    throw Error(fmt::format("{} unpacks to over {} or {} files", source_,
+                            format_bytes(max_archive_bytes), max_archive_files),
+                {.hint = "use a package that holds only the headers"});
+  }
+  bytes_ += bytes;
+}
 
 void unpack_archive(const fs::path& file, const fs::path& folder, const MemberFilter& filter) {
   fs::create_directories(folder);
@@ -48,9 +67,11 @@ void unpack_archive(const fs::path& file, const fs::path& folder, const MemberFi
   const Handle writer(archive_write_disk_new(), archive_write_free);
   archive_write_disk_set_options(writer.get(), ARCHIVE_EXTRACT_SECURE_SYMLINKS);
 
+  UnpackedSize size(file.filename());
   archive_entry* entry = nullptr;
   for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
     check(status, reader, file);
+    size.add_file(static_cast<std::uint64_t>(archive_entry_size(entry)));
     const auto path = destination(archive_entry_pathname(entry), file, filter);
     const char* hard_link = archive_entry_hardlink(entry);
     const auto type = archive_entry_filetype(entry);

@@ -7,7 +7,7 @@
 #include <clocale>
 #include <memory>
 
-#include "support/encoding.hpp"
+#include "support/archive.hpp"
 #include "support/error.hpp"
 
 namespace kbuild {
@@ -44,11 +44,10 @@ class Writer {
   }
 
   void add(const std::string& path, const Blob& blob) {
-    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
-                                                                              archive_entry_free);
+    const Entry entry(archive_entry_new(), archive_entry_free);
     archive_entry_copy_pathname(entry.get(), path.c_str());
     archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
-    archive_entry_set_size(entry.get(), static_cast<la_int64_t>(size_of(blob)));
+    archive_entry_set_size(entry.get(), static_cast<la_int64_t>(blob.size()));
     // Zip keeps local time. With none set it holds its earliest, in 1980, in every time zone.
     if (format_ != ArchiveFormat::zip) {
       archive_entry_set_mtime(entry.get(), 315532800, 0);
@@ -64,14 +63,22 @@ class Writer {
     }
   }
 
+  void add_link(const std::string& path, const std::string& target) {
+    const Entry entry(archive_entry_new(), archive_entry_free);
+    archive_entry_copy_pathname(entry.get(), path.c_str());
+    archive_entry_set_mode(entry.get(), AE_IFLNK | 0777);
+    archive_entry_copy_symlink(entry.get(), target.c_str());
+    check(archive_write_header(archive_.get(), entry.get()));
+  }
+
   void close() { check(archive_write_close(archive_.get())); }
 
  private:
+  using Entry = std::unique_ptr<archive_entry, decltype(&archive_entry_free)>;
+
   void check(la_ssize_t status) const {
     if (status < ARCHIVE_OK) {
-      const char* reason = archive_error_string(archive_.get());
-      throw Error(fmt::format("cannot write {}: {}", file_.string(),
-                              reason != nullptr ? reason : "libarchive gives no reason"));
+      throw Error(fmt::format("cannot write {}: {}", file_.string(), failure_of(archive_.get())));
     }
   }
 
@@ -88,6 +95,14 @@ void write_archive(const fs::path& file, ArchiveFormat format, const ArchiveMemb
   Writer writer(file, format);
   for (const auto& [path, blob] : members) {
     writer.add(path, blob);
+  }
+  writer.close();
+}
+
+void write_link_archive(const fs::path& file, const std::map<std::string, std::string>& links) {
+  Writer writer(file, ArchiveFormat::tar_gz);
+  for (const auto& [path, target] : links) {
+    writer.add_link(fs::path(path).relative_path(), target);
   }
   writer.close();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,5 +17,8 @@ using ArchiveMembers = std::vector<std::pair<std::string, Blob>>;
 // The same members in the same order give the same bytes: no time, owner or mode of the host's is
 // recorded.
 void write_archive(const fs::path& file, ArchiveFormat format, const ArchiveMembers& members);
+
+// A tar.gz of nothing but symbolic links, by their paths.
+void write_link_archive(const fs::path& file, const std::map<std::string, std::string>& links);
 
 }  // namespace kbuild

@@ -17,6 +17,7 @@ class Blob {
   Blob(const Digest& digest, fs::path file) : digest_(digest), file_(std::move(file)) {}
 
   const Digest& digest() const { return digest_; }
+  std::uint64_t size() const { return bytes_ ? bytes_->size() : fs::file_size(file_); }
   std::string read() const;
   void write_to(const fs::path& path) const;
 

@@ -10,7 +10,8 @@
 
 namespace kbuild {
 
-// Saves an http, https or file URL. Honours the usual proxy and certificate variables.
+// Saves an http, https or file URL, going on from where a broken transfer stopped. Honours the
+// usual proxy and certificate variables.
 void download(const std::string& url, const fs::path& file, const Environment& environment,
               const std::stop_token& stop, const std::function<void(std::uint64_t)>& on_progress);
 

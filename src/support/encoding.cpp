@@ -25,12 +25,8 @@ std::string percent_encoded(std::string_view text) {
   return encoded.get();
 }
 
-std::uint64_t size_of(const Blob& blob) {
-  return blob.file().empty() ? blob.read().size() : fs::file_size(blob.file());
-}
-
 bool has_git_id(const Blob& blob, std::string_view id) {
-  const std::string object = fmt::format("blob {}{}{}", size_of(blob), '\0', blob.read());
+  const std::string object = fmt::format("blob {}{}{}", blob.size(), '\0', blob.read());
   std::vector<unsigned char> hash(EVP_MAX_MD_SIZE);
   unsigned int length = 0;
   if (EVP_Digest(object.data(), object.size(), hash.data(), &length,

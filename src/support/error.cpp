@@ -20,6 +20,10 @@ std::string excerpt(const Location& where) {
   if (line.ends_with('\r')) {
     line.pop_back();
   }
+  constexpr std::size_t longest_line = 500;
+  if (line.size() > longest_line) {
+    return {};
+  }
   // Tabs are repeated so that the caret lines up whatever their width.
   std::string padding;
   for (const char byte : line) {

@@ -84,6 +84,24 @@ FileLock FileLock::acquire(const fs::path& path, const std::function<void()>& wh
   }
 }
 
+std::optional<FileLock> FileLock::share_folder(const fs::path& folder) {
+  while (true) {
+    Descriptor file(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (file.number() < 0 && (errno == ENOENT || errno == ENOTDIR)) {
+      return std::nullopt;
+    }
+    struct stat held{};
+    if (file.number() < 0 || flock(file.number(), LOCK_SH) != 0 ||
+        fstat(file.number(), &held) != 0) {
+      throw errno_error(fmt::format("cannot lock {}", folder.string()));
+    }
+    // The previous holder may have moved it away.
+    if (struct stat named{}; stat(folder.c_str(), &named) == 0 && named.st_ino == held.st_ino) {
+      return FileLock(std::move(file));
+    }
+  }
+}
+
 TempDir::TempDir(const fs::path& parent, std::string_view prefix)
     : path_(parent / (std::string(prefix) + random_name())) {
   fs::create_directories(path_);
@@ -117,25 +135,29 @@ std::string read_file(const fs::path& path) {
   return bytes;
 }
 
-void write_file(const fs::path& path, std::string_view bytes) {
-  create_parent(path);
-  Descriptor file = Descriptor::open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+bool write_all(const Descriptor& file, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = write(file.number(), bytes.data(), bytes.size());
     if (count >= 0) {
       bytes.remove_prefix(static_cast<std::size_t>(count));
     } else if (errno != EINTR) {
-      throw errno_error(fmt::format("cannot write {}", path.string()));
+      return false;
     }
   }
-  if (close(file.release()) != 0) {
+  return true;
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+  create_parent(path);
+  Descriptor file = Descriptor::open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
+  if (!write_all(file, bytes) || close(file.release()) != 0) {
     throw errno_error(fmt::format("cannot write {}", path.string()));
   }
 }
 
 void create_atomically(const fs::path& path, const std::function<void(const fs::path&)>& fill) {
   create_parent(path);
-  const fs::path temporary = path.parent_path() / (".tmp-" + random_name());
+  const fs::path temporary = path.parent_path() / (std::string(unfinished_prefix) + random_name());
   try {
     fill(temporary);
     fs::rename(temporary, path);
@@ -179,6 +201,17 @@ void set_fixed_time(const fs::path& path) {
   if (utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) != 0) {
     throw errno_error(fmt::format("cannot set the time of {}", path.string()));
   }
+}
+
+bool is_executable(const fs::path& file) {
+  return (fs::status(file).permissions() & fs::perms::owner_exec) != fs::perms::none;
+}
+
+void touch(const fs::path& path) { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
+
+std::vector<fs::path> folder_entries(const fs::path& folder) {
+  std::error_code absent;
+  return {fs::directory_iterator(folder, absent), fs::directory_iterator()};
 }
 
 std::vector<std::string> list_files(const fs::path& folder) {

@@ -30,7 +30,7 @@ class Descriptor {
   int number_;
 };
 
-// An exclusive flock on a file or folder. The kernel drops it when its holder dies, so it never
+// A flock on a file or folder. The kernel drops it when its holder dies, so it never
 // goes stale and needs no clock.
 class FileLock {
  public:
@@ -38,6 +38,9 @@ class FileLock {
   // is free; that may throw to give up.
   static FileLock acquire(const fs::path& path, const std::function<void()>& while_waiting = {});
   static std::optional<FileLock> try_acquire(const fs::path& path);
+
+  // Excludes those two, but no other sharer. Nothing if there is no such folder.
+  static std::optional<FileLock> share_folder(const fs::path& folder);
 
  private:
   explicit FileLock(Descriptor file) : file_(std::move(file)) {}
@@ -62,9 +65,15 @@ class TempDir {
 void read_chunks(const fs::path& path, const std::function<void(std::string_view)>& consume);
 std::string read_file(const fs::path& path);
 
+// For callbacks that must not throw. After false, errno says why.
+bool write_all(const Descriptor& file, std::string_view bytes);
+
 // Both create missing parent folders.
 void write_file(const fs::path& path, std::string_view bytes);
 void write_file_atomically(const fs::path& path, std::string_view bytes);
+
+// Starts the names of files that are being written. A killed process may leave one behind.
+inline constexpr std::string_view unfinished_prefix = ".kbuild-tmp-";
 
 // Has `fill` create a file under a temporary name, then renames it to `path`.
 void create_atomically(const fs::path& path, const std::function<void(const fs::path&)>& fill);
@@ -78,6 +87,14 @@ void remove_tree(const fs::path& path);
 
 // Compilers can see modification times, so every file in a sandbox has this one.
 void set_fixed_time(const fs::path& path);
+
+bool is_executable(const fs::path& file);
+
+// Sets the modification time to now, if that is allowed.
+void touch(const fs::path& path);
+
+// In no order, and none if there is no such folder.
+std::vector<fs::path> folder_entries(const fs::path& folder);
 
 // Sorted paths, relative to `folder`, of everything in it but folders. Follows no links.
 std::vector<std::string> list_files(const fs::path& folder);

@@ -90,7 +90,7 @@ Owned<git_repository> obtain(const GitRequest& request, const git_oid& id) {
 
 void write_tree(git_repository* repository, const git_oid* id, const fs::path& prefix,
                 const fs::path& folder, const MemberFilter& filter,
-                std::map<fs::path, std::string>& links) {
+                std::map<fs::path, std::string>& links, UnpackedSize& size) {
   const std::string what = "cannot read the commit's files";
   const auto tree = make(what, git_tree_free, git_tree_lookup, repository, id);
   for (std::size_t i = 0; i < git_tree_entrycount(tree.get()); ++i) {
@@ -100,16 +100,18 @@ void write_tree(git_repository* repository, const git_oid* id, const fs::path& p
       throw Error(fmt::format("the commit holds a path that leaves its folder: {}", path.string()));
     }
     if (git_tree_entry_type(entry) == GIT_OBJECT_TREE) {
-      write_tree(repository, git_tree_entry_id(entry), path, folder, filter, links);
+      write_tree(repository, git_tree_entry_id(entry), path, folder, filter, links, size);
     }
     const auto place = git_tree_entry_type(entry) == GIT_OBJECT_BLOB ? filter(path) : std::nullopt;
     if (!place) {
+      size.add_file(0);
       continue;
     }
     const auto blob =
         make(what, git_blob_free, git_blob_lookup, repository, git_tree_entry_id(entry));
     const std::string_view bytes(static_cast<const char*>(git_blob_rawcontent(blob.get())),
                                  git_blob_rawsize(blob.get()));
+    size.add_file(bytes.size());
     if (git_tree_entry_filemode(entry) == GIT_FILEMODE_LINK) {
       fs::create_directories((folder / *place).parent_path());
       links.emplace(folder / *place, bytes);
@@ -131,7 +133,8 @@ void export_commit(const GitRequest& request, const fs::path& folder, const Memb
            git_commit_free, git_commit_lookup, repository.get(), &id);
   // Links come last, so that nothing is ever written through one.
   std::map<fs::path, std::string> links;
-  write_tree(repository.get(), git_commit_tree_id(commit.get()), "", folder, filter, links);
+  UnpackedSize size(without_credentials(request.url));
+  write_tree(repository.get(), git_commit_tree_id(commit.get()), "", folder, filter, links, size);
   for (const auto& [link, target] : links) {
     fs::create_symlink(target, link);
   }

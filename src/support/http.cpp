@@ -10,16 +10,15 @@
 
 #include "support/download.hpp"
 #include "support/http_exchange.hpp"
+#include "support/scheduler.hpp"
 
 namespace kbuild {
 namespace {
 
 using std::chrono::milliseconds;
 
-constexpr int most_retries = 6;
 constexpr int most_redirects = 5;
 constexpr milliseconds first_wait{250};
-constexpr std::uint64_t longest_wait_seconds = 600;
 
 class Url {
  public:
@@ -47,15 +46,7 @@ bool deserves_retry(const HttpRequest& request, const HttpExchange& exchange) {
     return request.repeatable && exchange.fault_may_pass;
   }
   const long status = exchange.response.status;
-  return status == 429 ||
-         (request.repeatable && contains(std::array{408L, 500L, 502L, 503L, 504L}, status));
-}
-
-void pause(milliseconds wait, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, wait, [] { return false; });
-  throw_if_stopped(stop);
+  return status == 429 || (request.repeatable && status_may_pass(status));
 }
 
 // A server may quote the request in its complaint.
@@ -122,7 +113,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
     moved->url = resolve_url(moved->url, response.header("location"));
     if (!same_origin(moved->url, request.url)) {
       // A body can be as private as a token.
-      if (request.method != "GET") {
+      if (request.method != "GET" && request.method != "HEAD") {
         throw response.failure("kbuild sends no data to another host on a redirect");
       }
       moved->bearer.clear();
@@ -137,25 +128,27 @@ HttpResponse HttpClient::send_with_retries(const HttpRequest& request) {
   for (int retries = 0;; ++retries) {
     HttpExchange exchange = exchange_once(handle_.get(), request, certificates_, stop_);
     const std::string& shown = exchange.response.request;
-    if (retries == most_retries || !deserves_retry(request, exchange)) {
+    if (retries == request.patience.retries || !deserves_retry(request, exchange)) {
       if (!exchange.fault.empty()) {
         throw Error(fmt::format("{} failed: {}", shown, exchange.fault),
                     {.hint = "check the network, then run the command again"});
       }
       return std::move(exchange.response);
     }
-    if (exchange.retry_after > longest_wait_seconds) {
+    if (exchange.retry_after > request.patience.longest_wait) {
       throw Error(fmt::format("{} was put off for {} s", shown, *exchange.retry_after),
                   {.hint = "run the command again after that time"});
     }
     const milliseconds wait = exchange.retry_after ? milliseconds(*exchange.retry_after * 1000)
                                                    : first_wait * (1 << retries);
-    reporter_.notice(fmt::format("{}: {}; trying again in {} s", shown,
-                                 exchange.fault.empty()
-                                     ? fmt::format("status {}", exchange.response.status)
-                                     : exchange.fault,
-                                 std::chrono::duration<double>(wait).count()));
-    pause(wait, stop_);
+    if (request.patience.is_announced) {
+      reporter_.notice(fmt::format("{}: {}; trying again in {} s", shown,
+                                   exchange.fault.empty()
+                                       ? fmt::format("status {}", exchange.response.status)
+                                       : exchange.fault,
+                                   std::chrono::duration<double>(wait).count()));
+    }
+    pause_for(wait, stop_);
   }
 }
 

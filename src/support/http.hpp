@@ -20,15 +20,26 @@ struct FileRange {
   std::uint64_t size = 0;
 };
 
+// How long a request keeps trying. Times are in seconds.
+struct Patience {
+  int retries = 6;
+  long connecting = 30;
+  long stalled = 300;  // A server may think for minutes about a large commit.
+  std::uint64_t longest_wait = 600;
+  bool is_announced = true;
+};
+
 struct HttpRequest {
   std::string method = "GET";
   std::string url;
   Strings headers;
   std::string bearer;  // A secret. It follows no redirect to another origin, and is never shown.
+  std::string scheme = "Bearer";
   std::string body;
   std::optional<FileRange> streamed;  // Sent in place of `body`.
   std::function<void(std::uint64_t sent)> on_progress;
   bool repeatable = true;  // False if it may be sent again only after a plain refusal.
+  Patience patience;
 };
 
 HttpRequest json_request(const std::string& url, const Json& body);

@@ -66,6 +66,8 @@ void set_body(CURL* curl, Transfer& transfer) {
     curl_easy_setopt(curl, CURLOPT_READDATA, &transfer);
     curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, on_seek);
     curl_easy_setopt(curl, CURLOPT_SEEKDATA, &transfer);
+  } else if (request.method == "HEAD") {
+    curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
   } else if (request.method != "GET") {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE,
                      static_cast<curl_off_t>(request.body.size()));
@@ -80,23 +82,14 @@ void set_connection(CURL* curl, const HttpRequest& request,
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_USERAGENT, fmt::format("kbuild/{}", kbuild_version()).c_str());
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 30L);
-  // A server may think for minutes about a large commit.
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 300L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, request.patience.connecting);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, request.patience.stalled);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   // libcurl itself sends a request again if a kept connection closes without an answer.
   curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, request.repeatable ? 0L : 1L);
   if (certificates) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, certificates->c_str());
   }
-}
-
-bool may_pass(CURLcode status) {
-  return contains(
-      std::array{CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
-                 CURLE_GOT_NOTHING, CURLE_SEND_ERROR, CURLE_RECV_ERROR, CURLE_PARTIAL_FILE,
-                 CURLE_SSL_CONNECT_ERROR, CURLE_HTTP2, CURLE_HTTP2_STREAM},
-      status);
 }
 
 std::map<std::string, std::string> headers_of(CURL* curl) {
@@ -121,13 +114,25 @@ std::optional<std::uint64_t> requested_wait(CURL* curl, const HttpResponse& resp
 
 }  // namespace
 
+bool may_pass(CURLcode status) {
+  return contains(
+      std::array{CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
+                 CURLE_GOT_NOTHING, CURLE_SEND_ERROR, CURLE_RECV_ERROR, CURLE_PARTIAL_FILE,
+                 CURLE_SSL_CONNECT_ERROR, CURLE_HTTP2, CURLE_HTTP2_STREAM},
+      status);
+}
+
+bool status_may_pass(long status) {
+  return contains(std::array{408L, 429L, 500L, 502L, 503L, 504L}, status);
+}
+
 HttpExchange exchange_once(void* curl, const HttpRequest& request,
                            const std::optional<std::string>& certificates,
                            const std::stop_token& stop) {
   Strings lines = request.headers;
   lines.emplace_back("Expect:");
   if (!request.bearer.empty()) {
-    lines.push_back("Authorization: Bearer " + request.bearer);
+    lines.push_back(fmt::format("Authorization: {} {}", request.scheme, request.bearer));
   }
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(nullptr, curl_slist_free_all);
   for (const std::string& line : lines) {

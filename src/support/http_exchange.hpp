@@ -1,5 +1,7 @@
 #pragma once
 
+#include <curl/curl.h>
+
 #include "support/http.hpp"
 
 namespace kbuild {
@@ -11,6 +13,10 @@ struct HttpExchange {
   bool fault_may_pass = false;
   std::optional<std::uint64_t> retry_after;  // In seconds.
 };
+
+// Whether trying again can help.
+bool may_pass(CURLcode status);
+bool status_may_pass(long status);
 
 HttpExchange exchange_once(void* curl, const HttpRequest& request,
                            const std::optional<std::string>& certificates,

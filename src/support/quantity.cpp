@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
 
 #include "support/error.hpp"
@@ -10,6 +11,9 @@
 namespace kbuild {
 
 std::uint64_t parse_size(std::string_view text, std::string_view option) {
+  if (text == "0") {
+    return 0;
+  }
   const auto parts = match(to_lower(text), R"(([0-9]{1,6}(\.[0-9]{1,6})?) ?([kmgt])(i?)b?)");
   if (!parts) {
     throw UsageError(fmt::format("{} cannot be '{}'", option, text),
@@ -18,6 +22,17 @@ std::uint64_t parse_size(std::string_view text, std::string_view option) {
   const auto power = static_cast<double>(std::string_view(" kmgt").find((*parts)[2]));
   return static_cast<std::uint64_t>(std::stod((*parts)[0]) *
                                     std::pow((*parts)[3].empty() ? 1000 : 1024, power));
+}
+
+std::chrono::seconds parse_age(std::string_view text, std::string_view option) {
+  const auto parts = match(text, "([0-9]{1,4}) ?([shdw])");
+  if (!parts) {
+    throw UsageError(fmt::format("{} cannot be '{}'", option, text),
+                     {.hint = "write seconds, hours, days or weeks, like 90s, 12h, 30d or 4w"});
+  }
+  constexpr std::array<long, 4> units{1, 3600, 86'400, 604'800};
+  return std::chrono::seconds(std::stol(parts->front()) *
+                              units.at(std::string_view("shdw").find(parts->back())));
 }
 
 std::string format_duration(double seconds) {

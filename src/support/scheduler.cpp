@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "support/error.hpp"
+
 namespace kbuild {
 
 void Scheduler::add(std::int64_t priority, std::function<void()> task) {
@@ -18,8 +20,11 @@ void Scheduler::add(std::int64_t priority, std::function<void()> task) {
 void Scheduler::run() {
   {
     std::vector<std::jthread> workers;
-    for (std::size_t i = 1; i < threads_; ++i) {
-      workers.emplace_back([this] { work(); });
+    try {
+      while (workers.size() + 1 < threads_) {
+        workers.emplace_back([this] { work(); });
+      }
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
     }
     work();
   }
@@ -59,6 +64,13 @@ std::size_t available_cores() {
     return static_cast<std::size_t>(CPU_COUNT(&cores));
   }
   return std::max(1U, std::thread::hardware_concurrency());
+}
+
+void pause_for(std::chrono::milliseconds wait, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, wait, [] { return false; });
+  throw_if_stopped(stop);
 }
 
 }  // namespace kbuild

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -7,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <stop_token>
 
 namespace kbuild {
 
@@ -35,5 +37,8 @@ class Scheduler {
 
 // The cores that this process may use.
 std::size_t available_cores();
+
+// Throws Interrupted as soon as a stop is requested.
+void pause_for(std::chrono::milliseconds wait, const std::stop_token& stop);
 
 }  // namespace kbuild

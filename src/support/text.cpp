@@ -7,7 +7,7 @@
 
 #include <cctype>
 #include <charconv>
-#include <memory>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -15,6 +15,22 @@
 
 namespace kbuild {
 namespace {
+
+class Regex {
+ public:
+  explicit Regex(const char* pattern) {
+    if (regcomp(&compiled_, fmt::format("^({})$", pattern).c_str(), REG_EXTENDED) != 0) {
+      throw Error(fmt::format("invalid regular expression {}", pattern));
+    }
+  }
+  Regex(Regex&&) = delete;
+  ~Regex() { regfree(&compiled_); }
+
+  const regex_t& compiled() const { return compiled_; }
+
+ private:
+  regex_t compiled_{};
+};
 
 // Swapping two neighbours counts as one edit.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
@@ -84,11 +100,9 @@ std::string to_lower(std::string_view text) {
 
 // Not std::regex, which overflows the stack on long input.
 std::optional<Strings> match(std::string_view text, const char* pattern) {
-  regex_t compiled;
-  if (regcomp(&compiled, fmt::format("^({})$", pattern).c_str(), REG_EXTENDED) != 0) {
-    throw Error(fmt::format("invalid regular expression {}", pattern));
-  }
-  const std::unique_ptr<regex_t, decltype(&regfree)> release(&compiled, regfree);
+  // Compiling takes far longer than matching, and the program has few patterns.
+  thread_local std::map<std::string, Regex, std::less<>> known;
+  const regex_t& compiled = known.try_emplace(pattern, pattern).first->second.compiled();
   std::vector<regmatch_t> spans(compiled.re_nsub + 1);
   const std::string subject(text);
   if (subject.contains('\0') ||
@@ -133,6 +147,9 @@ std::optional<std::string> closest(std::string_view word, const Strings& choices
   std::optional<std::string> best;
   std::size_t limit = std::max<std::size_t>(2, word.size() / 3);
   for (const std::string& choice : choices) {
+    if (word.size() > choice.size() + limit) {
+      continue;
+    }
     const std::size_t distance = edit_distance(to_lower(word), to_lower(choice));
     if (distance < limit || (distance == limit && !best)) {
       best = choice;
@@ -171,6 +188,25 @@ std::string format_bytes(std::uint64_t bytes) {
 
 std::string count_of(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string format_table(const std::vector<Strings>& rows) {
+  std::vector<std::size_t> widths;
+  for (const Strings& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (const Strings& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      line += fmt::format("{:{}}  ", row[i], widths[i]);
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
 }
 
 }  // namespace kbuild

@@ -40,6 +40,9 @@ std::string quote_command(const Strings& argv);
 
 std::string format_bytes(std::uint64_t bytes);
 
+// Left-aligned columns.
+std::string format_table(const std::vector<Strings>& rows);
+
 // "1 file", "2 files".
 std::string count_of(std::size_t count, std::string_view noun);
 

@@ -114,7 +114,7 @@ fs::path test_environment(const Host& host, const Project& project, const Varian
 
   const FileLock lock = host.store.lock_layer(digest, [&] { throw_if_stopped(host.stop); });
   fetch_layers(host, {base}, offline);
-  if (fs::exists(folder / "complete")) {
+  if (host.store.use_folder(folder) && fs::exists(folder / "complete")) {
     return python;
   }
   if (offline) {
@@ -123,7 +123,9 @@ fs::path test_environment(const Host& host, const Project& project, const Varian
   }
   host.reporter.expect(1);
   Activity activity(host.reporter, "install " + join(requirements, " "));
-  remove_tree(folder);
+  fs::create_directories(folder);
+  host.store.use_folder(folder);
+  std::ranges::for_each(folder_entries(folder), remove_tree);
   const std::string what = "cannot install the test environment";
   const std::string hint = "check test.depends in kbuild.toml, or use your own with --current-env";
   run_or_throw(

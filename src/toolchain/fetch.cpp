@@ -18,14 +18,55 @@ bool has_wheels(const Layer& layer) {
   return std::ranges::contains(layer.packages, PackageSource::wheel, &Package::source);
 }
 
+// kbuild and the sandbox's mounts would follow such a link to the host's files. One step up is
+// allowed: in a sandbox the other layers are there, and in the store only the layer's record.
+void remove_escaping_links(const fs::path& tree) {
+  const fs::path root = fs::canonical(tree);
+  // Without one link, another may lead elsewhere.
+  for (bool removed = true; std::exchange(removed, false);) {
+    for (const auto& entry : fs::recursive_directory_iterator(root)) {
+      std::error_code loop;
+      if (entry.is_symlink() &&
+          !is_within(
+              fs::weakly_canonical(entry.path().parent_path() / fs::read_symlink(entry), loop),
+              root.parent_path())) {
+        removed = fs::remove(entry);
+      }
+    }
+  }
+}
+
+// What a script made without a sandbox is made again for a build that has one.
+bool is_ready(const Host& host, const Layer& layer) {
+  return host.store.use_layer(layer.digest) &&
+         !(host.runner.is_sandbox() && host.store.is_unsandboxed_layer(layer.digest));
+}
+
+// Little of a wheel is kept, and other packages grow about fourfold. The largest download lies
+// beside its unpacked files for a while.
+void require_space(const Store& store, const std::vector<LayerPtr>& layers) {
+  std::uint64_t needed = 0;
+  std::uint64_t largest = 0;
+  for (const LayerPtr& layer : layers) {
+    needed += has_wheels(*layer) ? download_size(*layer) / 4 : download_size(*layer) * 4;
+    largest = std::max(largest, download_size(*layer));
+  }
+  needed += 3 * largest;
+  fs::create_directories(store.root());
+  if (const std::uint64_t free = fs::space(store.root()).available; free < needed) {
+    throw Error(fmt::format("the toolchains need about {} in {}, which has {} free",
+                            format_bytes(needed), store.root().string(), format_bytes(free)),
+                {.hint = "make room, as with `kbuild store gc`, or set KBUILD_HOME"});
+  }
+}
+
 class LayerFetcher {
  public:
   explicit LayerFetcher(const Host& host) : host_(host) {}
 
   // Appends the layer, after all that making it needs, unless the store has it.
   void collect_missing(const LayerPtr& layer, std::vector<LayerPtr>& missing) const {
-    if (host_.store.has_layer(layer->digest) ||
-        std::ranges::contains(missing, layer->digest, &Layer::digest)) {
+    if (is_ready(host_, *layer) || std::ranges::contains(missing, layer->digest, &Layer::digest)) {
       return;
     }
     for (const LayerPtr& needed : prerequisites(*layer)) {
@@ -38,12 +79,12 @@ class LayerFetcher {
     for (const LayerPtr& needed : prerequisites(layer)) {
       fetch(*needed);
     }
-    if (host_.store.has_layer(layer.digest)) {
+    if (is_ready(host_, layer)) {
       return;
     }
     const FileLock lock =
         host_.store.lock_layer(layer.digest, [this] { throw_if_stopped(host_.stop); });
-    if (!host_.store.has_layer(layer.digest)) {
+    if (!is_ready(host_, layer)) {
       make(layer);
     }
   }
@@ -62,17 +103,15 @@ class LayerFetcher {
         host_.reporter,
         fmt::format("{} {}", layer.packages.empty() ? "derive" : "fetch", layer.name));
     const TempDir scratch = host_.store.scratch();
-    const fs::path tree = scratch.path() / "tree";
+    const fs::path tree = scratch.path() / "root";  // Its name in the store, so links lead alike.
     unpack_packages(layer, tree, activity);
     for (const auto& [link, target] : layer.recipe.links) {
-      if (!is_within(fs::weakly_canonical((tree / link).parent_path()), fs::canonical(tree))) {
-        throw Error(fmt::format("a link in the packages of {} leads out of the layer", layer.name));
-      }
       fs::create_symlink(target, tree / link);
     }
     if (!layer.recipe.script.empty()) {
       run_recipe_script(host_, layer, tree);
     }
+    remove_escaping_links(tree);
     for (const std::string& folder : layer.recipe.includes) {
       if (!fs::is_directory(tree / folder)) {
         throw Error(fmt::format("the dependency {} has no folder '{}'", layer.name, folder),
@@ -80,7 +119,8 @@ class LayerFetcher {
                              "archive's top folder if it has one"});
       }
     }
-    host_.store.commit_layer(layer.digest, layer.name, tree);
+    host_.store.commit_layer(layer.digest, layer.name, tree,
+                             !host_.runner.is_sandbox() && !layer.recipe.script.empty());
     activity.finish(Outcome::done);
   }
 
@@ -102,6 +142,7 @@ class LayerFetcher {
       fetch_conda(fetch, conda);
     }
     fs::create_directories(tree);
+    remove_escaping_links(tree);
     for (const Package& package : layer.packages) {
       switch (package.source) {
         case PackageSource::conda:
@@ -119,6 +160,9 @@ class LayerFetcher {
           fetch_git(fetch, package);
           break;
       }
+      if (package.source != PackageSource::conda) {
+        remove_escaping_links(tree);
+      }
       finished += package.size;
     }
   }
@@ -132,12 +176,11 @@ class LayerFetcher {
 
 void run_recipe_script(const Host& host, const Layer& layer, const fs::path& tree) {
   const TempDir scratch = host.store.scratch();
-  write_file(scratch.path() / "recipe.py", layer.recipe.script);
   Container container = Toolchain{.layers = layer.uses}.container(host.store);
   container.mounts.push_back({.host = scratch.path(), .inside = "/tmp", .writable = true});
   container.mounts.push_back({.host = tree, .inside = "/layer", .writable = true});
   container.working_folder = "/layer";
-  container.argv = {"/bin/python", "-B", "/tmp/recipe.py"};
+  container.argv = {"/bin/python", "-B", "-c", layer.recipe.script};
   const ProcessResult result = host.runner.run(container, host.stop, {});
   if (!result.succeeded()) {
     throw Error(fmt::format("cannot prepare the layer {}", layer.name), {.detail = result.output});
@@ -153,7 +196,7 @@ std::uint64_t download_size(const Layer& layer) {
 }
 
 void fetch_layers(const Host& host, const std::vector<LayerPtr>& layers, bool offline) {
-  if (std::ranges::all_of(layers, [&](const auto& l) { return host.store.has_layer(l->digest); })) {
+  if (std::ranges::all_of(layers, [&](const auto& l) { return is_ready(host, *l); })) {
     return;
   }
   const LayerFetcher fetcher(host);
@@ -174,6 +217,7 @@ void fetch_layers(const Host& host, const std::vector<LayerPtr>& layers, bool of
                 {.hint = "run `kbuild toolchain fetch` with the same selection while online"});
   }
   host.runner.require_usable();
+  require_space(host.store, missing);
   if (!downloads.empty()) {
     host.reporter.notice(fmt::format("fetching {}{}", join(downloads, ", "),
                                      bytes > 0 ? " (" + format_bytes(bytes) + ")" : ""));

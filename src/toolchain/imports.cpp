@@ -48,10 +48,6 @@ class TreeCopier {
     }
   }
 
-  static bool is_executable(const fs::path& file) {
-    return (fs::status(file).permissions() & fs::perms::owner_exec) != fs::perms::none;
-  }
-
  private:
   std::map<fs::path, fs::path> copies_;
   std::vector<fs::path> open_folders_;
@@ -79,15 +75,7 @@ void finish_layout(const Host& host, const ImportedSdk& facts, const fs::path& t
 Digest digest_of_tree(const ImportedSdk& facts, const fs::path& tree) {
   KeyHasher key("import 1");
   key.add("backend", backend_name(facts.backend)).add("sdk", facts.sdk.text());
-  for (const std::string& path : list_files(tree)) {
-    key.add("path", path);
-    if (fs::is_symlink(tree / path)) {
-      key.add("link", fs::read_symlink(tree / path).string());
-    } else {
-      key.add(TreeCopier::is_executable(tree / path) ? "program" : "file",
-              Digest::of_file(tree / path));
-    }
-  }
+  hash_tree(key, tree);
   return key.finish();
 }
 
@@ -106,7 +94,7 @@ Import import_sdk(const Host& host, const InstalledSdk& sdk) {
   Import import = make_import(sdk.facts, digest_of_tree(sdk.facts, tree));
   const Layer& layer = *import.layer;
   const FileLock lock = host.store.lock_layer(layer.digest, {});
-  if (!host.store.has_layer(layer.digest)) {
+  if (!host.store.use_layer(layer.digest)) {
     host.store.commit_layer(layer.digest, layer.name, tree);
   }
   write_record(host.store.root() / "imports" / layer.name,

@@ -31,6 +31,11 @@ void update_lock(const Project& project, const Pins& pins) {
   for (const auto& [name, packages] : pins) {
     locked[name] = packages;
   }
+  for (const fs::path& path : folder_entries(project.root)) {
+    if (path.filename().string().starts_with(unfinished_prefix)) {
+      fs::remove(path);
+    }
+  }
   write_file_atomically(project.root / lock_file, format_pins(locked));
 }
 

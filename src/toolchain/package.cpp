@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "support/files.hpp"
-#include "support/json.hpp"
+#include "support/shallow_json.hpp"
 
 namespace kbuild {
 namespace {
@@ -33,7 +33,7 @@ bool is_well_formed(const Package& package) {
   const std::size_t digits = package.source == PackageSource::git ? 40 : 64;
   const bool plain = consists_of(package.name + package.version + package.build, "_.+-~!:") &&
                      !package.name.empty() && !package.name.starts_with('-') &&
-                     consists_of(package.snapshot, "");
+                     !package.name.starts_with('.') && consists_of(package.snapshot, "");
   const bool placed = has_url(package.source)
                           ? match(package.file, "(https?|git)://[^ ]+").has_value()
                           : consists_of(package.file, "_.+-~!/") && stays_inside(package.file) &&
@@ -92,8 +92,8 @@ Location locate_byte(const SourceText& source, std::size_t offset) {
 
 Pins parse_pins(const SourceText& source) {
   try {
-    const Json document = Json::parse(source.text);
-    if (document.at("version") != format_version) {
+    const Json document = parse_shallow_json(source);
+    if (document.at("version").get<int>() != format_version) {
       throw Error(fmt::format("{} has format version {}, which this kbuild cannot read",
                               source.path, document["version"].dump()),
                   {.hint = "upgrade kbuild"});

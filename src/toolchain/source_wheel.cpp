@@ -10,8 +10,9 @@ void fetch_wheel(const Fetch& fetch, const Package& package) {
     throw Error(fmt::format("'{}' is not a wheel's tag", package.build));
   }
   const fs::path request = fetch.downloads / "requirements.txt";
-  write_file(request,
-             fmt::format("{}=={} --hash=sha256:{}\n", package.name, package.version, package.hash));
+  // Without the brackets, pip takes "x==1.tar.gz" for a file in the project, and runs its code.
+  write_file(request, fmt::format("{} (=={}) --hash=sha256:{}\n", package.name, package.version,
+                                  package.hash));
   Command command{
       .argv = {fetch.python, "-I", "-B", "-m", "pip", "download", "--quiet", "--no-input",
                "--disable-pip-version-check", "--no-cache-dir", "--no-deps", "--only-binary=:all:",

@@ -1,6 +1,6 @@
-# The compilers, where kbuild's sandbox mounts them.
+# The compilers, where kbuild's sandbox mounts them. Only `--runner none` sets KBUILD_ROOT.
 
-set(TOOLCHAIN /opt/kbuild)
+set(TOOLCHAIN "$ENV{KBUILD_ROOT}/opt/kbuild")
 set(GCC_TRIPLE x86_64-conda-linux-gnu)
 
 set(CMAKE_C_COMPILER "${TOOLCHAIN}/gcc/bin/${GCC_TRIPLE}-gcc")

@@ -7,19 +7,14 @@
 #include "audit.hpp"
 #include "audit/variant_audit.hpp"
 #include "commands.hpp"
+#include "compile_phase.hpp"
 #include "engine/output_folder.hpp"
 #include "engine/variant_tree.hpp"
-#include "store/record.hpp"
 #include "support/quantity.hpp"
 #include "support/scheduler.hpp"
 
 namespace kbuild {
 namespace {
-
-Json variant_entry(const std::string& name, Backend backend, std::string_view status) {
-  return {
-      {"name", name}, {"backend", backend_name(backend)}, {"status", status}, {"path", nullptr}};
-}
 
 // What became of one job.
 struct Product {
@@ -56,9 +51,14 @@ std::vector<Product> assemble_and_audit(const Context& context, const Workspace&
   return products;
 }
 
-int run_build(const Context& context, const BuildArguments& arguments) {
+BuildReport build_all(const Context& context, const BuildArguments& arguments) {
   Workspace workspace = open_project(context, arguments.project);
-  const BuildReport report = build_workspace(context, workspace, arguments);
+  return build_workspace(context, workspace, arguments);
+}
+
+int run_build(const Context& context, const BuildArguments& arguments, const std::string& shard) {
+  const BuildReport report =
+      shard.empty() ? build_all(context, arguments) : build_shard(context, arguments, shard);
   context.print(report.json, report.text);
   return report.succeeded ? 0 : 1;
 }
@@ -89,6 +89,7 @@ void BuildArguments::add_to(CommandLine& command) {
   command.flag("--plain", plain, "Use no speed-up: one compiler call for each source");
   command.flag("--explain", explain, "Say why each compile runs, and why a speed-up is not used");
   command.flag("--keep-temps", keep_temps, "Keep PTX, cubins and assembly in <out>/temps");
+  scale.add_to(command);
   add_identity_options(command);
   add_nix_options(command);
 }
@@ -124,36 +125,9 @@ Resources BuildArguments::limits() const {
                                    : std::max<std::uint64_t>(parse_size(memory, "--memory"), 1)};
 }
 
-Compiled compile_workspace(const Context& context, const Workspace& workspace,
-                           const BuildArguments& arguments) {
-  Executor executor(context.host, context.cache, !arguments.no_cache, arguments.limits());
-  BuildResult result = run_jobs(context.host, executor, workspace.project, workspace.jobs,
-                                {.keep_going = arguments.keep_going,
-                                 .keep_temps = arguments.keep_temps,
-                                 .plain = arguments.plain,
-                                 .explain = arguments.explain,
-                                 .history_folder = context.cache.root() / "history"});
-  const Timeline& timeline = executor.timeline();
-  if (!arguments.trace.empty()) {
-    write_file_atomically(arguments.trace, to_text(timeline.trace()));
-  }
-  const Json counts{
-      {"compiles", {{"run", result.compiles_run}, {"cached", result.compiles_cached}}},
-      {"speedups", result.speedups},
-      {"steps", timeline.counts()},
-      {"cache", {{"damaged", context.cache.damaged()}}}};
-  if (result.compiles_run > 0) {
-    // What must stay out of a variant, since it varies between equal builds.
-    Json record{{"project", workspace.project.root},
-                {"runner", context.host.runner.name()},
-                {"seconds", timeline.now()},
-                {"plain", arguments.plain}};
-    record.update(counts);
-    write_record(
-        context.host.store.root() / "builds" / Digest::of(workspace.project.root.string()).hex(),
-        record);
-  }
-  return {.result = std::move(result), .counts = counts};
+Json variant_entry(const std::string& name, Backend backend, std::string_view status) {
+  return {
+      {"name", name}, {"backend", backend_name(backend)}, {"status", status}, {"path", nullptr}};
 }
 
 BuildReport build_workspace(const Context& context, Workspace& workspace,
@@ -162,13 +136,20 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
   Reporter& reporter = context.host.reporter;
   const fs::path out = arguments.out_folder();
   static_cast<void>(arguments.limits());  // A mistake there comes before any download.
+  const ScaleArguments& scale = arguments.scale;
+  scale.validate(context.host.environment, false);
+  if (scale.uses_slurm() && arguments.no_cache) {
+    throw UsageError("--executor slurm gets its results from a cache, which --no-cache forbids",
+                     {.hint = "use an empty remote cache and an empty KBUILD_CACHE_DIR"});
+  }
   const OutputFolder output(project, out, arguments.out.empty());
   resolve_toolchains(workspace, arguments.project);
   generate_projects(context, workspace, arguments.project);
   const BuildIdentity identity{.git = arguments.given_git_state().or_else([&] {
                                  return read_git_state(project, workspace.used, reporter);
                                }),
-                               .options = arguments.project.generate_options()};
+                               .options = arguments.project.generate_options(),
+                               .sandboxed = context.host.runner.is_sandbox()};
   fetch_toolchains(context, workspace, arguments.project);
 
   Findings findings = audit_sources(context, workspace);
@@ -178,7 +159,10 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
         "the sources failed a check, so nothing was built",
         {.hint = "mend them, or switch the check off with [[check.ignore]] in kbuild.toml"});
   }
-  const Compiled compiled = compile_workspace(context, workspace, arguments);
+  const Compiled compiled =
+      scale.uses_slurm()
+          ? compile_with_slurm(context, workspace, arguments)
+          : compile_workspace(context, workspace, arguments, scale.open_cache(context.host).get());
   const BuildResult& result = compiled.result;
   const auto products = assemble_and_audit(context, workspace, result, identity, arguments);
   Findings of_variants;
@@ -241,8 +225,12 @@ void add_build(CommandLine& root) {
     const auto arguments = std::make_shared<BuildArguments>();
     CommandLine command = root.subcommand(name, summary);
     arguments->add_to(command);
+    const auto shard = std::make_shared<std::string>();
+    command.option("--shard", "I/N", *shard,
+                   "Only run share I of N of the compiles, into the remote cache");
     command.json_flag();
-    command.on_run([arguments](Context& context) { return run_build(context, *arguments); });
+    command.on_run(
+        [arguments, shard](Context& context) { return run_build(context, *arguments, *shard); });
   }
 }
 

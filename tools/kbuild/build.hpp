@@ -1,12 +1,14 @@
 #pragma once
 
 #include "engine/git_state.hpp"
+#include "scale.hpp"
 #include "workspace.hpp"
 
 namespace kbuild {
 
 struct BuildArguments {
   ProjectArguments project;
+  ScaleArguments scale;
   std::string out;
   std::string memory;
   std::string trace;
@@ -37,15 +39,7 @@ struct BuildReport {
   std::string text;
 };
 
-struct Compiled {
-  BuildResult result;
-  Json counts;  // The part of `build --json` about compiles and the cache.
-};
-
-// Takes the workspace's jobs as far as their libraries. Their toolchains must have been fetched,
-// and the libraries last as long as the context.
-Compiled compile_workspace(const Context& context, const Workspace& workspace,
-                           const BuildArguments& arguments);
+Json variant_entry(const std::string& name, Backend backend, std::string_view status);
 
 // Builds the workspace's variants and publishes them. `kbuild test` shares this with `kbuild
 // build`.

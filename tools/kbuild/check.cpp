@@ -5,7 +5,6 @@
 
 #include "audit.hpp"
 #include "audit/built_tree.hpp"
-#include "audit/capture_lint.hpp"
 #include "audit/python_checks.hpp"
 #include "audit/variant_audit.hpp"
 #include "commands.hpp"
@@ -126,26 +125,6 @@ int check(const Context& context, const Arguments& arguments) {
 
 }  // namespace
 
-Findings audit_sources(const Context& context, const Workspace& workspace) {
-  const Project& project = workspace.project;
-  Findings findings = check_capture(project);
-  if (!project.package.empty()) {
-    Executor executor(context.host, context.cache, true);
-    append(findings, check_python(executor, workspace.python, package_of(project)));
-  }
-  return without_ignored(std::move(findings), project.settings.ignored_checks);
-}
-
-LayerFolders folders_of(const Toolchain& toolchain, const Store& store) {
-  LayerFolders folders;
-  for (const LayerPtr& layer : toolchain.layers) {
-    if (store.has_layer(layer->digest)) {
-      folders[layer->recipe.mount] = store.layer_root(layer->digest);
-    }
-  }
-  return folders;
-}
-
 void add_check(CommandLine& root) {
   const auto arguments = std::make_shared<Arguments>();
   CommandLine command =
@@ -156,6 +135,7 @@ void add_check(CommandLine& root) {
   command.option("--for-python", "PYTHON", arguments->python,
                  "With --load: use this interpreter, and install nothing");
   command.flag("--offline", arguments->project.offline, "Fail rather than download");
+  command.runner_option();
   command.json_flag();
   command.on_run([arguments](Context& context) { return check(context, *arguments); });
 }

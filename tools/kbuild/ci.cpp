@@ -54,6 +54,7 @@ void add_ci(CommandLine& root) {
                  "That tarball's SHA-256, or the commit");
   command.flag("--sign", arguments->options.sign,
                "Sign releases as the workflow, in Sigstore's public log");
+  command.count("--shards", arguments->options.shards, "Spread a release's compiles over N jobs");
   command.flag("--overwrite", arguments->overwrite, "Replace the files if they exist");
   command.json_flag();
   command.on_run([arguments](Context& context) { return write_workflows(context, *arguments); });

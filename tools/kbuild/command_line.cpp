@@ -15,6 +15,7 @@ struct CommandLine::State {
   std::map<const CLI::App*, Handler> handlers;
   std::map<std::string, Strings*> passed_on;  // By subcommand.
   bool json = false;
+  std::string runner;
 };
 
 namespace {
@@ -89,12 +90,11 @@ void CommandLine::required(const std::string& names, const std::string& label, s
 }
 
 void CommandLine::count(const std::string& names, std::size_t& value, const std::string& help) {
-  static constexpr std::uint64_t limit = 4096;
   const auto store = [names, &value](const std::string& text) {
-    value = parse_unsigned(text).value_or(limit + 1);
-    if (value > limit) {
+    value = parse_unsigned(text).value_or(largest_count + 1);
+    if (value > largest_count) {
       throw UsageError(
-          fmt::format("{} takes a whole number up to {}, not '{}'", names, limit, text));
+          fmt::format("{} takes a whole number up to {}, not '{}'", names, largest_count, text));
     }
   };
   app_->add_option_function<std::string>(names, store, help)->type_name("N");
@@ -116,6 +116,11 @@ void CommandLine::passed_on(Strings& values, const std::string& help) {
 }
 
 void CommandLine::json_flag() { flag("--json", state_->json, "Print the result as JSON"); }
+
+void CommandLine::runner_option() {
+  option("--runner", "NAME", state_->runner,
+         "The sandbox: auto (default), bubblewrap, podman, docker, or none");
+}
 
 std::optional<CommandLine::Invocation> CommandLine::parse(Strings arguments) {
   const auto separator = std::ranges::find(arguments, "--");
@@ -139,7 +144,7 @@ std::optional<CommandLine::Invocation> CommandLine::parse(Strings arguments) {
         "a subcommand is required",
         {.detail = chosen.help(chosen.get_parent() != nullptr ? app_->get_name() : "")});
   }
-  return Invocation{.handler = handler->second, .json = state_->json};
+  return Invocation{.handler = handler->second, .json = state_->json, .runner = state_->runner};
 }
 
 CommandLine::Description CommandLine::describe() const { return describe_app(*app_); }

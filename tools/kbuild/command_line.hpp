@@ -20,6 +20,8 @@ struct Context;
 // Declares a command's arguments. It keeps CLI11, which is slow to compile, in one source file.
 class CommandLine {
  public:
+  static constexpr std::size_t largest_count = 4096;
+
   using Handler = std::function<int(Context&)>;
 
   CommandLine(const std::string& name, const std::string& summary);
@@ -43,10 +45,12 @@ class CommandLine {
   // Takes all that follows "--", untouched.
   void passed_on(Strings& values, const std::string& help);
   void json_flag();
+  void runner_option();
 
   struct Invocation {
     Handler handler;
     bool json = false;
+    std::string runner;
   };
 
   // Nothing if help or the version was asked for, and has been printed. Throws UsageError.

@@ -15,6 +15,8 @@ void add_sign(CommandLine& root);
 void add_upload(CommandLine& root);
 void add_ci(CommandLine& root);
 void add_list_variants(CommandLine& root);
+void add_list_shards(CommandLine& root);
+void add_store(CommandLine& root);
 void add_generate(CommandLine& root);
 void add_lock(CommandLine& root);
 void add_shell(CommandLine& root);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "spec/project.hpp"
+
 namespace kbuild {
 
 void Context::print(const Json& value, const std::string& text) const {
@@ -25,31 +27,13 @@ std::vector<fs::path> helper_candidates(const Environment& environment, std::str
 void write_new_files(const FileSet& files, const fs::path& folder, bool replace,
                      std::string_view flag) {
   for (const auto& [path, blob] : files) {
+    require_inside_project(fs::weakly_canonical(fs::absolute(folder)), path);
     if (!replace && fs::exists(folder / path)) {
       throw Error(fmt::format("{} exists", (folder / path).lexically_normal().string()),
                   {.hint = fmt::format("pass {} to replace it", flag)});
     }
   }
   write_files(files, folder);
-}
-
-std::string format_table(const std::vector<Strings>& rows) {
-  std::vector<std::size_t> widths;
-  for (const Strings& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      widths[i] = std::max(widths[i], row[i].size());
-    }
-  }
-  std::string text;
-  for (const Strings& row : rows) {
-    std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      line += fmt::format("{:{}}  ", row[i], widths[i]);
-    }
-    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
-  }
-  return text;
 }
 
 }  // namespace kbuild

@@ -15,6 +15,7 @@ struct Context {
   Host host;
   ActionCache& cache;
   StorePaths paths;
+  std::string chosen_runner;  // As the user named it.
   bool json = false;
 
   // The result on standard output: `value` with --json, else `text`.
@@ -27,8 +28,5 @@ std::vector<fs::path> helper_candidates(const Environment& environment, std::str
 // Throws, naming `flag`, rather than replace a file, unless `replace` is set.
 void write_new_files(const FileSet& files, const fs::path& folder, bool replace,
                      std::string_view flag);
-
-// Left-aligned columns.
-std::string format_table(const std::vector<Strings>& rows);
 
 }  // namespace kbuild

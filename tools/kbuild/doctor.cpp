@@ -9,7 +9,7 @@ namespace {
 
 std::string check_sandbox(const Context& context) {
   context.host.runner.require_usable();
-  return "bubblewrap works";
+  return context.host.runner.is_sandbox() ? context.host.runner.name() + " works" : "none is used";
 }
 
 std::string check_micromamba(const Context& context) {
@@ -81,6 +81,7 @@ int doctor(const Context& context) {
 
 void add_doctor(CommandLine& root) {
   CommandLine command = root.subcommand("doctor", "Check that this host can build");
+  command.runner_option();
   command.json_flag();
   command.on_run(doctor);
 }

@@ -46,8 +46,7 @@ void write_project(const CMakeProject& cmake, const fs::path& folder) {
 fs::path write_compile_commands(const Context& context, const Workspace& workspace,
                                 const Arguments& arguments, const fs::path& projects) {
   fetch_toolchains(context, workspace, arguments.project);
-  ActionCache cache(context.paths.cache);
-  Executor executor(context.host, cache, true);
+  Executor executor(context.host, context.cache, true);
   const fs::path folder = arguments.out.empty() ? arguments.project.folder : arguments.out;
   fs::path file = (folder / "compile_commands.json").lexically_normal();
   write_file_atomically(file, to_text(compile_database(context.host, executor, workspace.project,
@@ -78,6 +77,9 @@ int generate(const Context& context, Arguments arguments) {
       // Build tools read a colon in a path as a separator.
       const std::string name = replace_all(arch, ":", "_");
       const fs::path path = out / job.variant.name / name;
+      const fs::path top =
+          fs::weakly_canonical(fs::absolute(arguments.out.empty() ? workspace.project.root : out));
+      require_inside_project(top, fs::absolute(path));
       write_project(cmake, path);
       projects.push_back(
           {{"variant", job.variant.name}, {"arch", arch}, {"path", fs::absolute(path)}});

@@ -9,6 +9,7 @@ namespace {
 int hash(const Context& context, const ProjectArguments& arguments) {
   Strings hashed;
   for (const fs::path& variant : find_built_variants(arguments.folder)) {
+    require_inside_project(fs::canonical(arguments.folder), fs::absolute(variant));
     Json metadata = read_metadata(variant);
     metadata["digest"] = digest_field(read_variant_folder(variant));
     write_file_atomically(variant / metadata_file, to_text(metadata));

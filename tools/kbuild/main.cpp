@@ -9,7 +9,8 @@
 #include "commands.hpp"
 #include "context.hpp"
 #include "display.hpp"
-#include "sandbox/bubblewrap.hpp"
+#include "sandbox/runners.hpp"
+#include "store/cache_upkeep.hpp"
 
 namespace kbuild {
 namespace {
@@ -59,11 +60,11 @@ class SignalWatcher {
 
 void add_commands(CommandLine& root) {
   for (const auto add :
-       {add_init,          add_build,        add_test,      add_check,         add_verify,
-        add_inspect,       add_package,      add_sign,      add_upload,        add_ci,
-        add_list_variants, add_generate,     add_lock,      add_shell,         add_toolchain,
-        add_doctor,        add_update_build, add_pyproject, add_single_checks, add_hash,
-        add_fill_card,     add_completions}) {
+       {add_init,          add_build,       add_test,      add_check,        add_verify,
+        add_inspect,       add_package,     add_sign,      add_upload,       add_ci,
+        add_list_variants, add_list_shards, add_generate,  add_lock,         add_shell,
+        add_toolchain,     add_store,       add_doctor,    add_update_build, add_pyproject,
+        add_single_checks, add_hash,        add_fill_card, add_completions}) {
     add(root);
   }
 }
@@ -81,17 +82,35 @@ Json to_json(const Error& error) {
   return {{"error", fields}};
 }
 
+RunnerKind chosen_runner(const CommandLine::Invocation& invocation,
+                         const Environment& environment) {
+  const std::string name = invocation.runner.empty()
+                               ? variable(environment, "KBUILD_RUNNER").value_or("auto")
+                               : invocation.runner;
+  const auto kind = runner_name.parse(name == "bwrap" ? "bubblewrap" : name);
+  if (!kind) {
+    throw UsageError(fmt::format("unknown runner '{}'", name),
+                     {.hint = suggest(name, runner_name.all())});
+  }
+  return *kind;
+}
+
 int run_command(const CommandLine::Invocation& invocation, const Environment& environment,
                 Display& display, const std::stop_token& stop) {
   const StorePaths paths = StorePaths::from(environment);
   Store store(paths.home);
-  ActionCache cache(paths.cache);
   // The host's bwrap comes first, since it may have an AppArmor profile that the bundled one lacks.
   const auto bwraps = helper_candidates(environment, "bwrap");
-  Bubblewrap runner(bwraps.empty() ? fs::path() : bwraps.back());
+  const RunnerKind kind = chosen_runner(invocation, environment);
+  const auto runner = make_runner(kind, {.store = store,
+                                         .reporter = display,
+                                         .environment = environment,
+                                         .bwrap = bwraps.empty() ? fs::path() : bwraps.back()});
+  ActionCache cache(runner->is_sandbox() ? paths.cache : paths.unsandboxed_cache());
+  const std::uint64_t cache_limit = cache_size_limit(environment);
   const auto micromambas = helper_candidates(environment, "micromamba");
   Context context{.host = {.store = store,
-                           .runner = runner,
+                           .runner = *runner,
                            .reporter = display,
                            .stop = stop,
                            .environment = environment,
@@ -99,8 +118,15 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& en
                                                              : std::optional(micromambas.front())},
                   .cache = cache,
                   .paths = paths,
+                  .chosen_runner = runner_name(kind),
                   .json = invocation.json};
-  return invocation.handler(context);
+  const int status = invocation.handler(context);
+  try {
+    keep_cache_within(cache, cache_limit);
+  } catch (const std::runtime_error& error) {
+    display.warning(fmt::format("cannot trim the cache: {}", error.what()));
+  }
+  return status;
 }
 
 int run(Strings arguments) {

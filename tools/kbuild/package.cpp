@@ -245,6 +245,7 @@ void add_package(CommandLine& root) {
                "Replace a package of this version, rather than add to it");
   arguments->insistence.add_to(command);
   arguments->build.add_run_options(command);
+  command.runner_option();
   command.json_flag();
   command.on_run([arguments](Context& context) { return package(context, *arguments); });
 }

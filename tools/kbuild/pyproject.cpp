@@ -93,7 +93,7 @@ int clean(const Context& context, const Arguments& arguments) {
     }
     std::ranges::for_each(paths, remove_tree);
   }
-  context.print({{"paths", paths}, {"removed", !arguments.dry_run}},
+  context.print({{"paths", paths}, {"dry_run", arguments.dry_run}},
                 paths.empty() ? "" : join(paths, "\n") + '\n');
   return 0;
 }

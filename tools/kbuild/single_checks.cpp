@@ -11,7 +11,7 @@ namespace {
 
 struct AbiArguments {
   ProjectArguments project;
-  std::string manylinux = "manylinux_2_28";
+  std::string manylinux = manylinux_policy;
   std::string python = "3.9";
   std::string torch;
   std::string macos;

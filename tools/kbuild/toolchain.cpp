@@ -159,6 +159,7 @@ void add_toolchain(CommandLine& root) {
   CommandLine importing =
       group.subcommand("import", "Copy an installed CUDA, ROCm or Torch into the store");
   importing.required("PATH", "", *path, "Its folder, such as /opt/rocm");
+  importing.runner_option();
   importing.json_flag();
   importing.on_run([path](Context& context) { return import_from(context, *path); });
 }

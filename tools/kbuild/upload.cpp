@@ -219,6 +219,7 @@ void add_upload_options(CommandLine& command, Arguments& arguments) {
 void add_upload(CommandLine& root) {
   const auto arguments = std::make_shared<Arguments>();
   CommandLine upload = root.subcommand("upload", "Publish built variants on the Hugging Face Hub");
+  upload.runner_option();
   upload.option("DIR", "", arguments->build.project.folder,
                 "A project, a built tree or a package (default: the current folder)");
   add_upload_options(upload, *arguments);

@@ -4,8 +4,8 @@
 
 #include "audit/built_tree.hpp"
 #include "audit/difference.hpp"
-#include "build.hpp"
 #include "commands.hpp"
+#include "compile_phase.hpp"
 #include "engine/metadata.hpp"
 #include "engine/variant_tree.hpp"
 #include "variant/architectures.hpp"
@@ -139,7 +139,7 @@ int verify(const Context& context, Arguments arguments) {
   fetch_toolchains(context, workspace, arguments.build.project);
   arguments.build.no_cache = true;
   arguments.build.plain = true;
-  const BuildResult result = compile_workspace(context, workspace, arguments.build).result;
+  const BuildResult result = compile_workspace(context, workspace, arguments.build, nullptr).result;
   if (!std::ranges::all_of(result.jobs, &JobResult::finished)) {
     throw Error("the rebuild failed, so nothing was compared");
   }

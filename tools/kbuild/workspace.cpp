@@ -33,6 +33,7 @@ void ProjectArguments::add_compile_options(CommandLine& command) {
 void ProjectArguments::add_fetch_options(CommandLine& command) {
   command.flag("--offline", offline, "Fail rather than download");
   command.flag("--locked", locked, "Fail rather than change kbuild.lock");
+  command.runner_option();
 }
 
 Selection ProjectArguments::selection() const {

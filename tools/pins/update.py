@@ -67,10 +67,13 @@ def environment_lock(pins: list[Pin]) -> dict[str, Any]:
     }
 
 
-def update_environments(micromamba: str) -> None:
+def update_environments(micromamba: str, names: list[str]) -> None:
     for name, request in tomllib.loads((ROOT / "ci/environments.toml").read_text()).items():
-        lock = environment_lock(resolve_conda(micromamba, request))
-        (ROOT / f"ci/{name}-lock.json").write_text(json.dumps(lock, indent=1) + "\n")
+        if not names or name in names:
+            lock = environment_lock(resolve_conda(micromamba, request))
+            (ROOT / f"ci/{name}-lock.json").write_text(json.dumps(lock, indent=1) + "\n")
+    if names and "python" not in names:
+        return
     subprocess.run(
         [
             *(Path(sys.executable).with_name("uv"), "pip", "compile", "--quiet", "--upgrade"),
@@ -93,12 +96,13 @@ def main() -> None:
     )
     parser.add_argument(
         "--environments",
-        action="store_true",
-        help="instead, pin what builds and checks kbuild itself",
+        nargs="*",
+        metavar="NAME",
+        help="instead, pin kbuild's own tools: tables of ci/environments.toml, or python",
     )
     arguments = parser.parse_args()
-    if arguments.environments:
-        update_environments(arguments.micromamba)
+    if arguments.environments is not None:
+        update_environments(arguments.micromamba, arguments.environments)
     else:
         update_catalog(arguments.micromamba, arguments.refresh)
 

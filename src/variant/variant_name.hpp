@@ -15,7 +15,7 @@ struct VariantName {
 
   Kind kind = Kind::python_only;
   std::optional<Version> version;  // Of the framework, or of its stable ABI.
-  std::string compute;             // "cu130". For a Python-only variant, the backend: "cuda".
+  std::string compute;             // "cu130" or "rocm7.16". If Python-only, the backend: "cuda".
   std::string platform;            // "x86_64-linux". Empty for a Python-only variant.
 
   static std::optional<VariantName> parse(const std::string& name);

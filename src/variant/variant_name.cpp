@@ -1,4 +1,4 @@
-#include "release/variant_name.hpp"
+#include "variant/variant_name.hpp"
 
 #include <array>
 
@@ -11,7 +11,8 @@ using Kind = VariantName::Kind;
 
 // One CUDA variant serves every later minor release. Other backends must match exactly.
 std::string family_of(const std::string& compute) {
-  return match(compute, "cu[0-9]+") ? compute.substr(0, compute.size() - 1) : compute;
+  const auto parts = match(compute, R"((cu[0-9]+)([0-9]|\.[0-9]+))");
+  return parts ? parts->front() : compute;
 }
 
 std::string backend_of(const std::string& compute) {
@@ -22,7 +23,13 @@ std::string backend_of(const std::string& compute) {
 }  // namespace
 
 std::optional<VariantName> VariantName::parse(const std::string& name) {
-  const std::string untagged = replace_all(replace_all(name, "-cxx11-", "-"), "-cxx98-", "-");
+  std::string untagged = replace_all(replace_all(name, "-cxx11-", "-"), "-cxx98-", "-");
+  if (const auto parts =
+          match(untagged,
+                R"(([-a-z]+)-([0-9])\.([0-9]+)-([a-z]+)-([0-9.]+)-cpython-[0-9.]+-abi3(-.*))")) {
+    const std::string backend = (*parts)[3] == "cuda" ? "cu" : (*parts)[3];
+    untagged = (*parts)[0] + (*parts)[1] + (*parts)[2] + "-" + backend + (*parts)[4] + (*parts)[5];
+  }
   for (const auto& [kind, prefix] :
        std::array{std::pair(Kind::stable_abi, "torch-stable-abi"), std::pair(Kind::torch, "torch"),
                   std::pair(Kind::tvm_ffi, "tvm-ffi")}) {

@@ -1,0 +1,57 @@
+#include "scale/timings.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "spec/document.hpp"
+#include "support/shallow_json.hpp"
+
+namespace kbuild {
+namespace {
+
+constexpr int format_version = 1;
+constexpr double longest_seconds = 1e7;
+
+void add_file(const fs::path& file, Timings& timings) {
+  const std::string hint = "write it anew with --record-timings";
+  try {
+    const Json document = parse_shallow_json(read_source_text(file));
+    if (document.at("format").get<int>() != format_version) {
+      throw Error(fmt::format("this kbuild cannot read format {} of {}",
+                              document.at("format").dump(), file.string()),
+                  {.hint = "upgrade kbuild"});
+    }
+    for (const auto& [variant, sources] : document.at("seconds").get_ref<const Json::object_t&>()) {
+      for (const auto& [source, seconds] : sources.get_ref<const Json::object_t&>()) {
+        timings[{.variant = variant, .source = source}] =
+            std::clamp(seconds.get<double>(), 0.0, longest_seconds);
+      }
+    }
+  } catch (const Json::exception& error) {
+    throw Error(fmt::format("{} is not a file of timings", file.string()),
+                {.detail = error.what(), .hint = hint});
+  }
+}
+
+}  // namespace
+
+Timings read_timings(const Strings& files) {
+  Timings timings;
+  for (const std::string& file : files) {
+    add_file(file, timings);
+  }
+  return timings;
+}
+
+void record_timings(const fs::path& file, const Timings& timings) {
+  Timings all = timings;
+  all.merge(read_timings(fs::exists(file) ? Strings{file} : Strings{}));
+  Json seconds = Json::object();
+  for (const auto& [name, value] : all) {
+    seconds[name.variant][name.source] = std::round(value * 100) / 100;
+  }
+  write_file_atomically(file, to_text({{"format", format_version}, {"seconds", seconds}}));
+}
+
+}  // namespace kbuild

@@ -1,0 +1,211 @@
+#include "store/remote_cache.hpp"
+
+#include <fmt/format.h>
+
+#include "store/action_result.hpp"
+#include "support/compression.hpp"
+
+namespace kbuild {
+namespace {
+
+constexpr std::string_view suffix = ".zst";
+constexpr const char* lists_file = "reads.json";
+constexpr std::size_t most_lists = 16;
+
+// Ties a record to its key, so that one that is cut short or misplaced is noticed.
+std::string seal_of(const Digest& key, const std::vector<RemoteResult::File>& files) {
+  KeyHasher seal("seal 1");
+  seal.add("key", key);
+  for (const RemoteResult::File& file : files) {
+    seal.add("path", file.path).add("content", file.digest);
+  }
+  return fmt::format("kbuild 1 {}\n", seal.finish().hex());
+}
+
+std::optional<RemoteResult> sealed_record(const Digest& key, const std::string& bytes) {
+  try {
+    RemoteResult record = decode_action_result(bytes);
+    const bool has_safe_paths = std::ranges::all_of(record.files, [](const auto& file) {
+      return file.path.ends_with(suffix) && stays_inside(file.path);
+    });
+    if (has_safe_paths && record.standard_output == seal_of(key, record.files)) {
+      return record;
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is no ActionResult
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+RemoteCache::RemoteCache(std::unique_ptr<RemoteStorage> storage, Options options,
+                         Reporter& reporter)
+    : storage_(std::move(storage)), options_(options), reporter_(reporter) {
+  // This task keeps the scheduler's threads waiting for more.
+  uploads_.add(1, [this] { closed_.wait(); });
+  uploader_ = std::jthread([this] { uploads_.run(); });
+}
+
+RemoteCache::~RemoteCache() {
+  cannot_write_ = true;
+  finish();
+}
+
+RemoteCounts RemoteCache::finish() {
+  if (uploader_.joinable()) {
+    closed_.count_down();
+    uploader_.join();
+  }
+  return counts_;
+}
+
+void RemoteCache::count(std::size_t RemoteCounts::* outcome) {
+  const std::scoped_lock lock(mutex_);
+  ++(counts_.*outcome);
+}
+
+Digest RemoteCache::key_for(std::string_view kind, const Digest& digest) const {
+  return KeyHasher(options_.sandboxed ? "remote 1" : "unsandboxed remote 1")
+      .add(kind, digest)
+      .finish();
+}
+
+bool RemoteCache::attempt(std::atomic<bool>& broken, const std::string& consequence,
+                          const std::function<void()>& transfer) {
+  if (broken || cannot_read_) {
+    return false;
+  }
+  std::string reason;
+  try {
+    transfer();
+    return true;
+  } catch (const Interrupted&) {
+    broken = true;
+  } catch (const Error& error) {
+    reason = error.what() + (error.parts().hint.empty() ? "" : "; " + error.parts().hint);
+  } catch (const std::exception& error) {
+    reason = error.what();
+  }
+  if (!broken.exchange(true)) {
+    reporter_.warning(fmt::format("{}: {}", consequence, reason));
+  }
+  return false;
+}
+
+std::optional<RemoteCache::Files> RemoteCache::load(const Digest& key, bool& damaged) {
+  const auto bytes = storage_->get("ac", key);
+  if (!bytes) {
+    return std::nullopt;
+  }
+  const auto record = sealed_record(key, *bytes);
+  Files files;
+  for (const RemoteResult::File& file : record.value_or(RemoteResult{}).files) {
+    const auto packed = storage_->get("cas", file.digest);
+    if (!packed || Digest::of(*packed) != file.digest) {
+      break;
+    }
+    files.emplace(file.path.substr(0, file.path.size() - suffix.size()), decompressed(*packed));
+  }
+  if (!record || files.size() != record->files.size()) {
+    damaged = true;
+    return std::nullopt;
+  }
+  return files;
+}
+
+// Blobs go first, so that no record names one that is not there.
+bool RemoteCache::save(const Digest& key, const FileSet& files) {
+  RemoteResult record;
+  for (const auto& [path, blob] : files) {
+    std::string packed = compressed(blob.read());
+    record.files.push_back(
+        {.path = path + std::string(suffix), .digest = Digest::of(packed), .size = packed.size()});
+    if (!storage_->put("cas", record.files.back().digest, std::move(packed))) {
+      return false;
+    }
+  }
+  record.standard_output = seal_of(key, record.files);
+  return storage_->put("ac", key, encode_action_result(record));
+}
+
+std::vector<Strings> RemoteCache::load_lists(const Digest& action, bool& damaged) {
+  auto files = load(key_for("reads", action), damaged);
+  const Json lists = files ? Json::parse((*files)[lists_file], nullptr, false) : Json::array();
+  if (!lists.is_array() || !std::ranges::all_of(lists, is_list_of_texts)) {
+    damaged = true;
+    return {};
+  }
+  return lists.get<std::vector<Strings>>();
+}
+
+std::optional<CacheEntry> RemoteCache::find(const Digest& action, const InputDigests& inputs,
+                                            ActionCache& local) {
+  std::optional<Files> files;
+  CacheEntry entry;
+  bool damaged = false;
+  const bool reached = attempt(cannot_read_, "the build goes on without the remote cache", [&] {
+    for (const Strings& read : load_lists(action, damaged)) {
+      const auto result = result_key(action, read, inputs);
+      files = result ? load(key_for("result", *result), damaged) : std::nullopt;
+      if (files) {
+        entry.read = read;
+        return;
+      }
+    }
+  });
+  if (!files) {
+    count(&RemoteCounts::misses);
+    if (!reached || damaged) {
+      count(reached ? &RemoteCounts::damaged : &RemoteCounts::unreachable);
+    }
+    return std::nullopt;
+  }
+  count(&RemoteCounts::hits);
+  for (const auto& [path, bytes] : *files) {
+    entry.outputs.emplace(path, local.keep_bytes(bytes));
+  }
+  return entry;
+}
+
+bool RemoteCache::upload(const Digest& action, const Digest& result, const CacheEntry& entry,
+                         bool is_new) {
+  const Digest key = key_for("result", result);
+  const auto record =
+      is_new ? std::nullopt : sealed_record(key, storage_->get("ac", key).value_or(""));
+  if (!record || !std::ranges::all_of(record->files, [&](const RemoteResult::File& file) {
+        return storage_->has("cas", file.digest);
+      })) {
+    if (!save(key, entry.outputs)) {
+      return false;
+    }
+    count(&RemoteCounts::uploads);
+  }
+  // Of two machines that add a list at once, one loses its own. That costs only a miss.
+  bool damaged = false;
+  std::vector<Strings> lists = load_lists(action, damaged);
+  if (contains(lists, entry.read)) {
+    return true;
+  }
+  lists.insert(lists.begin(), entry.read);
+  lists.resize(std::min(lists.size(), most_lists));
+  return save(key_for("reads", action), {{lists_file, Blob(to_text(lists))}});
+}
+
+void RemoteCache::add(const Digest& action, const InputDigests& inputs, const CacheEntry& entry,
+                      bool is_new) {
+  const auto result = options_.read_only ? std::nullopt : result_key(action, entry.read, inputs);
+  const std::scoped_lock lock(mutex_);
+  if (!result || !offered_.insert(*result).second) {
+    return;
+  }
+  uploads_.add(0, [this, action, result, entry, is_new] {
+    bool stored = false;
+    attempt(cannot_write_, "nothing more is sent to the remote cache",
+            [&] { stored = upload(action, *result, entry, is_new); });
+    if (!stored) {
+      count(&RemoteCounts::failed_uploads);
+    }
+  });
+}
+
+}  // namespace kbuild

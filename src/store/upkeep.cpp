@@ -1,0 +1,101 @@
+#include "store/upkeep.hpp"
+
+#include <algorithm>
+
+#include "store/cache_upkeep.hpp"
+#include "support/error.hpp"
+
+namespace kbuild {
+namespace {
+
+std::vector<fs::path> cache_roots(const StorePaths& paths) {
+  return {ActionCache(paths.cache).root(), ActionCache(paths.unsandboxed_cache()).root()};
+}
+
+// Does nothing, and says so, if a process uses the folder. It leaves its place in one step.
+bool remove_unless_used(Store& store, const fs::path& folder, bool dry_run = false) {
+  const TempDir bin = store.scratch();
+  const FileLock one_remover = FileLock::acquire(store.root() / "locks/removal");
+  if (!fs::exists(folder)) {
+    return true;
+  }
+  const auto lock = FileLock::try_acquire(folder);
+  if (lock && !dry_run) {
+    fs::rename(folder, bin.path() / "removed");
+  }
+  return lock.has_value();
+}
+
+}  // namespace
+
+StoreItems list_store(const StorePaths& paths) {
+  StoreItems items = list_toolchain_items(Store(paths.home).root());
+  for (const fs::path& root : cache_roots(paths)) {
+    append(items, list_cache_entries(root));
+  }
+  return items;
+}
+
+Collection collect_garbage(const StorePaths& paths, const Retention& retention, bool dry_run) {
+  StoreItems items = list_store(paths);
+  const auto is_kept = [&](const StoreItem& item) {
+    return retention.keeps_imports && item.kind == StoreItem::Kind::import;
+  };
+  std::uint64_t room = retention.size.value_or(std::numeric_limits<std::uint64_t>::max());
+  for (const StoreItem& item : items) {
+    room -= is_kept(item) ? std::min(room, item.bytes) : 0;
+  }
+  std::erase_if(items, is_kept);
+  fs::file_time_type cutoff = cutoff_for(items, room);
+  if (retention.age) {
+    cutoff = std::max(cutoff, fs::file_time_type::clock::now() - *retention.age);
+  }
+
+  Store store(paths.home);
+  static_cast<void>(store.scratch());  // This sweeps what killed processes left.
+  Collection collection;
+  for (const StoreItem& item : items) {
+    if (item.last_used <= cutoff) {
+      const bool goes = item.kind == StoreItem::Kind::cache_entry ||
+                        remove_unless_used(store, item.path, dry_run);
+      (goes ? collection.removed : collection.in_use).push_back(item);
+    }
+  }
+  if (!dry_run) {
+    for (const fs::path& root : cache_roots(paths)) {
+      remove_cache_entries(root, cutoff);
+    }
+    for (const char* notes : {"builds", "uploads"}) {
+      for (const fs::path& file : folder_entries(store.root() / notes)) {
+        if (std::error_code gone; fs::last_write_time(file, gone) <= cutoff) {
+          fs::remove(file, gone);
+        }
+      }
+    }
+  }
+  return collection;
+}
+
+std::vector<Damage> verify_store(const StorePaths& paths, bool repair,
+                                 const std::stop_token& stop) {
+  Store store(paths.home);
+  std::vector<Damage> found;
+  for (const StoreItem& item : list_toolchain_items(store.root())) {
+    throw_if_stopped(stop);
+    // pip owns the files of an environment.
+    if (item.kind != StoreItem::Kind::environment && !is_intact_layer(item.path) &&
+        fs::exists(item.path)) {
+      found.push_back({.name = item_kind_name(item.kind) + " " + item.name,
+                       .path = item.path,
+                       .removed = repair && remove_unless_used(store, item.path)});
+    }
+  }
+  for (const fs::path& root : cache_roots(paths)) {
+    for (const fs::path& path : find_cache_damage(root, stop)) {
+      found.push_back({.name = "cache entry", .path = path, .removed = repair && fs::remove(path)});
+    }
+  }
+  return found;
+}
+
+}  // namespace kbuild
