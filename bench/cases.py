@@ -10,6 +10,7 @@ from pathlib import Path
 
 from builders import Bench
 from measure import Cost
+from simulated_shards import shards
 
 HERE = Path(__file__).resolve().parent
 CUDA = "torch213-cxx11-cu130-x86_64-linux"
@@ -90,8 +91,9 @@ def code(bench: Bench) -> None:
 
 def unchanged(bench: Bench) -> None:
     shutil.copytree(HERE.parent / "build-specs/swiglu", bench.project)
-    selection = ("--variant", "torch21[23]-*", "--backend", "cpu,cuda")
+    selection = ["--variant", "torch21[23]-*", "--backend", "cpu,cuda"]
     bench.layers(*selection)
+    selection.append("--gpu-arch=sm_90")
     cold = bench.kbuild(*selection)
     count = len(json.loads(cold.output)["variants"])
     row(f"Cold, SwiGLU, {count} variants", cold)
@@ -114,8 +116,21 @@ def many_sources(bench: Bench) -> None:
         row(f"Nothing changed, {count:,} sources", cost)
 
 
+def remote(bench: Bench) -> None:
+    shutil.copytree(HERE / "header-bound", bench.project)
+    selection = ("--variant", CUDA, "--variant", ROCM, "--gpu-arch=sm_90,gfx942")
+    bench.layers(*selection[:4])
+    for case in ("Cold, filling a remote cache", "Only the remote cache is warm"):
+        row(case, bench.kbuild(*selection, "--remote-cache=shared"))
+        shutil.rmtree(bench.folder / "cache")
+        shutil.rmtree(bench.project / "build")
+
+
 def main() -> None:
-    cases = {x.__name__: x for x in (headers_cuda, headers_rocm, code, unchanged, many_sources)}
+    cases = {
+        x.__name__: x
+        for x in (headers_cuda, headers_rocm, code, unchanged, many_sources, remote, shards)
+    }
     parser = argparse.ArgumentParser(prog="ci/benchmark")
     parser.add_argument("--ccache", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))

@@ -97,6 +97,41 @@ use_release_environment() {
   install_once "$release_env" create_conda_environment "$release_env" "$root/ci/release-lock.json"
 }
 
+# conda-forge's nginx takes no uploads, and its Slurm cannot load its plugins. So these are the host
+# distribution's, unpacked with the libraries that the host lacks.
+unpack_servers() (
+  mkdir -p "$1"/{lists,cache/archives}/partial
+  cd "$1" || return
+  local apt=(apt-get -qq -o "Dir::State::lists=$1/lists" -o "Dir::Cache=$1/cache"
+    -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=1) libraries=x86_64-linux-gnu
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --reinstall --no-install-recommends \
+    nginx slurm-client slurm-wlm-basic-plugins slurmctld slurmd
+  find cache -name '*.deb' -exec dpkg-deb --extract {} . ';'
+  rm -r lists cache
+  mkdir programs
+  cp usr/sbin/nginx usr/bin/{sbatch,scancel,scontrol,sinfo,squeue} programs
+  # Debian adds "-wlm" to these names.
+  for name in slurmctld slurmd slurmstepd; do cp "usr/sbin/$name"* "programs/$name"; done
+  ln -s "$1/usr/lib/$libraries/slurm-wlm" slurm-plugins
+  "$release_env/bin/patchelf" --force-rpath \
+    --set-rpath "$1/slurm-plugins:$1/usr/lib/$libraries:$1/lib/$libraries" programs/*
+)
+
+# Sets $cluster_path: the folders that hold Podman, protoc and, on a host with apt, nginx and Slurm.
+use_cluster_environment() {
+  local prefix
+  prefix=$(prefix_for cluster "$root/ci/cluster-lock.json")
+  install_once "$prefix" create_conda_environment "$prefix" "$root/ci/cluster-lock.json"
+  cluster_path=$prefix/bin
+  if command -v apt-get >/dev/null; then
+    use_release_environment
+    prefix=$(prefix_for servers /etc/os-release)
+    install_once "$prefix" unpack_servers "$prefix"
+    cluster_path+=:$prefix/programs
+  fi
+}
+
 # Sets $test_env: pytest, Torch and the kernels client.
 use_test_environment() {
   use_check_environment
@@ -111,20 +146,43 @@ in_build_environment() {
     CCACHE_SLOPPINESS=pch_defines,time_macros "$@"
 }
 
+# build_in FOLDER COMPILER CMAKE-OPTION... -- TARGET...
+build_in() {
+  local folder=$1 compiler=$2 options=()
+  shift 2
+  while [[ $1 != -- ]]; do options+=("$1") && shift; done
+  shift
+  mkdir -p "$folder"
+  {
+    flock 9
+    if [[ $(cat "$folder/.environment" 2>/dev/null) != "$root $build_env $compiler" ]]; then
+      in_build_environment cmake --fresh --log-level=WARNING -G Ninja -S "$root" -B "$folder" \
+        -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$build_env" \
+        -DCMAKE_CXX_COMPILER="$compiler" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "${options[@]}" >/dev/null
+      echo "$root $build_env $compiler" >"$folder/.environment"
+    fi
+    in_build_environment ninja -C "$folder" -j "$(nproc)" "$@" |
+      sed --unbuffered -E '/^ninja: (Entering|no work)|Re-checking globbed/d' >&2
+  } 9>"$folder/.lock"
+}
+
 # build_targets TARGET...: brings them up to date in build/, in silence if they already are.
 build_targets() {
   use_build_environment
-  mkdir -p "$root/build"
-  {
-    flock 9
-    if [[ $(cat "$root/build/.environment" 2>/dev/null) != "$root $build_env" ]]; then
-      in_build_environment cmake --fresh --log-level=WARNING -G Ninja -S "$root" -B "$root/build" \
-        -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$build_env" \
-        -DCMAKE_CXX_COMPILER="$build_env/bin/x86_64-conda-linux-gnu-g++" \
-        -DCMAKE_CXX_COMPILER_LAUNCHER=ccache >/dev/null
-      echo "$root $build_env" >"$root/build/.environment"
-    fi
-    in_build_environment ninja -C "$root/build" -j "$(nproc)" "$@" |
-      sed --unbuffered -E '/^ninja: (Entering|no work)|Re-checking globbed/d' >&2
-  } 9>"$root/build/.lock"
+  build_in "$root/build" "$build_env/bin/x86_64-conda-linux-gnu-g++" -- "$@"
+}
+
+# build_sanitized TARGET...: likewise in build/sanitize/, with Clang and the same libraries.
+build_sanitized() {
+  use_build_environment
+  local prefix triple=x86_64-conda-linux-gnu
+  prefix=$(prefix_for sanitize "$root/ci/sanitize-lock.json")
+  install_once "$prefix" create_conda_environment "$prefix" "$root/ci/sanitize-lock.json"
+  export ASAN_SYMBOLIZER_PATH=$prefix/bin/llvm-symbolizer-22
+  build_in "$root/build/sanitize" "$prefix/bin/clang-22" -DKBUILD_SANITIZE=ON \
+    "-DCMAKE_CXX_FLAGS=--driver-mode=g++ --no-default-config --target=$triple -w \
+      --gcc-toolchain=$build_env --sysroot=$build_env/$triple/sysroot" \
+    "-DCMAKE_EXE_LINKER_FLAGS=--ld-path=$build_env/bin/$triple-ld -L$build_env/lib \
+      -Wl,-rpath,$build_env/lib" "-DCMAKE_AR=$build_env/bin/$triple-ar" \
+    "-DCMAKE_RANLIB=$build_env/bin/$triple-ranlib" -- "$@"
 }

@@ -1,6 +1,7 @@
 import functools
 import http.server
 import json
+import os
 import socketserver
 import subprocess
 import threading
@@ -9,7 +10,9 @@ from pathlib import Path
 import pytest
 from harness import CPU, CUDA, KBUILD, OLD_CUDA, ROCM, TOOLKITS, Project, run
 
-pytest_plugins = ["releases"]
+pytest_plugins = ["releases", "servers"]
+
+OWN_SETTINGS = ("KBUILD_CACHE_", "KBUILD_REMOTE_", "KBUILD_RUNNER")
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +34,8 @@ def make_project(layers):
             stored.mkdir(parents=True)
             for root in layers.values():
                 (stored / root.parent.name).symlink_to(root.parent)
-        return Project(folder / name, {"KBUILD_HOME": folder / "home", "KBUILD_CACHE_DIR": ""})
+        env = {key: "" for key in os.environ if key.startswith(OWN_SETTINGS)}
+        return Project(folder / name, {**env, "KBUILD_HOME": folder / "home"})
 
     return make
 

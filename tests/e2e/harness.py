@@ -1,12 +1,18 @@
 """Writes kernel projects and runs the real kbuild on them."""
 
+import contextlib
 import ctypes
+import hashlib
+import io
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+import tarfile
 import textwrap
+import time
 from pathlib import Path
 
 import tomllib
@@ -95,6 +101,60 @@ def snapshot(folder):
     }
 
 
+def wait_until(condition, *processes):
+    """Fails if one of `processes` ends first. The deadline only keeps a fault from hanging."""
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert all(process.poll() is None for process in processes), "a process ended too early"
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def tar_of(files, links=None):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, target in (links or {}).items():
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = tarfile.SYMTYPE, str(target)
+            archive.addfile(member)
+        for name, text in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return buffer.getvalue()
+
+
+def dependency(url, archive, name="extra"):
+    """A table of kbuild.toml."""
+    return f'[dependency.{name}]\nurl = "{url}"\nsha256 = "{hashlib.sha256(archive).hexdigest()}"\n'
+
+
+def serve_dependency(server, archive, name="extra"):
+    (server.folder / f"{name}.tar").write_bytes(archive)
+    return dependency(f"{server.url}/{name}.tar", archive, name)
+
+
+class Gate:
+    """Holds each sandboxed command that has `word` in its arguments until open() is called."""
+
+    def __init__(self, folder, word):
+        self.reached, self.opened = folder / "gate-reached", folder / "gate-opened"
+        word, reached, opened, bwrap = map(
+            shlex.quote, map(str, (word, self.reached, self.opened, BWRAP))
+        )
+        wait = f"echo $$ > {reached}; until [ -e {opened} ]; do sleep 0.02; done"
+        write_program(
+            folder / "gate/bwrap", f'case "$*" in *{word}*) {wait};; esac\nexec {bwrap} "$@"'
+        )
+        self.env = {"PATH": f"{folder}/gate:{os.environ['PATH']}"}
+
+    def wait_for(self, process):
+        wait_until(self.reached.exists, process)
+
+    def open(self):
+        self.opened.touch()
+
+
 class Project:
     def __init__(self, path, env):
         self.path = path
@@ -130,6 +190,19 @@ class Project:
 
     def kbuild(self, *arguments, env=None, **options):
         return run(KBUILD, *arguments, env={**self.env, **(env or {})}, cwd=self.path, **options)
+
+    @contextlib.contextmanager
+    def start(self, *arguments, env=None):
+        environment = environment_with({**self.env, **(env or {})})
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen([KBUILD, *arguments], env=environment, cwd=self.path, **pipes) as job:
+            try:
+                yield job
+            finally:
+                job.terminate()
+
+    def tree(self):
+        return snapshot(self.path / "build")
 
     def json(self, *arguments, **options):
         return json.loads(self.kbuild(*arguments, "--json", **options).stdout)

@@ -1,11 +1,9 @@
 """The cache saves compiles and never changes a result."""
 
-import os
 import signal
-import subprocess
 
 import pytest
-from harness import CPU, CUDA, KBUILD, PLAIN, ROCM, gpu_source, kernel, returning, snapshot
+from harness import CPU, CUDA, PLAIN, ROCM, gpu_source, kernel, returning, snapshot
 
 
 def compiles_run(project, variant=PLAIN, *arguments):
@@ -107,10 +105,8 @@ def test_an_interrupted_build_resumes(project, stop):
         kernel("k", "cpu", ["a.cpp", "b.cpp"], cxx_flags=limits),
         {"a.cpp": returning(7), "b.cpp": endless},
     )
-    env = {**os.environ, **{key: str(value) for key, value in project.env.items()}}
-    argv = [KBUILD, "build", "--variant", PLAIN, "-j1"]
-    with subprocess.Popen(argv, cwd=project.path, env=env, stderr=subprocess.PIPE) as build:
-        assert any(b"compile a.cpp" in line for line in build.stderr)
+    with project.start("build", "--variant", PLAIN, "-j1") as build:
+        assert any("compile a.cpp" in line for line in build.stderr)
         build.send_signal(stop)
         assert build.wait() == (130 if stop == signal.SIGINT else -stop)
     assert not (project.path / "build").exists()

@@ -43,7 +43,7 @@ def test_the_tarball_builds_with_glibc_2_28_and_nothing_else(tarball, project, l
     assert (page.stderr, "--split-archs" in page.stdout) == ("", True)
 
 
-@pytest.mark.parametrize("flags", [[], ["--sign"]])
+@pytest.mark.parametrize("flags", [[], ["--sign", "--shards=3"]])
 def test_actionlint_passes_the_workflows(python_kernel, flags):
     if not flags:
         python_kernel.edit("build.toml", 'repo-id = "org/demo"', "")
@@ -66,7 +66,7 @@ def test_the_release_workflow_s_commands_publish(tarball, python_kernel, hub, tm
     project.kbuild("lock")
     repository.commit()
     pin = hashlib.sha256(tarball.read_bytes()).hexdigest()
-    project.kbuild("ci", "--kbuild-url", tarball.as_uri(), "--kbuild-pin", pin)
+    project.kbuild("ci", "--kbuild-url", tarball.as_uri(), "--kbuild-pin", pin, "--shards=2")
     github = repository.path / ".github"
     workflow = yaml.safe_load((github / "workflows/kbuild-demo-release.yml").read_text())
     action = yaml.safe_load((github / "actions/kbuild-demo/action.yml").read_text())
@@ -87,12 +87,14 @@ def test_the_release_workflow_s_commands_publish(tarball, python_kernel, hub, tm
     env["PATH"] = f"{(temp / 'PATH').read_text().strip()}:{os.environ['PATH']}"
     for job in workflow["jobs"].values():
         variants = [""]
-        if "strategy" in job:
+        if "SHARD" in job.get("env", {}):
+            variants = [f"{index}/2" for index in job["strategy"]["matrix"]["shard"]]
+        elif "strategy" in job:
             outputs = dict(line.split("=") for line in (temp / "OUTPUT").read_text().split())
             variants = json.loads(outputs["variants"])
         for variant in variants:
             for step in job["steps"]:
-                run_step(step, VARIANT=variant)
+                run_step(step, VARIANT=variant, SHARD=variant)
     project.kbuild("build")
     assert variants_of(hub.files("v1")) == as_published(project)
     assert hub.files("main")["README.md"] == b"# org/demo\n"

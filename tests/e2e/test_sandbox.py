@@ -1,6 +1,5 @@
 """The host is not an input."""
 
-import os
 import socket
 
 import pytest
@@ -51,7 +50,7 @@ def test_a_compile_cannot_write_to_its_sources(project):
 )
 def test_a_forbidden_sandbox_is_explained_before_any_download(project, tmp_path, complaint, remedy):
     write_program(tmp_path / "bin/bwrap", f"echo 'bwrap: {complaint}' >&2; exit 1")
-    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "KBUILD_HOME": tmp_path / "empty"}
+    env = {"PATH": tmp_path / "bin", "KBUILD_HOME": tmp_path / "empty"}
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": ""})
     error = project.fail("build", "--variant", PLAIN, env=env)
     assert complaint in error and remedy in error

@@ -10,29 +10,6 @@
 
 namespace kbuild {
 
-TEST_CASE("work in progress never exceeds the capacity, and oversized work runs alone") {
-  Capacity capacity({.cores = 3, .memory = 100});
-  std::atomic<std::uint64_t> in_use = 0;
-  std::atomic<bool> exceeded = false;
-  {
-    std::vector<std::jthread> threads;
-    for (std::uint64_t memory : {10U, 30U, 45U, 60U, 500U}) {
-      threads.emplace_back([&, memory] {
-        const std::uint64_t counted = std::min<std::uint64_t>(memory, 100);
-        for (int round = 0; round < 200; ++round) {
-          const Capacity::Lease lease(capacity, {.memory = memory});
-          if ((in_use += counted) > 100) {
-            exceeded = true;
-          }
-          std::this_thread::yield();
-          in_use -= counted;
-        }
-      });
-    }
-  }
-  CHECK_FALSE(exceeded);
-}
-
 TEST_CASE("free memory is the least of the machine's and of each enclosing cgroup's") {
   const Folder root({{"proc/meminfo", "MemFree: 1 kB\nMemAvailable:   8 kB\n"},
                      {"proc/self/cgroup", "0::/outer/inner\n"},

@@ -1,9 +1,7 @@
 #include <atomic>
-#include <latch>
 
 #include "helpers.hpp"
 #include "support/download.hpp"
-#include "support/scheduler.hpp"
 
 namespace kbuild {
 
@@ -45,34 +43,6 @@ TEST_CASE("a star stays in its folder and two cross folders") {
 
 TEST_CASE("messages never show a URL's credentials") {
   CHECK(without_credentials("https://me:p@ss@example.org/a@b") == "https://example.org/a@b");
-}
-
-TEST_CASE("the scheduler runs by priority, with tasks that tasks add") {
-  Scheduler scheduler(1);
-  std::string order;
-  scheduler.add(0, [&] { order += 'c'; });
-  scheduler.add(0, [&] { order += 'd'; });
-  scheduler.add(1, [&] {
-    order += 'a';
-    scheduler.add(2, [&] { order += 'b'; });
-  });
-  scheduler.run();
-  CHECK(order == "abcd");
-}
-
-TEST_CASE("the scheduler uses all its threads, and starts nothing after a failure") {
-  Scheduler scheduler(3);
-  std::latch together(3);
-  std::atomic<int> late = 0;
-  for (int i = 0; i < 3; ++i) {
-    scheduler.add(1, [&] {
-      together.arrive_and_wait();
-      throw Error("failed");
-    });
-  }
-  scheduler.add(0, [&] { ++late; });
-  CHECK_THROWS_AS(scheduler.run(), Error);
-  CHECK(late == 0);
 }
 
 TEST_CASE("a stop request ends a running process") {

@@ -5,6 +5,7 @@
 #include "variant/architectures.hpp"
 #include "variant/own_toolchains.hpp"
 #include "variant/selection.hpp"
+#include "variant/variant_name.hpp"
 
 namespace kbuild {
 namespace {
@@ -202,6 +203,16 @@ TEST_CASE("every row of the real catalog resolves to pinned layers") {
   for (const auto& [name, layer] : catalog.depends) {
     CHECK((!layer || !resolver.resolve(*layer)->recipe.includes.empty()));
   }
+}
+
+TEST_CASE("the long form of a variant's name is read like the short one") {
+  const std::string long_form = "torch-2.15-cxx11-rocm-7.16-cpython-3.9-abi3-x86_64-linux";
+  const VariantName name = VariantName::parse(long_form).value();
+  CHECK(name.version == Version(2, 15));
+  CHECK(name.compute == "rocm7.16");
+  CHECK(name.platform == "x86_64-linux");
+  CHECK(hides("torch-stable-abi211-cu130-x86_64-linux",
+              "torch-2.15-cxx11-cuda-13.10-cpython-3.9-abi3-x86_64-linux"));
 }
 
 }  // namespace kbuild

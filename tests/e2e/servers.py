@@ -1,0 +1,182 @@
+"""Real nginx, Slurm and Podman, each with settings of its own and on loopback alone."""
+
+import contextlib
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from harness import BWRAP, environment_with, kernel, returning, run, wait_until
+
+SOURCES = ["a.cpp", "b.cpp", "c.cpp", "d.cpp"]
+
+
+def four_sources(project):
+    files = {name: f"int {name[0]}() {{ return 1; }}\n" for name in SOURCES}
+    files["a.cpp"] = returning("VALUE", '#include "value.h"')
+    files["value.h"] = "#define VALUE 7\n"
+    return project.library(kernel("k", "cpu", list(files)), files)
+
+
+def require(condition, what):
+    """`ci/test` leaves out what this host cannot do, and says so. `.ci/run` leaves out nothing."""
+    if not condition:
+        (pytest.fail if os.environ.get("KBUILD_TEST_ALL") else pytest.skip)(f"left out: {what}")
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]
+
+
+@contextlib.contextmanager
+def daemon(*argv, env=None):
+    with subprocess.Popen(argv, env=environment_with(env or {})) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@pytest.fixture
+def machine(make_project, tmp_path):
+    """Each name gives the same project, with a store and a local cache of its own."""
+    return lambda name: four_sources(make_project(tmp_path / name))
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    """Anyone may use `url`. /basic and /token need credentials; /frozen and /broken refuse."""
+    require(shutil.which("nginx"), "nginx is installed only on hosts with apt")
+    folder = tmp_path / "nginx"
+    (folder / "data").mkdir(parents=True)
+    (folder / "users").write_text("ci:{PLAIN}secret\n")
+    (port,) = free_ports(1)
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid pid; user {getpass.getuser()};
+        events {{}}
+        http {{
+          {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
+          access_log access.log;
+          server {{
+            listen 127.0.0.1:{port};
+            root data; dav_methods PUT; create_full_put_path on; client_max_body_size 0;
+            location /basic/ {{ auth_basic cache; auth_basic_user_file users; }}
+            location /token/ {{ if ($http_authorization != "Bearer secret") {{ return 401; }} }}
+            location /frozen/ {{ dav_methods off; }}
+            location /broken/ {{ return 503; }}
+          }}
+        }}
+    """)
+    with daemon("nginx", "-p", folder, "-e", "error.log", "-c", "nginx.conf") as process:
+        wait_until((folder / "pid").exists, process)
+        yield SimpleNamespace(
+            url=f"http://127.0.0.1:{port}",
+            data=folder / "data",
+            requests=lambda: (folder / "access.log").read_text().splitlines(),
+            stop=lambda: (process.kill(), process.wait()),
+        )
+
+
+@pytest.fixture
+def slurm():
+    """A controller and two nodes of one CPU. Gives the variables with which commands find them."""
+    require(shutil.which("slurmstepd"), "Slurm is installed only on hosts with apt")
+    stepd = Path(shutil.which("slurmstepd"))
+    # Slurm's sockets need a short path.
+    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
+        folder, user, ports = Path(name), getpass.getuser(), free_ports(3)
+        nodes = {"one": ports[1], "two": ports[2]}
+        settings = f"""
+            ClusterName=test
+            PluginDir={stepd.parents[1]}/slurm-plugins
+            PlugStackConfig={folder}/none
+            SlurmctldHost=localhost(127.0.0.1)
+            SlurmctldPort={ports[0]}
+            SlurmUser={user}
+            SlurmdUser={user}
+            CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+            AuthType=auth/none
+            CredType=cred/none
+            MpiDefault=none
+            MailProg=/bin/true
+            ProctrackType=proctrack/linuxproc
+            TaskPlugin=task/none
+            SelectType=select/cons_tres
+            SelectTypeParameters=CR_CPU_Memory
+            SchedulerParameters=batch_sched_delay=0,sched_interval=1
+            SlurmdParameters=config_overrides
+            MaxArraySize=4
+            StateSaveLocation={folder}/state
+            SlurmdSpoolDir={folder}/%n
+            SlurmctldPidFile={folder}/controller.pid
+            SlurmdPidFile={folder}/%n.pid
+        """
+        for node, port in nodes.items():
+            (folder / node).mkdir()
+            settings += f"NodeName={node} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} "
+            settings += "CPUs=1 RealMemory=8000\n"
+        settings += "PartitionName=main Nodes=ALL Default=YES\n"
+        settings += "PartitionName=later Nodes=ALL State=DOWN\n"
+        (folder / "slurm.conf").write_text(settings)
+        env = {"SLURM_CONF": folder / "slurm.conf"}
+        # The daemons listen on the address of the host's name.
+        on_loopback = (BWRAP, "--dev-bind", "/", "/", "--die-with-parent", "--unshare-uts")
+        on_loopback += ("--hostname", "localhost")
+        commands = [["slurmctld"], *(["slurmd", "-N", node, "-d", stepd] for node in nodes)]
+        daemons = [
+            stack.enter_context(daemon(*on_loopback, shutil.which(name), "-D", *rest, env=env))
+            for name, *rest in commands
+        ]
+
+        def idle_nodes():
+            argv = ["sinfo", "--noheader", "--Node", "--partition=main", "--format=%T"]
+            listing = subprocess.run(argv, env=environment_with(env), capture_output=True)
+            return listing.stdout.split().count(b"idle")
+
+        wait_until(lambda: idle_nodes() == 2, *daemons)
+        sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        listening = {fields[1] for fields in sockets if fields[3] == "0A"}
+        assert {f"0100007F:{port:04X}" for port in ports} <= listening
+        yield env
+        run("scancel", "--user", user, env=env)
+
+
+@pytest.fixture
+def podman():
+    """The variables that give Podman a store of its own, and this host's limits."""
+    require(os.geteuid() == 0, "Podman is tested only as root")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "storage.conf").write_text(
+            f'[storage]\ndriver = "vfs"\ngraphroot = "{name}/root"\nrunroot = "{name}/run"\n'
+        )
+        (folder / "containers.conf").write_text(f"""
+            [containers]
+            default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+            [engine]
+            runtime = "runc"
+            conmon_path = ["{shutil.which("conmon")}"]
+            cgroup_manager = "cgroupfs"
+            events_logger = "none"
+            lock_type = "file"
+            tmp_dir = "{name}/tmp"
+            [engine.runtimes]
+            runc = ["{shutil.which("runc")}"]
+        """)
+        (folder / ".config/containers").mkdir(parents=True)
+        (folder / ".config/containers/policy.json").write_text(
+            '{"default": [{"type": "insecureAcceptAnything"}]}'
+        )
+        yield {
+            "HOME": folder,
+            "CONTAINERS_CONF": folder / "containers.conf",
+            "CONTAINERS_STORAGE_CONF": folder / "storage.conf",
+        }

@@ -1,0 +1,120 @@
+"""Podman gives bubblewrap's bytes. No sandbox at all is explicit, marked and kept apart."""
+
+import json
+import os
+import signal
+
+import pytest
+from harness import (
+    CPU,
+    CUDA,
+    PLAIN,
+    ROCM,
+    gpu_source,
+    kernel,
+    returning,
+    run,
+    snapshot,
+    wait_until,
+    write_program,
+)
+
+ALL_BACKENDS = (CPU, "--variant", CUDA, "--variant", ROCM, "--gpu-arch=9.0,gfx942")
+
+
+def three_backends(project):
+    tables = kernel("a", "cpu", ["k.cpp"]) + kernel("b", "cuda", ["k.cu"])
+    tables += kernel("c", "rocm", ["k.cu"])
+    hidden = (
+        "namespace { __global__ void unnamed() {} }\nvoid* address() { return (void*)unnamed; }\n"
+    )
+    source = "#include <cassert>\nconst char* f(int x) { assert(x); return __FILE__; }\n"
+    return project.torch(tables, {"k.cpp": source, "k.cu": gpu_source() + hidden})
+
+
+@pytest.fixture
+def no_bubblewrap(tmp_path):
+    write_program(tmp_path / "bin/bwrap", "echo 'bwrap: setting up uid map' >&2; exit 1")
+    write_program(tmp_path / "bin/docker", "echo 'no daemon' >&2; exit 1")
+    return {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+
+
+def test_podman_takes_over_and_gives_the_same_bytes(make_project, tmp_path, podman, no_bubblewrap):
+    local, contained = (three_backends(make_project(tmp_path / x)) for x in ("local", 'a,"b: c'))
+    assert local.build(*ALL_BACKENDS)["runner"] == "bubblewrap"
+    result = contained.kbuild(
+        "build", "--json", "--variant", *ALL_BACKENDS, env=podman | no_bubblewrap
+    )
+    assert "sandbox: podman" in result.stderr and json.loads(result.stdout)["runner"] == "podman"
+    assert contained.tree() == local.tree()
+
+
+@pytest.mark.parametrize("engine", ["podman", "docker"])
+def test_an_engine_shows_a_command_what_bubblewrap_does(machine, podman, tmp_path, engine):
+    """Podman also takes Docker's commands."""
+    write_program(tmp_path / "bin/docker", 'exec podman "$@"')
+    podman["PATH"] = f"{tmp_path}/bin:{os.environ['PATH']}"
+    project = machine("one")
+    script = "env | sort; cat /proc/sys/kernel/hostname; wc -l /proc/net/dev; touch /opt/x /x"
+
+    def seen(runner):
+        shell = ("shell", "--variant", PLAIN, "--runner", runner, "--", "bash", "-c", script)
+        result = project.kbuild(*shell, env={**podman, "TOKEN": "secret"}, status=1)
+        return result.stdout, result.stderr.count("Read-only file system")
+
+    assert seen(engine) == seen("bubblewrap")
+
+
+def test_ctrl_c_removes_the_container(project, podman):
+    endless = "constexpr int spin() { for (long i = 0; i >= 0; ++i) {} return 0; }\n"
+    limits = ["-fconstexpr-loop-limit=2000000000", "-fconstexpr-ops-limit=4000000000"]
+    table = kernel("k", "cpu", ["k.cpp"], cxx_flags=limits)
+    project.library(table, {"k.cpp": endless + "constexpr int never = spin();\n"})
+
+    def containers(*options):
+        return run(
+            "podman", "ps", "--no-trunc", "--format={{.Command}}", *options, env=podman
+        ).stdout
+
+    with project.start("build", "--variant", PLAIN, "--runner=podman", env=podman) as build:
+        wait_until(lambda: "k.cpp" in containers(), build)
+        build.send_signal(signal.SIGINT)
+        assert build.wait() == 130
+    assert containers("--all") == ""
+
+
+def test_no_sandbox_is_never_the_default(machine, tmp_path, no_bubblewrap):
+    error = machine("one").fail("build", "--variant", PLAIN, env={"PATH": tmp_path / "bin"})
+    assert all(text in error for text in ("uid map", "podman is not", "no daemon", "--runner none"))
+
+
+def test_no_sandbox_builds_every_backend_and_is_marked(project, no_bubblewrap):
+    three_backends(project).build(*ALL_BACKENDS, "--runner=none", env=no_bubblewrap)
+    for variant in (CPU, CUDA, ROCM):
+        statement = json.loads(
+            (project.path / "build" / variant / "provenance.intoto.json").read_text()
+        )
+        assert statement["predicate"]["buildDefinition"]["internalParameters"]["runner"] == "none"
+    project.kbuild("verify", "--variant", CPU)
+    project.write({"k.cpp": "mistake"})
+    assert "\nk.cpp:1:1: error" in project.fail("build", "--variant", CPU, "--runner=none")
+
+
+def test_no_sandbox_can_finish_a_layer(project, layers, no_bubblewrap):
+    name = "manylinux-gcc-14"
+    link = project.env["KBUILD_HOME"] / "v1/layers" / layers[name].parent.name
+    link.unlink()
+    project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(3)})
+    project.build(PLAIN, "--runner=none", env=no_bubblewrap)
+    assert snapshot(link / "root") == snapshot(layers[name])
+    assert project.answer() == 3
+    assert "lacks manylinux" in project.fail("build", "--variant", PLAIN, "--offline")
+
+
+def test_unsandboxed_results_reach_no_sandboxed_build(machine, tmp_path):
+    env = {"KBUILD_REMOTE_CACHE": tmp_path / "shared"}
+    first = machine("first")
+    first.build(PLAIN, "--runner=none", env=env)
+    assert not (first.env["KBUILD_HOME"] / "cache/v1").exists()
+    assert machine("second").build(PLAIN, "--runner=none", env=env)["compiles"]["run"] == 0
+    assert first.build(PLAIN, env=env)["compiles"]["run"] == 4

@@ -1,0 +1,134 @@
+// libFuzzer's entry. KBUILD_FUZZ_TARGET chooses the parsers; see ci/fuzz.
+#include <cstdlib>
+
+#include "audit/capture_lint.hpp"
+#include "backend/fat_binary.hpp"
+#include "backend/hip_steps.hpp"
+#include "backend/kernel_resources.hpp"
+#include "backend/nvcc_output.hpp"
+#include "backend/nvcc_steps.hpp"
+#include "engine/command_plan.hpp"
+#include "engine/history.hpp"
+#include "engine/provenance.hpp"
+#include "engine/speedups.hpp"
+#include "generate/include_graph.hpp"
+#include "spec/settings.hpp"
+#include "spec/upgrade.hpp"
+#include "store/action_result.hpp"
+#include "store/record.hpp"
+#include "support/process.hpp"
+#include "toolchain/package.hpp"
+#include "variant/variant_name.hpp"
+
+namespace kbuild {
+namespace {
+
+// An Error is a parser's way to refuse. Anything else that it throws is a finding.
+void may_refuse(const std::function<void()>& parse) {
+  try {
+    parse();
+  } catch (const Error& error) {
+    static_cast<void>(describe(error));
+  }
+}
+
+void require(bool invariant) {
+  if (!invariant) {
+    std::abort();
+  }
+}
+
+void architectures(const std::string& text) {
+  may_refuse([&] {
+    for (const GpuArch& arch : normalized(parse_arch_list(text))) {
+      require(GpuArch::parse(arch.text()) == arch);
+      require(GpuArch::parse(arch.target()) == arch.with_ptx(false));
+    }
+  });
+}
+
+void variant_names(const std::string& text) {
+  const Strings names = split(text + "\n", "\n", Empty::keep);
+  static_cast<void>(VariantName::parse(names[0]));
+  static_cast<void>(hides(names[0], names[1]));
+  static_cast<void>(glob_matches(names[0], names[1]));
+}
+
+// What stands in for depfiles: the tools' command lines, and the scanners of sources.
+void compiler_text(const std::string& text) {
+  for (const auto read : {+[](StepList list) { read_nvcc_steps(std::move(list)); },
+                          +[](StepList list) { read_hip_steps(std::move(list)); }}) {
+    may_refuse([&] {
+      std::vector<Strings> commands;
+      for (const std::string& line : split(text, "\n")) {
+        append(commands, split_commands(line));
+      }
+      read(StepList(commands));
+    });
+  }
+  require(preamble_length(text) <= text.size());
+  static_cast<void>(included_paths(text));
+  static_cast<void>(lint_capture(text));
+  static_cast<void>(prepared_host_source(text));
+  static_cast<void>(kernels_in_stub(text));
+  static_cast<void>(kernels_in_ptx(text));
+}
+
+void fat_binaries(const std::string& bytes) {
+  for (const auto read : {read_cuda_images, read_hip_images}) {
+    may_refuse([&] {
+      for (const DeviceImage& image : read(bytes)) {
+        const ElfFile code{Blob(image.code())};
+        (read == read_cuda_images ? read_cuda_kernels : read_hip_kernels)(code);
+      }
+    });
+  }
+}
+
+void stored_records(const std::string& bytes) {
+  may_refuse([&] {
+    const RemoteResult result = decode_action_result(bytes);
+    require(decode_action_result(encode_action_result(result)) == result);
+  });
+  may_refuse([&] {
+    const Pins pins = parse_pins({.path = "kbuild.lock", .text = bytes});
+    require(parse_pins({.path = "kbuild.lock", .text = format_pins(pins)}) == pins);
+  });
+  static_cast<void>(read_provenance({{std::string(provenance_file), Blob(bytes)}}));
+  static const TempDir folder(fs::temp_directory_path(), "kbuild-fuzz-");
+  for (const std::string& header :
+       {std::string(), "kbuild-record 1 " + Digest::of(bytes).hex() + "\n"}) {
+    write_file(folder.path() / "record", header + bytes);
+    static_cast<void>(CompileHistory::load(folder.path() / "record"));
+  }
+}
+
+void specs(const std::string& text) {
+  for (const auto parse : {parse_toml, parse_yaml}) {
+    may_refuse([&] {
+      const Node document = parse({.path = "spec", .text = text});
+      may_refuse([&] { read_settings(document); });
+      read_spec(document);
+      upgrade_spec(document, parse == parse_yaml);
+    });
+  }
+}
+
+void fuzz(const std::string& input) {
+  static const auto target =
+      std::map<std::string, void (*)(const std::string&)>{
+          {"architectures", architectures},   {"variant-names", variant_names},
+          {"compiler-text", compiler_text},   {"fat-binaries", fat_binaries},
+          {"stored-records", stored_records}, {"specs", specs}}
+          .at(current_environment().at("KBUILD_FUZZ_TARGET"));
+  target(input);
+}
+
+}  // namespace
+}  // namespace kbuild
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  kbuild::fuzz({data, size});
+  return 0;
+}

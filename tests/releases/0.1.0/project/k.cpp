@@ -1,0 +1,3 @@
+#include <extra.h>
+
+extern "C" int answer() { return EXTRA; }
