@@ -78,8 +78,10 @@ def code(bench: Bench) -> None:
     compare("Cold, code-bound")
     edit(bench.project / "sort_int.cu", "<72>", "<71>")
     compare("One source edited")
-    edit(bench.project / "torch-ext/rowsort/__init__.py", "__all__", "# Edited.\n__all__")
-    compare("One Python file edited")
+    # The binding's third compile precompiles its headers, which only later ones gain from.
+    for case in ("One Python file edited", "The same file edited again"):
+        edit(bench.project / "torch-ext/rowsort/__init__.py", "__all__", "# Edited.\n__all__")
+        compare(case)
     compare("One more Torch release", EARLIER_CUDA)
     edit(bench.project / "build.toml", '"8.0", ', '"8.0", "8.6", ')
     row("One more architecture", bench.kbuild("--variant", CUDA), Ninja=bench.ninja(CUDA))

@@ -9,9 +9,11 @@ namespace kbuild {
 namespace {
 
 // The host's steps are the longest chain. It needs the stub of the last device pass.
-constexpr std::int64_t host_rank = 2;
-constexpr std::int64_t stub_rank = 1;
-constexpr std::int64_t device_rank = 0;
+constexpr std::int64_t host_rank = 3;
+constexpr std::int64_t stub_rank = 2;
+constexpr std::int64_t device_rank = 1;
+// Nothing long follows ptxas, so it can fill the cores that the last passes leave idle.
+constexpr std::int64_t ptxas_rank = 0;
 
 constexpr const char* host_assembly = "host.s";
 
@@ -133,11 +135,16 @@ class SplitCuda final : public SplitCompile {
 
   void device_pass(const NvccSteps::DevicePass& pass) {
     const FileSet outputs = device_front_end(pass);
-    const Blob& ptx = outputs.at(NvccSteps::device_ptx);
     note_module(outputs);
     if (&pass == &steps_.passes.back()) {
       add_host_file(steps_.stub, outputs.at(NvccSteps::device_stub));
     }
+    schedule(ptxas_rank, [this, &pass, ptx = outputs.at(NvccSteps::device_ptx)] {
+      device_back_end(pass, ptx);
+    });
+  }
+
+  void device_back_end(const NvccSteps::DevicePass& pass, const Blob& ptx) {
     FileSet images{{pass.ptx, ptx}};
     for (const auto& [ptxas, cubin] : pass.assemblies) {
       const ActionResult result =
