@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -22,7 +23,8 @@ def test_the_tarball_builds_with_glibc_2_28_and_nothing_else(tarball, project, l
     with tarfile.open(tarball) as archive:
         archive.extractall(tmp_path / "unpacked", filter="data")
     (prefix,) = (tmp_path / "unpacked").iterdir()
-    build_environment = Path((ROOT / "build/.environment").read_text().split(" ", 1)[1].strip())
+    cache = (ROOT / "build/CMakeCache.txt").read_text()
+    build_environment = Path(re.search(r"^CMAKE_PREFIX_PATH:\w+=(.*)$", cache, re.MULTILINE)[1])
     glibc = build_environment / "x86_64-conda-linux-gnu/sysroot/lib64"
     assert (glibc / "libc-2.28.so").exists()
     store = next(iter(layers.values())).parents[1]
