@@ -18,7 +18,7 @@ from harness import (
     tar_of,
 )
 
-BUILD = ("build", "--variant", PLAIN, "--remote-cache=../shared")
+BUILD = ("build", "--variant", PLAIN, "--remote-cache=../remote")
 PACKAGE = ("package", "--out=../dist", "--archives", "--overwrite")
 
 
