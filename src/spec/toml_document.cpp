@@ -1,3 +1,8 @@
+// Text such as "[)" breaks toml++'s assertions just before it reports the mistake. They would
+// abort, or with NDEBUG become assumptions that let Clang drop the report.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_assert(true)
+
 #include <fmt/format.h>
 #include <toml++/toml.h>
 

@@ -93,6 +93,12 @@ TEST_CASE("each kind of mistake is named") {
         "no error");
 }
 
+TEST_CASE("TOML that breaks the parser's own assertions is an ordinary mistake") {
+  for (const char* text : {"[)torch]", "[[=]]", "a = [}", "a = 1979-05-27T:"}) {
+    CHECK_THAT(mistake_in(text), ContainsSubstring("invalid TOML"));
+  }
+}
+
 TEST_CASE("YAML that cannot mean one thing is refused") {
   CHECK_THAT(error_of([] { yaml("a: 1\na: 2"); }), ContainsSubstring("stands twice"));
   CHECK_THAT(error_of([] { yaml("a: 1\n---\nb: 2"); }), ContainsSubstring("second YAML document"));
