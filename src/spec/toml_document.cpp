@@ -1,10 +1,4 @@
-// Text such as "[)" breaks toml++'s assertions just before it reports the mistake. They would
-// abort, or with NDEBUG become assumptions that let Clang drop the report.
-#undef NDEBUG
-#define TOML_ASSERT(condition) static_assert(true)
-
 #include <fmt/format.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <utility>
@@ -12,6 +6,7 @@
 #include "spec/document.hpp"
 #include "spec/expansion.hpp"
 #include "spec/syntax_error.hpp"
+#include "spec/toml_library.hpp"
 #include "support/limits.hpp"
 #include "support/resources.hpp"
 

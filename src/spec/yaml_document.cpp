@@ -1,8 +1,10 @@
 #include <fmt/format.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 #include <utility>
 
 #include "spec/document.hpp"
@@ -11,6 +13,43 @@
 
 namespace kbuild {
 namespace {
+
+// At a stray comma, yaml-cpp reads empty documents without end, and LoadAll would keep them all.
+class DocumentGuard final : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    constexpr std::size_t max_documents = 100;
+    if (!starts_.insert(mark.pos).second) {
+      throw YAML::ParserException(mark, "no value can start here");
+    }
+    if (starts_.size() > max_documents) {
+      throw YAML::ParserException(mark, fmt::format("over {} documents", max_documents));
+    }
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {}
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/,
+                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {}
+  void OnMapEnd() override {}
+
+ private:
+  std::set<int> starts_;
+};
+
+std::vector<YAML::Node> load_documents(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  DocumentGuard guard;
+  while (parser.HandleNextDocument(guard)) {
+  }
+  return YAML::LoadAll(text);
+}
 
 class YamlConverter {
  public:
@@ -91,7 +130,7 @@ class YamlConverter {
 Node parse_yaml(const SourceText& source) {
   YamlConverter converter(source);
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(source.text);
+    std::vector<YAML::Node> documents = load_documents(source.text);
     const auto has_content = [](const YAML::Node& document) { return !document.IsNull(); };
     const auto first = std::ranges::find_if(documents, has_content);
     if (first == documents.end()) {

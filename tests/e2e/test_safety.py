@@ -36,6 +36,8 @@ DOCUMENTS = {
     "deep YAML": ("build.yaml", "[" * 10**5, "invalid YAML"),
     "aliases": ("build.yaml", YAML_BOMB, "200000 values"),
     "a long alias": ("build.yaml", f"a: &a {'x' * 10**6}\nb: [{'*a,' * 10**4}]", "64 MB"),
+    "stray comma": ("build.yaml", "[a],\n", "no value can start here"),
+    "many documents": ("build.yaml", "---\n" * 900_000, "over 100 documents"),
     "own alias": ("build.yaml", "a: &a [*a]", "32 levels"),
 }
 

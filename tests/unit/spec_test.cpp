@@ -93,8 +93,8 @@ TEST_CASE("each kind of mistake is named") {
         "no error");
 }
 
-TEST_CASE("TOML that breaks the parser's own assertions is an ordinary mistake") {
-  for (const char* text : {"[)torch]", "[[=]]", "a = [}", "a = 1979-05-27T:"}) {
+TEST_CASE("TOML that breaks the parser's own assumptions is an ordinary mistake") {
+  for (const char* text : {"[)torch]", "[[=]]", "a = [}", "a = 1979-05-27T:", "a = 1é", "é = 1"}) {
     CHECK_THAT(mistake_in(text), ContainsSubstring("invalid TOML"));
   }
 }
