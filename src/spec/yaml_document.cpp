@@ -10,6 +10,7 @@
 #include "spec/document.hpp"
 #include "spec/expansion.hpp"
 #include "spec/syntax_error.hpp"
+#include "support/limits.hpp"
 
 namespace kbuild {
 namespace {
@@ -18,12 +19,11 @@ namespace {
 class DocumentGuard final : public YAML::EventHandler {
  public:
   void OnDocumentStart(const YAML::Mark& mark) override {
-    constexpr std::size_t max_documents = 100;
     if (!starts_.insert(mark.pos).second) {
       throw YAML::ParserException(mark, "no value can start here");
     }
-    if (starts_.size() > max_documents) {
-      throw YAML::ParserException(mark, fmt::format("over {} documents", max_documents));
+    if (starts_.size() > max_yaml_documents) {
+      throw YAML::ParserException(mark, fmt::format("over {} documents", max_yaml_documents));
     }
   }
   void OnDocumentEnd() override {}

@@ -10,6 +10,7 @@ inline constexpr std::uint64_t max_document_bytes = 4'000'000;
 inline constexpr std::uint64_t max_expanded_bytes = 64'000'000;
 inline constexpr std::size_t max_document_values = 200'000;
 inline constexpr std::size_t max_document_depth = 32;
+inline constexpr std::size_t max_yaml_documents = 100;
 inline constexpr std::size_t max_project_files = 50'000;
 inline constexpr std::uint64_t max_project_bytes = 1'000'000'000;
 inline constexpr std::size_t max_folder_links = 100;
