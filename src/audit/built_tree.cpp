@@ -65,7 +65,13 @@ Json parse_metadata(std::string_view text, std::string_view shown_name) {
   require(at("/version").is_number_unsigned(), "needs a whole number as 'version'");
   require(at("/license").is_string(), "needs a 'license'");
   require(at("/python-depends").is_array(), "needs the list 'python-depends'");
-  require(backend_name.parse(text_at("/backend/type")).has_value(), "needs a known 'backend.type'");
+  require(backend_name.parse(text_at("/backend/type")) || text_at("/backend/type") == "agnostic",
+          "needs a known 'backend.type'");
+  require(!metadata.contains("build-layout") || layout_name.parse(text_at("/build-layout")),
+          "needs a known 'build-layout'");
+  require(at("/kernels-minver").is_null() ||
+              match(text_at("/kernels-minver"), R"([0-9]+\.[0-9]+\.[0-9]+)"),
+          "needs three numbers as 'kernels-minver'");
   return metadata;
 }
 

@@ -89,7 +89,8 @@ std::optional<Finding> judge_runtime_call(std::string_view name, Tokens rest) {
     return warning("capture-blocking-copy", fmt::format("{} is a blocking copy", name));
   }
   if (contains(allocating, call)) {
-    return warning("capture-raw-allocation", fmt::format("{} bypasses Torch's allocator", name));
+    return warning("capture-raw-allocation",
+                   fmt::format("{} allocates or frees memory at once, not on a stream", name));
   }
   const auto* taker =
       std::ranges::find(taking_a_stream, call, [](const auto& e) { return e.first; });
@@ -161,6 +162,7 @@ Findings check_capture(const Project& project) {
     for (Finding& finding : lint_capture(project.sources.at(path).read())) {
       finding.file = path;
       finding.folder = project.shown_root;
+      finding.without_torch = project.spec.framework != Framework::torch;
       findings.push_back(std::move(finding));
     }
   }

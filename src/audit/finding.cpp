@@ -11,6 +11,12 @@ namespace {
 
 Node remedies() { return parse_resource("catalog/checks.toml"); }
 
+const std::string& remedy_for(const Finding& finding, const Node& table) {
+  const Node* other =
+      finding.without_torch ? table.require("without-torch").find(finding.check) : nullptr;
+  return (other != nullptr ? *other : table.require(finding.check)).text();
+}
+
 }  // namespace
 
 std::string Finding::place() const {
@@ -26,7 +32,9 @@ void require_known_checks(const std::vector<IgnoredCheck>& ignored) {
   const Node table = remedies();
   Strings names;
   for (const Node& entry : table.entries()) {
-    names.push_back(entry.key);
+    if (entry.kind == Node::Kind::text) {
+      names.push_back(entry.key);
+    }
   }
   for (const IgnoredCheck& entry : ignored) {
     if (!contains(names, entry.name.text)) {
@@ -63,7 +71,7 @@ std::string describe(const Findings& findings, std::size_t limit) {
       text += fmt::format("  and {} more, which `kbuild check` lists\n", group.size() - limit);
     }
     if (!group.empty()) {
-      text += fmt::format("  hint: {}\n", check.text());
+      text += fmt::format("  hint: {}\n", remedy_for(group.front(), table));
     }
   }
   return text;
@@ -84,7 +92,7 @@ Json to_json(const Findings& findings) {
                     {"message", finding.message},
                     {"file", Finding{.file = finding.file, .folder = finding.folder}.place()},
                     {"line", finding.line > 0 ? Json(finding.line) : Json()},
-                    {"hint", table.require(finding.check).text()}});
+                    {"hint", remedy_for(finding, table)}});
   }
   return list;
 }

@@ -21,6 +21,7 @@ struct Finding {
   std::string file;  // Relative to `folder`.
   std::size_t line = 0;
   fs::path folder;  // The project or the variant, as the user would write it.
+  bool without_torch = false;
 
   std::string place() const;
 };

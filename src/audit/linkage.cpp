@@ -7,6 +7,7 @@
 #include <set>
 
 #include "audit/abi.hpp"
+#include "spec/flags.hpp"
 
 namespace kbuild {
 namespace {
@@ -25,7 +26,7 @@ class Resolver {
     }
   }
 
-  const std::set<std::string, std::less<>>& unresolved() const { return open_; }
+  Strings unresolved() const { return {open_.begin(), open_.end()}; }
 
   // Whether that file of the layer was at hand.
   bool use_library(const std::string& mount, const fs::path& path) {
@@ -62,11 +63,8 @@ class Resolver {
            use_library("base", "x86_64-conda-linux-gnu/sysroot/lib64/" + name) ||
            use_library("torch", "lib/" + name) || use_library("tvm-ffi", "lib/" + name) ||
            use_library("gcc", "lib/" + name) || use_library("rocm", "lib/" + unversioned) ||
-           use_library("cuda", "targets/x86_64-linux/lib/" + unversioned) || use_stub(unversioned);
-  }
-
-  bool use_stub(const std::string& name) {
-    return use_library("cuda", "targets/x86_64-linux/lib/stubs/" + name);
+           use_library("cuda", "targets/x86_64-linux/lib/" + unversioned) ||
+           use_library("cuda", "targets/x86_64-linux/lib/stubs/" + unversioned);
   }
 
  private:
@@ -86,45 +84,58 @@ class Resolver {
 // The libraries that will be there but are not at hand, and the symbols that they may define.
 struct Unseen {
   Strings libraries;
-  Strings prefixes;
+  Strings symbols;
   bool of_torch = false;
   bool of_anything = false;
 
   bool may_define(const std::string& symbol) const {
-    return of_anything || (of_torch && is_torch_symbol(symbol)) ||
-           std::ranges::any_of(prefixes, [&](const auto& p) { return symbol.starts_with(p); });
+    return of_anything || (of_torch && is_torch_symbol(symbol)) || contains(symbols, symbol);
   }
 };
 
-Unseen resolve(Resolver& resolver, Strings needed, Framework framework, Backend backend) {
-  Unseen unseen;
+Unseen resolve(Resolver& resolver, Strings needed, Framework framework,
+               const std::vector<VendorLibrary>& vendors, const LayerFolders& layers) {
   if (framework == Framework::torch) {
     // The loader also searches what those libraries need in turn.
     append_missing(needed, {"libc10.so", "libtorch_cpu.so", "libc.so.6", "libm.so.6", "libdl.so.2",
                             "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1"});
   }
+  for (const VendorLibrary& vendor : vendors) {
+    if (vendor.comes_with_torch && contains(needed, "libtorch_cuda.so") &&
+        std::ranges::none_of(needed, [&](const auto& name) { return vendor.is_named(name); }) &&
+        !vendor.declared(resolver.unresolved(), layers).empty()) {
+      needed.push_back(vendor.file);
+    }
+  }
   append_missing(needed, {"ld-linux-x86-64.so.2"});
+  Unseen unseen;
   for (const std::string& name : needed) {
-    if (!resolver.use_needed(name)) {
-      unseen.libraries.push_back(name);
+    if (resolver.use_needed(name)) {
+      continue;
+    }
+    unseen.libraries.push_back(name);
+    const auto vendor =
+        std::ranges::find_if(vendors, [&](const auto& v) { return v.is_named(name); });
+    if (vendor != vendors.end()) {
+      append(unseen.symbols, vendor->declared(resolver.unresolved(), layers));
+    } else {
       (name.starts_with("libtorch") || name.starts_with("libc10") ? unseen.of_torch
                                                                   : unseen.of_anything) = true;
     }
   }
-  if (framework != Framework::torch) {
-    return unseen;
-  }
-  const Node table = library_table();
-  for (const Node& vendor :
-       table.require("loaded-by-torch").table_at(backend_name(backend)).entries()) {
-    const bool used = std::ranges::any_of(
-        resolver.unresolved(), [&](const auto& symbol) { return symbol.starts_with(vendor.key); });
-    if (used && !resolver.use_stub(vendor.text() + ".so")) {
-      unseen.libraries.push_back("lib" + vendor.key);
-      unseen.prefixes.push_back(vendor.key);
+  return unseen;
+}
+
+std::string why_undefined(const std::string& symbol, const std::vector<VendorLibrary>& vendors,
+                          const Strings& needed, const LayerFolders& layers) {
+  for (const VendorLibrary& vendor : vendors) {
+    if (std::ranges::none_of(needed, [&](const auto& name) { return vendor.is_named(name); }) &&
+        !vendor.declared({symbol}, layers).empty()) {
+      return fmt::format("calls {}, but is not linked with {}", demangled(symbol), vendor.file);
     }
   }
-  return unseen;
+  return fmt::format("nothing that it loads with defines {}{}", demangled(symbol),
+                     symbol.starts_with("__kmpc_") ? fmt::format(": {}", openmp_advice) : "");
 }
 
 }  // namespace
@@ -135,6 +146,9 @@ Findings check_needed_libraries(const ElfFile& library, Framework framework, Bac
   Strings allowed = table.texts_at("system");
   append(allowed, table.require("framework").texts_at(framework_name(framework)));
   append(allowed, table.require("backend").texts_at(backend_name(backend)));
+  for (const VendorLibrary& vendor : vendor_libraries(backend)) {
+    append(allowed, {vendor.file, vendor.file + ".*"});
+  }
   Findings findings;
   for (const std::string& name : library.needed_libraries()) {
     if (!contains(shipped, name) &&
@@ -150,7 +164,9 @@ Findings check_needed_libraries(const ElfFile& library, Framework framework, Bac
 Findings check_symbols(const ElfFile& library, Framework framework, Backend backend,
                        const LayerFolders& layers) {
   Resolver resolver(library, layers);
-  const Unseen unseen = resolve(resolver, library.needed_libraries(), framework, backend);
+  const Strings needed = library.needed_libraries();
+  const std::vector<VendorLibrary> vendors = vendor_libraries(backend);
+  const Unseen unseen = resolve(resolver, needed, framework, vendors, layers);
   Findings findings;
   Strings unverified;
   for (const std::string& symbol : resolver.unresolved()) {
@@ -158,8 +174,7 @@ Findings check_symbols(const ElfFile& library, Framework framework, Backend back
       unverified.push_back(demangled(symbol));
     } else {
       findings.push_back(
-          {.check = "undefined-symbol",
-           .message = fmt::format("nothing that it loads with defines {}", demangled(symbol))});
+          {.check = "undefined-symbol", .message = why_undefined(symbol, vendors, needed, layers)});
     }
   }
   if (!unverified.empty()) {

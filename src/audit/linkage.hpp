@@ -4,12 +4,10 @@
 #include <string>
 
 #include "audit/finding.hpp"
+#include "audit/vendors.hpp"
 #include "support/elf.hpp"
 
 namespace kbuild {
-
-// The folder of each toolchain layer of a variant, by its mount: "torch", "cuda", "gcc".
-using LayerFolders = std::map<std::string, fs::path>;
 
 // `shipped` names the libraries in the variant itself.
 Findings check_needed_libraries(const ElfFile& library, Framework framework, Backend backend,

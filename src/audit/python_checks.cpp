@@ -11,7 +11,7 @@ PythonPackage package_of(const Project& project) {
                         .module = spec.module,
                         .files = project.package,
                         .depends = spec.depends.python,
-                        .has_torch_namespace = spec.framework != Framework::tvm_ffi};
+                        .framework = replace_all(framework_name(spec.framework), "-noarch", "")};
   for (const auto& [backend, depends] : spec.backend_depends) {
     append_missing(package.depends, depends.python);
   }
@@ -27,7 +27,7 @@ Findings check_python(Executor& executor, const Toolchain& python, const PythonP
   const Json request{{"module", package.module},
                      {"unshipped", package.unshipped},
                      {"depends", package.depends},
-                     {"has_torch_namespace", package.has_torch_namespace}};
+                     {"framework", package.framework}};
   const FileSet script{
       {"check.py", Blob(std::string(resource("templates/python/check_package.py")))},
       {"request.json", Blob(to_text(request))}};

@@ -12,9 +12,9 @@ struct PythonPackage {
   std::string prefix;  // The package's path in that folder, with a final '/', or empty.
   std::string module;
   FileSet files;
-  Strings unshipped;  // Files beside those that pyext leaves out.
-  Strings depends;    // As python-depends names them.
-  bool has_torch_namespace = true;
+  Strings unshipped;      // Files beside those that pyext leaves out.
+  Strings depends;        // As python-depends names them.
+  std::string framework;  // The Python package that it is written for: "torch", "tvm-ffi", "mlx".
 };
 
 PythonPackage package_of(const Project& project);

@@ -9,16 +9,18 @@
 #include "audit/coverage.hpp"
 #include "engine/metadata.hpp"
 #include "engine/provenance.hpp"
+#include "engine/zip_layout.hpp"
 #include "variant/variant_name.hpp"
 
 namespace kbuild {
 namespace {
 
+// An SDK, like a plain library, is loaded with no framework.
 Framework framework_of(const std::string& variant) {
   if (variant.starts_with("tvm-ffi")) {
     return Framework::tvm_ffi;
   }
-  return variant.starts_with("library-") ? Framework::library : Framework::torch;
+  return variant.starts_with("torch") ? Framework::torch : Framework::library;
 }
 
 Findings check_digest(const Json& metadata, const FileSet& files) {
@@ -94,8 +96,10 @@ class LibraryAudit {
   LibraryAudit(const std::string& variant, const Json& metadata, const FileSet& files,
                const std::optional<LayerFolders>& layers)
       : framework_(framework_of(variant)),
-        backend_(backend_name.parse(metadata.at("backend").at("type").get<std::string>()).value()),
-        policy_(manylinux_policy, oldest_python(), stable_abi_of(variant)),
+        backend_(backend_name.parse(metadata.at("backend").at("type").get<std::string>())
+                     .value_or(Backend::cpu)),
+        policy_(manylinux_policy, VariantName::parse(variant).value_or(VariantName{}).python,
+                stable_abi_of(variant)),
         layers_(layers) {
     for (const auto& [path, blob] : files) {
       shipped_.push_back(fs::path(path).filename());
@@ -154,6 +158,20 @@ Findings check_libraries(const std::string& variant, const Json& metadata, const
   return findings;
 }
 
+Findings check_layout(const FileSet& files, const Json& metadata) {
+  try {
+    const FileSet package = unzipped(files, metadata);
+    const std::string module = replace_all(metadata.at("name").get<std::string>(), "-", "_");
+    if (package.contains("__init__.py") ||
+        (package.contains(module + "/__init__.py") && !archive_of(metadata))) {
+      return {};
+    }
+    return {{.check = "layout", .message = "has no __init__.py"}};
+  } catch (const Error& error) {
+    return {{.check = "metadata", .message = error.what()}};
+  }
+}
+
 Findings check_files(const fs::path& folder, const FileSet& files,
                      const std::optional<LayerFolders>& layers) {
   const std::string variant = folder.filename();
@@ -165,10 +183,8 @@ Findings check_files(const fs::path& folder, const FileSet& files,
     return {{.check = "metadata", .message = error.what(), .file = std::string(metadata_file)}};
   }
   Findings findings = check_digest(metadata, files);
-  const std::string module = replace_all(metadata.at("name").get<std::string>(), "-", "_");
-  if (framework_of(variant) != Framework::library && !files.contains("__init__.py") &&
-      !files.contains(module + "/__init__.py")) {
-    findings.push_back({.check = "layout", .message = "has no __init__.py"});
+  if (!variant.starts_with("library-")) {
+    append(findings, check_layout(files, metadata));
   }
   if (variant.ends_with("-linux")) {
     append(findings, check_libraries(variant, metadata, files, layers));

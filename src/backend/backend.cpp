@@ -1,6 +1,23 @@
 #include "backend/backend.hpp"
 
+#include <ranges>
+
 namespace kbuild {
+
+Strings flags_matching(const Strings& flags, const char* alone, const char* with_value) {
+  std::vector<Strings> found;
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    if (match(flags[i], with_value) && i + 1 < flags.size()) {
+      append_missing(found, {Strings{flags[i], flags[i + 1]}});
+      ++i;
+    } else if (match(flags[i], "-X[-a-z_]+|--[a-z]+-options")) {
+      ++i;  // Its value is another program's flag.
+    } else if (match(flags[i], alone)) {
+      append_missing(found, {Strings{flags[i]}});
+    }
+  }
+  return std::ranges::to<Strings>(found | std::views::join);
+}
 
 const BackendRules& rules_for(Backend backend) {
   switch (backend) {

@@ -10,8 +10,8 @@
 namespace kbuild {
 
 // Named as in CMake.
-enum class Language : std::uint8_t { c, cxx, cuda, hip };
-inline constexpr EnumNames<Language, 4> language_name{{"C", "CXX", "CUDA", "HIP"}};
+enum class Language : std::uint8_t { c, cxx, cuda, hip, assembly };
+inline constexpr EnumNames<Language, 5> language_name{{"C", "CXX", "CUDA", "HIP", "ASM"}};
 
 inline constexpr std::string_view sandbox_folder = "/kbuild/compile";
 
@@ -25,11 +25,19 @@ class BackendRules {
   virtual std::optional<Language> gpu_language(std::string_view path) const = 0;
   virtual bool needs_hipify(std::string_view /*path*/) const { return false; }
 
-  // For CMake's <LANG>_ARCHITECTURES.
+  // For CMake's <LANG>_ARCHITECTURES. Entries that the compiler refuses side by side become ones
+  // that it takes, and that serve the same GPUs.
   virtual Strings cmake_architectures(const GpuArchs& archs) const = 0;
 
   // The spec's GPU flags, as this toolkit can take them.
   virtual Strings adapt_flags(Strings flags, const Compute& /*compute*/) const { return flags; }
+
+  // For the device link of sources that were compiled for these architectures, with these flags.
+  virtual Strings device_link_flags(const GpuArchs& /*archs*/, const Strings& /*flags*/) const {
+    return {};
+  }
+  // What that link needs to give the same bytes each time; see sandbox_flags.
+  virtual Strings device_link_sandbox_flags() const { return {}; }
 
   // What a GPU compile of `object` needs to give the same bytes each time. These flags count on a
   // private /tmp, so they are not in the CMake project.
@@ -47,6 +55,9 @@ class BackendRules {
   // Leaves PTX or assembly in /tmp or beside the object.
   virtual Strings keep_temps_flags() const = 0;
 };
+
+// The flags that match `alone`, and those that match `with_value` together with the next one.
+Strings flags_matching(const Strings& flags, const char* alone, const char* with_value);
 
 const BackendRules& cpu_rules();
 const BackendRules& cuda_rules();

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "backend/backend.hpp"
 #include "support/resources.hpp"
 
@@ -20,6 +22,16 @@ Strings without_threads(const Strings& flags) {
   return kept;
 }
 
+std::string number_of(const GpuArch& arch) { return replace_all(arch.target(), "sm_", ""); }
+
+// nvcc makes one kind of machine code for 10.0 and 10.0f, and the second runs wherever the first
+// does.
+bool has_family_code(const GpuArch& arch, const GpuArchs& archs) {
+  return arch.suffix().empty() && std::ranges::any_of(archs, [&](const GpuArch& other) {
+           return other.processor() == arch.processor() && other.suffix() == "f";
+         });
+}
+
 class CudaRules final : public BackendRules {
  public:
   std::optional<Language> gpu_language(std::string_view path) const override {
@@ -29,10 +41,30 @@ class CudaRules final : public BackendRules {
   Strings cmake_architectures(const GpuArchs& archs) const override {
     Strings names;
     for (const GpuArch& arch : archs) {
-      names.push_back(replace_all(arch.target(), "sm_", "") + (arch.has_ptx() ? "" : "-real"));
+      if (!has_family_code(arch, archs)) {
+        names.push_back(number_of(arch) + (arch.has_ptx() ? "" : "-real"));
+      } else if (arch.has_ptx()) {
+        names.push_back(number_of(arch) + "-virtual");
+      }
     }
     return names;
   }
+
+  Strings device_link_flags(const GpuArchs& archs, const Strings& flags) const override {
+    Strings result;
+    for (const GpuArch& arch : archs) {
+      if (!has_family_code(arch, archs)) {
+        result.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", number_of(arch)));
+      }
+    }
+    append(result,
+           flags_matching(
+               flags, "-G|--device-debug|(-X(nvlink|fatbin)|--nvlink-options|--?compress-mode)=.*",
+               "-X(nvlink|fatbin)|--nvlink-options|--?compress-mode"));
+    return result;
+  }
+
+  Strings device_link_sandbox_flags() const override { return {"--keep", "--keep-dir", "/tmp"}; }
 
   Strings adapt_flags(Strings flags, const Compute& compute) const override {
     // Older toolkits lack the option, and behave as if it were false.

@@ -5,6 +5,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include <set>
 #include <string>
 
 #include "support/bytes.hpp"
@@ -162,6 +163,23 @@ std::uint64_t read_bundle(std::string_view bytes, DeviceImages& images) {
   return total;
 }
 
+// A device link gives machine code alone, and is the library's last unit. On a newer GPU the driver
+// links the parts again from their PTX, so that counts if every part has some.
+void add_relocatable_ptx(const DeviceImages& parts, DeviceImages& images) {
+  std::set<std::size_t> with_ptx;
+  const DeviceImage* oldest = nullptr;
+  for (const DeviceImage& part : parts) {
+    if (part.arch.has_ptx()) {
+      with_ptx.insert(part.unit);
+      oldest = oldest == nullptr || part.arch < oldest->arch ? &part : oldest;
+    }
+  }
+  if (oldest != nullptr && !images.empty() && with_ptx.size() == parts.back().unit + 1) {
+    const std::size_t linked = images.back().unit;
+    images.emplace_back(*oldest).unit = linked;
+  }
+}
+
 }  // namespace
 
 DeviceImages read_cuda_images(std::string_view section) {
@@ -172,6 +190,7 @@ DeviceImages read_hip_images(std::string_view section) { return read_each(sectio
 
 DeviceImages read_images(const ElfFile& library) {
   DeviceImages images = read_cuda_images(library.section(cuda_section));
+  add_relocatable_ptx(read_cuda_images(library.section("__nv_relfatbin")), images);
   append(images, read_hip_images(library.section(hip_section)));
   return images;
 }

@@ -59,13 +59,16 @@ class JobRunner {
       result_.finished = true;
       return;
     }
+    std::size_t trials = 0;
     for (const CompileGroup& group : job_.cmake.groups) {
       for (const std::string& source : group.sources) {
         uncompiled_ += is_wanted(source) ? 1 : 0;
         needs_hipify_ |= is_wanted(source) && group.in_hipified_tree;
+        trials += is_wanted(source) && job_.cmake.hipify.tried_as_written.contains(source) ? 1 : 0;
       }
     }
-    shared_.host.reporter.expect(1 + (needs_hipify_ ? 1 : 0) + uncompiled_ + (links() ? 1 : 0));
+    shared_.host.reporter.expect(1 + (needs_hipify_ ? 1 : 0) + trials + uncompiled_ +
+                                 (links() ? 1 : 0));
     schedule(step_priority, [this] { configure(); });
   }
 
@@ -124,6 +127,8 @@ class JobRunner {
     plan_ = read_plan(job_.cmake, run(configure_action(job_.cmake, job_.toolchain)).outputs);
     sources_ = std::make_shared<InputFolder>(sources_folder(), job_.cmake.sources);
     generated_ = std::make_shared<InputFolder>(generated_folder(), job_.cmake.generated);
+    scripts_ = std::make_shared<InputFolder>(fmt::format("{}/cmake", project_folder),
+                                             files_under(job_.cmake.build_files, "cmake"));
     if (needs_hipify_) {
       schedule(step_priority, [this] { hipify(); });
     }
@@ -131,13 +136,9 @@ class JobRunner {
   }
 
   void hipify() {
-    Action action{.label = "hipify",
-                  .step = "hipify",
-                  .argv = plan_.hipify,
-                  .inputs = {sources_, std::make_shared<InputFolder>(
-                                           fmt::format("{}/cmake", project_folder),
-                                           files_under(job_.cmake.build_files, "cmake"))}};
-    for (const std::string& path : job_.cmake.hipified) {
+    Action action{
+        .label = "hipify", .step = "hipify", .argv = plan_.hipify, .inputs = {sources_, scripts_}};
+    for (const auto& [path, blob] : job_.cmake.sources) {
       action.outputs.push_back(fmt::format("{}/{}", hipified_folder, path));
     }
     hipified_ = std::make_shared<InputFolder>(hipified_sources_folder(),
@@ -148,20 +149,40 @@ class JobRunner {
   void schedule_compiles(bool in_hipified_tree) {
     // Threads of their own, since a look-up may wait for the network.
     Scheduler look_ups(shared_.executor.parallel_look_ups());
-    for (const CompileCommand& command : plan_.compiles) {
+    for (CompileCommand& command : plan_.compiles) {
       if (command.group->in_hipified_tree == in_hipified_tree && is_wanted(command.source)) {
-        look_ups.add(0, [this, &command] { look_up(command); });
+        look_ups.add(0, [this, &command] {
+          choose_sources(command);
+          look_up(command);
+        });
       }
     }
     look_ups.run();
   }
 
+  std::string shown(const CompileCommand& command) const {
+    return with_user_paths(sources_folder() + "/" + command.source, shared_.project);
+  }
+
+  void choose_sources(CompileCommand& command) {
+    if (command.trial.empty()) {
+      return;
+    }
+    const ActionResult result = run({.label = fmt::format("try {} without hipify", shown(command)),
+                                     .step = "portability",
+                                     .argv = command.trial,
+                                     .inputs = {sources_, generated_, scripts_},
+                                     .outputs = {verdict_file}});
+    if (result.outputs.at(verdict_file).read() == "portable") {
+      skip_hipify(command);
+    }
+  }
+
   Action compile_action(const CompileCommand& command) const {
-    Action action{.label = "compile " + with_user_paths(sources_folder() + "/" + command.source,
-                                                        shared_.project),
+    Action action{.label = "compile " + shown(command),
                   .step = "compile",
                   .argv = command.argv,
-                  .inputs = {command.group->in_hipified_tree ? hipified_ : sources_, generated_},
+                  .inputs = {command.hipified ? hipified_ : sources_, generated_},
                   .outputs = {command.object}};
     const BackendRules& rules =
         command.group->archs.empty() ? cpu_rules() : rules_for(job_.variant.backend);
@@ -238,12 +259,17 @@ class JobRunner {
   }
 
   void start(Compile& compile) const {
-    const Language language = compile.setting().command.group->language;
-    if (compile.whole().speedups.empty() || language == Language::c) {
+    const CompileGroup& group = *compile.setting().command.group;
+    const Language language = group.language;
+    if (compile.whole().speedups.empty() || language == Language::c ||
+        language == Language::assembly) {
       compile.run_whole();
     } else if (language == Language::cxx) {
       compile_with_preamble(compile);
-    } else if (!has_known_driver(job_)) {
+    } else if (!has_known_driver(job_) || group.relocatable) {
+      if (group.relocatable) {
+        compile.explain("it runs in one call, because its device code is relocatable");
+      }
       compile.note(Way::whole);
       compile.run_whole();
     } else {
@@ -279,16 +305,36 @@ class JobRunner {
     }
   }
 
+  // Each of the build folder's subfolders that holds objects.
+  std::vector<InputFolderPtr> link_inputs() const {
+    std::set<std::string> folders;
+    for (const auto& [path, blob] : objects_) {
+      folders.insert(path.substr(0, path.find('/')));
+    }
+    std::vector inputs{scripts_};
+    for (const std::string& folder : folders) {
+      inputs.push_back(std::make_shared<InputFolder>(fmt::format("{}/{}", build_folder, folder),
+                                                     files_under(objects_, folder)));
+    }
+    return inputs;
+  }
+
+  FileSet run_link(const std::string& name, const Strings& argv, std::string_view output) {
+    return run({.label = name,
+                .step = name,
+                .argv = argv,
+                .inputs = link_inputs(),
+                .outputs = {std::string(output)}})
+        .outputs;
+  }
+
   void link() {
-    const std::string library(linked_library);
-    const auto objects = std::make_shared<InputFolder>(fmt::format("{}/CMakeFiles", build_folder),
-                                                       files_under(objects_, "CMakeFiles"));
-    result_.library = run({.label = "link",
-                           .step = "link",
-                           .argv = plan_.link,
-                           .inputs = {objects},
-                           .outputs = {library}})
-                          .outputs.at(library);
+    if (Strings argv = plan_.device_link; !argv.empty()) {
+      shared_.host.reporter.expect(1);
+      append(argv, rules_for(job_.variant.backend).device_link_sandbox_flags());
+      objects_.merge(run_link("device-link", argv, device_link_object));
+    }
+    result_.library = run_link("link", plan_.link, linked_library).at(std::string(linked_library));
     result_.finished = true;
   }
 
@@ -298,6 +344,7 @@ class JobRunner {
   CommandPlan plan_;
   InputFolderPtr sources_;
   InputFolderPtr generated_;
+  InputFolderPtr scripts_;
   InputFolderPtr hipified_;
   std::mutex mutex_;
   std::optional<IncludeGraph> graph_;

@@ -37,7 +37,24 @@ Strings without_depfile(Strings argv, const std::string& object) {
   return argv;
 }
 
+// as_written.py would choose the sources and compile in one step. Apart, both can be cached.
+void take_launcher(CompileCommand& command, bool has_trial) {
+  const auto end = std::ranges::find(command.argv, "--");
+  if (has_trial) {
+    command.trial = command.argv;
+    command.trial.insert(std::ranges::find(command.trial, "--"), {"--verdict", verdict_file});
+  }
+  command.argv.erase(command.argv.begin(), end + 1);
+}
+
 }  // namespace
+
+void skip_hipify(CompileCommand& command) {
+  for (std::string& word : command.argv) {
+    word = replace_all(word, hipified_sources_folder() + "/", sources_folder() + "/");
+  }
+  command.hipified = false;
+}
 
 std::string sources_folder() { return fmt::format("{}/src", project_folder); }
 std::string generated_folder() { return fmt::format("{}/generated", project_folder); }
@@ -108,6 +125,8 @@ CommandPlan read_plan(const CMakeProject& cmake, const FileSet& configure_output
       plan.link = only_command(command);
     } else if (output == "hipify.stamp") {
       plan.hipify = only_command(command);
+    } else if (output == device_link_object) {
+      plan.device_link = only_command(command);
     } else if (output.ends_with(".o") && !command.empty()) {
       const fs::path source = fs::path(build_folder) / edge.at("file").get<std::string>();
       command_and_object[source] = {command, output};
@@ -125,7 +144,11 @@ CommandPlan read_plan(const CMakeProject& cmake, const FileSet& configure_output
       plan.compiles.push_back({.source = source,
                                .group = &group,
                                .argv = without_depfile(only_command(command), object),
-                               .object = object});
+                               .object = object,
+                               .hipified = group.in_hipified_tree});
+      if (group.in_hipified_tree) {
+        take_launcher(plan.compiles.back(), cmake.hipify.tried_as_written.contains(source));
+      }
     }
   }
   return plan;

@@ -17,12 +17,20 @@ struct CompileCommand {
   const CompileGroup* group = nullptr;
   Strings argv;
   std::string object;
+  bool hipified = false;  // It reads the converted copy of the sources.
+  Strings trial;          // If set, writes to verdict_file whether the originals will do.
 };
+
+inline constexpr const char* verdict_file = "verdict";
+
+// Makes it compile the sources as they are written.
+void skip_hipify(CompileCommand& command);
 
 // What CMake decided to run.
 struct CommandPlan {
   Strings hipify;  // Empty if there is nothing to convert.
   std::vector<CompileCommand> compiles;
+  Strings device_link;  // Empty if no device code is relocatable.
   Strings link;
 };
 

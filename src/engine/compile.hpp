@@ -11,7 +11,7 @@
 #include "engine/forecast.hpp"
 #include "engine/history.hpp"
 #include "engine/job.hpp"
-#include "generate/include_graph.hpp"
+#include "support/include_graph.hpp"
 
 namespace kbuild {
 

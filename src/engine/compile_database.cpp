@@ -44,6 +44,8 @@ Strings language_flags(const CompileGroup& group) {
               "-Wno-macro-redefined"};
     case Language::c:
       return {"-xc"};
+    case Language::assembly:
+      return {"-xassembler-with-cpp"};
     case Language::cxx:
       break;
   }

@@ -54,7 +54,7 @@ std::optional<GitState> read_git_state(const Project& project, const Pins& pins,
   Pins committed;
   if (const auto text = head->read(project.root / lock_file)) {
     try {
-      committed = parse_pins({.path = std::string(lock_file), .text = *text});
+      committed = parse_lock({.path = std::string(lock_file), .text = *text}).pins;
     } catch (const Error&) {
       state.dirty = true;
     }

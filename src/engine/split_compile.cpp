@@ -62,7 +62,7 @@ void SplitCompile::choose_headers(Action macro_listing) {
     return;
   }
   const auto headers = lean_headers_for(
-      setting.graph().files_seen_from(setting.command.source, setting.command.group->flags),
+      setting.graph().files_seen_from({setting.command.source}, setting.command.group->flags),
       setting.job.variant.backend);
   if (!headers) {
     return;

@@ -4,6 +4,7 @@
 
 #include "backend/fat_binary.hpp"
 #include "engine/metadata.hpp"
+#include "engine/zip_layout.hpp"
 #include "support/resources.hpp"
 
 namespace kbuild {
@@ -29,6 +30,14 @@ void add_dependencies(Json& metadata, const RuntimeDependencies& depends) {
   }
 }
 
+// The first client that can load the variant.
+const char* oldest_client(const Spec& spec, const Json& metadata) {
+  if (spec.layout == BuildLayout::zip) {
+    return "0.19.0";
+  }
+  return metadata.at("kernel-depends").empty() ? "0.14.0" : "0.17.0";
+}
+
 Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
               const std::optional<GitState>& git) {
   Json metadata{{"name", spec.name},
@@ -48,6 +57,8 @@ Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
       own != spec.backend_depends.end()) {
     add_dependencies(metadata, own->second);
   }
+  metadata["build-layout"] = layout_name(spec.layout);
+  metadata["kernels-minver"] = oldest_client(spec, metadata);
   metadata["backend"] = {{"type", backend_name(job.variant.backend)}};
   if (!tree.archs.empty()) {
     metadata["backend"]["archs"] = tree.archs;
@@ -67,6 +78,9 @@ VariantTree assemble_variant(const Project& project, const Job& job,
                              const std::optional<Blob>& library, const BuildIdentity& identity) {
   VariantTree tree{.files = job.cmake.package,
                    .archs = metadata_archs(archs_for(project.spec, job.variant.backend, library))};
+  if (project.spec.layout == BuildLayout::zip) {
+    tree.files = zipped(std::move(tree.files), job.cmake.ops_id);
+  }
   if (library) {
     tree.files.insert_or_assign(job.cmake.library_name, *library);
   }

@@ -5,15 +5,16 @@
 #include <algorithm>
 
 #include "generate/framework.hpp"
-#include "generate/include_graph.hpp"
+#include "generate/quoting.hpp"
 #include "generate/render.hpp"
+#include "support/include_graph.hpp"
 #include "support/resources.hpp"
 
 namespace kbuild {
 namespace {
 
 // Raise the number when kbuild's code, rather than a template, changes the bytes that it builds.
-constexpr std::string_view ops_id_scheme = "ops id 2";
+constexpr std::string_view ops_id_scheme = "ops id 3";
 
 // Only the sources that use the id get it. As a flag on every command, it would make each edit
 // recompile everything.
@@ -30,10 +31,10 @@ Strings sources_needing_id(const CompileGroup& group, const std::set<std::string
   return sources;
 }
 
-Json describe_groups(const CMakeProject& cmake, const Variant& variant) {
+Json describe_groups(const CMakeProject& cmake, const IncludeGraph& graph, const Variant& variant,
+                     const Toolchain& toolchain) {
   const std::string macro = rules_for(variant.framework).id_macro();
-  const auto reaching =
-      macro.empty() ? std::set<std::string>() : IncludeGraph(cmake.sources).files_seeing(macro);
+  const auto reaching = macro.empty() ? std::set<std::string>() : graph.files_seeing(macro);
   Json groups = Json::array();
   for (const CompileGroup& group : cmake.groups) {
     groups.push_back(
@@ -43,11 +44,32 @@ Json describe_groups(const CMakeProject& cmake, const Variant& variant) {
          {"root", group.in_hipified_tree ? "${HIPIFIED}" : "${SOURCES}"},
          {"sources", group.sources},
          {"includes", group.includes},
+         {"library_includes",
+          group.cutlass.empty() ? Strings{} : toolchain.includes_of(group.cutlass)},
          {"flags", group.flags},
+         {"relocatable", group.relocatable},
          {"architectures", join(rules_for(variant.backend).cmake_architectures(group.archs), ";")},
          {"id_users", macro.empty() ? Strings{} : sources_needing_id(group, reaching, macro)}});
   }
   return groups;
+}
+
+// Empty if nothing needs a device link.
+Strings device_link_flags(const CMakeProject& cmake, const Variant& variant) {
+  GpuArchs archs;
+  Strings flags;
+  for (const CompileGroup& group : cmake.groups) {
+    if (group.relocatable) {
+      append(archs, group.archs);
+      append(flags, group.flags);
+    }
+  }
+  flags = rules_for(variant.backend).device_link_flags(normalized(archs), flags);
+  if (const auto odd = std::ranges::find_if_not(flags, cmake_can_name); odd != flags.end()) {
+    throw Error(fmt::format("CMake cannot pass '{}' to the device link", *odd),
+                {.hint = "write it without ';', '|', '\\', '$(', '$<' or an unmatched bracket"});
+  }
+  return flags;
 }
 
 std::string torch_target_version(const Variant& variant) {
@@ -62,15 +84,13 @@ void add_module(FileSet& files, const std::string& name) {
   files.emplace("cmake/" + name, Blob(std::string(resource("templates/cmake/" + name))));
 }
 
-// GPU headers and .cu files are converted; HIP and host sources are copied as they are.
 void add_hipify_step(CMakeProject& cmake) {
-  Json plan = Json::object();
-  for (const auto& [path, blob] : cmake.sources) {
-    plan[path] = !path.ends_with(".hip") && !host_language(path);
-    cmake.hipified.push_back(path);
-  }
+  const Json plan{{"files", keys_of(cmake.sources)},
+                  {"converted", cmake.hipify.converted},
+                  {"tried_as_written", cmake.hipify.tried_as_written}};
   cmake.build_files.emplace("cmake/hipify.json", Blob(to_text(plan)));
-  add_module(cmake.build_files, "hipify.py");
+  add_module(cmake.build_files, "hipify_sources.py");
+  add_module(cmake.build_files, "as_written.py");
 }
 
 void add_build_files(const Project& project, const Variant& variant, const Toolchain& toolchain,
@@ -83,6 +103,9 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
       append(hipified_sources, group.sources);
     }
   }
+  const IncludeGraph graph(cmake.sources);
+  cmake.hipify = plan_hipify(cmake.groups, graph);
+  const Strings link_flags = device_link_flags(cmake, variant);
   const Version& sdk = variant.target.compute.version;
   const Json data{{"name", project.spec.module},
                   {"variant", variant.name},
@@ -94,17 +117,24 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
                   {"sdk_version", sdk.text()},
                   {"torch_target_version", torch_target_version(variant)},
                   {"soname", variant.framework == Framework::library
-                                 ? library_rules().library_name(project.spec, variant, {})
+                                 ? library_rules().library_name(project, variant, {})
                                  : ""},
                   {"library_includes", toolchain.library_includes()},
                   {"hipified_sources", hipified_sources},
-                  {"groups", describe_groups(cmake, variant)}};
+                  {"device_link_flags", link_flags},
+                  {"groups", describe_groups(cmake, graph, variant, toolchain)}};
   cmake.build_files.emplace("CMakeLists.txt", Blob(render("cmake/CMakeLists.txt.in", data)));
   add_module(cmake.build_files, "toolchain.cmake");
   add_module(cmake.build_files, "manylinux.cmake");
   add_module(cmake.build_files, backend_name(variant.backend) + ".cmake");
   add_module(cmake.build_files, framework_name(variant.framework) + ".cmake");
+  if (variant.backend != Backend::cpu) {
+    add_module(cmake.build_files, "link.py");
+    cmake.build_files.emplace("cmake/vendors.toml",
+                              Blob(std::string(resource("catalog/abi/vendors.toml"))));
+  }
   if (variant.backend == Backend::rocm) {
+    add_module(cmake.build_files, "hip_link.py");
     add_module(cmake.build_files, "hip/lib/cmake/hip-lang/hip-lang-config.cmake");
   }
   if (!hipified_sources.empty()) {
@@ -128,7 +158,7 @@ std::string hash_inputs(const Project& project, const Variant& variant, const To
   KeyHasher key(ops_id_scheme);
   key.add("variant", variant.name).add("toolchain", toolchain.digest());
   key.add("name", spec.name).add("version", std::to_string(spec.version));
-  key.add("license", spec.license);
+  key.add("license", spec.license).add("layout", layout_name(spec.layout));
   hash_dependencies(key, spec.depends);
   if (const auto own = spec.backend_depends.find(variant.backend);
       own != spec.backend_depends.end()) {
@@ -156,7 +186,7 @@ CMakeProject generate_project(const Project& project, const Variant& variant,
       fmt::format("_{}_{}_{}", project.spec.module, backend_name(variant.backend),
                   options.unique_id.empty() ? hash_inputs(project, variant, toolchain, cmake)
                                             : options.unique_id);
-  cmake.library_name = framework.library_name(project.spec, variant, cmake.ops_id);
+  cmake.library_name = framework.library_name(project, variant, cmake.ops_id);
   cmake.package = framework.package_files(project, cmake.ops_id);
   if (variant.is_compiled()) {
     cmake.generated.emplace("library_name.txt", Blob(cmake.library_name));

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "generate/compile_groups.hpp"
+#include "generate/hipify_plan.hpp"
 #include "toolchain/toolchain.hpp"
 
 namespace kbuild {
@@ -17,12 +18,14 @@ struct CMakeProject {
   FileSet sources;      // src/
   FileSet generated;    // generated/: all that depends on the ops id
   FileSet package;      // package/
-  Strings hipified;     // The files of the converted copy of src/, if there is one.
+  HipifyPlan hipify;
 };
 
 // What the project calls its library until it is installed under library_name.
 inline constexpr std::string_view linked_library = "extension.so";
 
+// What the device link makes, if there is one.
+inline constexpr std::string_view device_link_object = "device/link.o";
 // The converted copy of src/, in CMake's build folder.
 inline constexpr std::string_view hipified_folder = "hip";
 

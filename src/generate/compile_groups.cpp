@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <ranges>
 
 #include "generate/quoting.hpp"
+#include "spec/flags.hpp"
+#include "spec/source_kind.hpp"
 #include "variant/architectures.hpp"
 
 namespace kbuild {
@@ -23,9 +26,21 @@ const std::string& checked_path(const Entry& entry) {
   return entry.text;
 }
 
-std::optional<Language> language_of(const Entry& source, const Variant& variant) {
-  if (!is_gpu_source(source.text)) {
-    return host_language(source.text);
+std::optional<Language> language_of(const Entry& source, const Project& project,
+                                    const Variant& variant) {
+  switch (kind_of(source.text)) {
+    case SourceKind::c:
+      return Language::c;
+    case SourceKind::cxx:
+      return Language::cxx;
+    case SourceKind::assembly:
+      return project.unassembled.contains(source.text) ? std::nullopt
+                                                       : std::optional(Language::assembly);
+    case SourceKind::other:
+      return std::nullopt;
+    case SourceKind::cuda:
+    case SourceKind::hip:
+      break;
   }
   const auto language = rules_for(variant.backend).gpu_language(source.text);
   if (!language) {
@@ -53,6 +68,25 @@ std::string unique_name(const Owners& owners, Language language,
   return name;
 }
 
+// A table that names no release gets the newest. Each older one gets namespaces of its own, or the
+// linker would take a template of one release for that of another.
+void choose_cutlass(const Owners& owners, const Variant& variant, CompileGroup& group) {
+  if (variant.cutlass_by_table.empty()) {
+    return;
+  }
+  const std::string newest = std::ranges::max(variant.cutlass_by_table | std::views::values);
+  group.cutlass = newest;
+  for (const Component* owner : owners) {
+    if (variant.cutlass_by_table.contains(owner->name)) {
+      group.cutlass = variant.cutlass_by_table.at(owner->name);
+    }
+  }
+  if (group.cutlass != newest) {
+    const std::string name = join(split(group.cutlass, "-."), "_");
+    append(group.flags, {"-Dcutlass=" + name, "-Dcute=cute_of_" + name});
+  }
+}
+
 // A source in several tables gets the flags, folders and architectures of them all.
 CompileGroup describe_group(const Owners& owners, Language language, const Variant& variant) {
   const BackendRules& rules = rules_for(variant.backend);
@@ -64,31 +98,29 @@ CompileGroup describe_group(const Owners& owners, Language language, const Varia
     for (const Entry& include : owner->includes) {
       append_missing(group.includes, {checked_path(include)});
     }
-    group.in_hipified_tree |= std::ranges::any_of(
-        owner->sources, [&](const Entry& source) { return rules.needs_hipify(source.text); });
+    group.in_hipified_tree |= language != Language::assembly &&
+                              std::ranges::any_of(owner->sources, [&](const Entry& source) {
+                                return rules.needs_hipify(source.text);
+                              });
     if (on_gpu) {
-      append_missing(flag_lists, {rules.adapt_flags(owner->gpu_flags, variant.target.compute)});
+      append_missing(flag_lists,
+                     {rules.adapt_flags(texts_of(owner->gpu_flags), variant.target.compute)});
       append(group.archs, owner->archs);
-    } else if (language == Language::cxx) {
-      append_missing(flag_lists, {owner->cxx_flags});
+    } else {
+      append_missing(flag_lists,
+                     {texts_of(language == Language::cxx ? owner->cxx_flags : owner->c_flags)});
     }
   }
   for (const Strings& flags : flag_lists) {
     append(group.flags, flags);
   }
   group.archs = normalized(group.archs);
+  group.relocatable = on_gpu && asks_for_device_link(group.flags);
+  choose_cutlass(owners, variant, group);
   return group;
 }
 
 }  // namespace
-
-std::optional<Language> host_language(const fs::path& path) {
-  const std::string extension = path.extension();
-  if (contains(Strings{".cpp", ".cc", ".cxx", ".c++", ".C", ".CPP"}, extension)) {
-    return Language::cxx;
-  }
-  return extension == ".c" ? std::optional(Language::c) : std::nullopt;
-}
 
 std::vector<CompileGroup> plan_compile_groups(const Project& project, const Variant& variant) {
   Component binding = project.spec.binding;
@@ -111,7 +143,7 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
   for (const Component* component : components) {
     for (const Entry& source : component->sources) {
       const Owners& owners = owners_of.at(source.text);
-      const auto language = language_of(source, variant);
+      const auto language = language_of(source, project, variant);
       if (!language || owners.front() != component) {
         continue;
       }

@@ -19,12 +19,11 @@ struct CompileGroup {
   Strings includes;
   Strings flags;
   GpuArchs archs;
+  bool relocatable = false;  // Its device code needs a device link.
+  std::string cutlass;       // Its layer, if the tables have several.
 };
 
 // The binding's groups come first. Each source is in exactly one group.
 std::vector<CompileGroup> plan_compile_groups(const Project& project, const Variant& variant);
-
-// The language of a C or C++ source. Nothing for any other file.
-std::optional<Language> host_language(const fs::path& path);
 
 }  // namespace kbuild

@@ -1,6 +1,7 @@
 #include "generate/framework.hpp"
 
 #include "generate/render.hpp"
+#include "support/resources.hpp"
 
 namespace kbuild {
 
@@ -10,6 +11,8 @@ const FrameworkRules& rules_for(Framework framework) {
       return torch_rules();
     case Framework::torch_noarch:
       return torch_noarch_rules();
+    case Framework::mlx_noarch:
+      return mlx_noarch_rules();
     case Framework::tvm_ffi:
       return tvm_ffi_rules();
     case Framework::library:
@@ -21,8 +24,10 @@ const FrameworkRules& rules_for(Framework framework) {
 FileSet with_ops_module(const Project& project, std::string_view template_name,
                         const std::string& ops_id) {
   FileSet files = project.package;
-  files.insert_or_assign(
-      "_ops.py", Blob(render("python/" + std::string(template_name), {{"ops_id", ops_id}})));
+  files.insert_or_assign("_ops.py",
+                         Blob(render("python/" + std::string(template_name),
+                                     {{"ops_id", ops_id},
+                                      {"loader", resource("templates/python/vendor_loader.py")}})));
   return files;
 }
 

@@ -20,7 +20,7 @@ class FrameworkRules {
   virtual FileSet provided_sources() const { return {}; }
 
   // The library's name in the variant. Empty if there is no library.
-  virtual std::string library_name(const Spec& spec, const Variant& variant,
+  virtual std::string library_name(const Project& project, const Variant& variant,
                                    const std::string& ops_id) const = 0;
 
   // Everything in the variant but the library and metadata.json.
@@ -29,6 +29,7 @@ class FrameworkRules {
 
 const FrameworkRules& torch_rules();
 const FrameworkRules& torch_noarch_rules();
+const FrameworkRules& mlx_noarch_rules();
 const FrameworkRules& tvm_ffi_rules();
 const FrameworkRules& library_rules();
 const FrameworkRules& rules_for(Framework framework);

@@ -5,10 +5,16 @@ namespace {
 
 class LibraryRules final : public FrameworkRules {
  public:
-  // Each build has its own name, so that a package can ship them all in one folder.
-  std::string library_name(const Spec& spec, const Variant& variant,
+  // By default each build has its own name, so that a package can ship them all in one folder.
+  std::string library_name(const Project& project, const Variant& variant,
                            const std::string& /*ops_id*/) const override {
-    return "lib" + spec.module + "_" + variant.target.compute.name + ".so";
+    const Compute& compute = variant.target.compute;
+    std::string name = project.settings.library_file;
+    name = replace_all(name, "{module}", project.spec.module);
+    name = replace_all(name, "{toolkit}", compute.name);
+    name = replace_all(name, "{backend}", backend_name(variant.backend));
+    return replace_all(name, "{version}",
+                       variant.backend == Backend::cpu ? "" : compute.version.compact());
   }
 
   // The headers that [library] itself lists are the interface.

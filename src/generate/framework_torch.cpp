@@ -12,7 +12,7 @@ class TorchRules final : public FrameworkRules {
     return {{"torch-ext/registration.h", Blob(std::string(resource("templates/registration.h")))}};
   }
 
-  std::string library_name(const Spec& /*spec*/, const Variant& /*variant*/,
+  std::string library_name(const Project& /*project*/, const Variant& /*variant*/,
                            const std::string& ops_id) const override {
     return ops_id + ".abi3.so";
   }

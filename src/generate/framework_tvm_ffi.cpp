@@ -7,7 +7,7 @@ class TvmFfiRules final : public FrameworkRules {
  public:
   std::string id_macro() const override { return "TVM_FFI_EXTENSION_NAME"; }
 
-  std::string library_name(const Spec& /*spec*/, const Variant& /*variant*/,
+  std::string library_name(const Project& /*project*/, const Variant& /*variant*/,
                            const std::string& ops_id) const override {
     return ops_id + ".so";
   }

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <ranges>
 
-#include "generate/include_graph.hpp"
 #include "spec/document.hpp"
 #include "support/cxx_tokens.hpp"
+#include "support/include_graph.hpp"
 #include "support/resources.hpp"
 
 namespace kbuild {

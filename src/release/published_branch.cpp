@@ -4,6 +4,7 @@
 
 #include "audit/built_tree.hpp"
 #include "engine/metadata.hpp"
+#include "engine/zip_layout.hpp"
 #include "variant/variant_name.hpp"
 
 namespace kbuild {
@@ -107,6 +108,13 @@ PythonTrees published_python(HubRepository& repository, const PublishedBranch& b
     FileSet& tree = trees[variant];
     for (const auto& [path, file] : remote_files_in(branch.files, folder)) {
       const std::string name = path.substr(folder.size() + 1);
+      if (name.ends_with(".zip") && !name.contains('/')) {
+        const Json metadata =
+            Json::parse(published_metadata(repository, branch, variant), nullptr, false);
+        if (archive_of(metadata) == name) {
+          tree.merge(api_files({{name, Blob(repository.read(branch.head, path))}}, metadata));
+        }
+      }
       if (!shapes_api(name) || !stays_inside(name)) {
         continue;
       }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/executor.hpp"
+#include "engine/zip_layout.hpp"
 #include "support/resources.hpp"
 #include "toolchain/fetch.hpp"
 
@@ -48,11 +49,16 @@ Json run_comparison(const Host& host, ActionCache& cache, const FileSet& trees, 
 // _ops.py is generated, and differs between any two builds.
 bool shapes_api(const std::string& path) { return path.ends_with(".py") && path != "_ops.py"; }
 
+FileSet api_files(const FileSet& variant, const Json& metadata) {
+  FileSet files = unzipped(variant, metadata);
+  std::erase_if(files, [](const auto& file) { return !shapes_api(file.first); });
+  return files;
+}
+
 PythonTrees python_trees_of(const ReleaseTree& tree) {
   PythonTrees trees;
   for (const auto& [name, variant] : tree.variants) {
-    std::erase_if(trees[name] = variant.files,
-                  [](const auto& file) { return !shapes_api(file.first); });
+    trees[name] = api_files(variant.files, variant.metadata);
   }
   return trees;
 }

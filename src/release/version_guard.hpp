@@ -15,6 +15,7 @@ using PythonTrees = std::map<std::string, FileSet>;
 // Whether this file of a variant can bear on its public API.
 bool shapes_api(const std::string& path);
 
+FileSet api_files(const FileSet& variant, const Json& metadata);
 PythonTrees python_trees_of(const ReleaseTree& tree);
 
 struct ApiChanges {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "audit/abi.hpp"
+#include "engine/zip_layout.hpp"
 #include "support/archive_writer.hpp"
 #include "support/encoding.hpp"
 #include "support/resources.hpp"
@@ -24,14 +25,16 @@ bool is_manylinux(const FileSet& files) {
 }
 
 std::optional<std::string> tag_of(const VariantName& name, const FileSet& files) {
-  if (name.kind == Kind::python_only) {
+  if (name.platform.empty()) {
     return "py3-none-any";
   }
   if (!name.platform.ends_with("-linux")) {
     return std::nullopt;
   }
-  const bool is_extension = name.kind == Kind::torch || name.kind == Kind::stable_abi;
-  return fmt::format("{}-{}_{}", is_extension ? "cp39-abi3" : "py3-none",
+  const bool is_extension = name.kind != Kind::tvm_ffi && name.kind != Kind::library;
+  const std::string extension =
+      fmt::format("cp{}-abi3{}", name.python.compact(), name.free_threaded ? ".abi3t" : "");
+  return fmt::format("{}-{}_{}", is_extension ? extension : "py3-none",
                      is_manylinux(files) ? manylinux_policy : "linux",
                      split(name.platform, "-").front());
 }
@@ -45,7 +48,7 @@ Strings requirements_of(const VariantName& name, const Json& metadata) {
   } else if (name.kind == Kind::tvm_ffi) {
     requirements = {fmt::format("apache-tvm-ffi=={}.*", name.version->text())};
   } else if (name.kind == Kind::python_only) {
-    requirements = {"torch"};
+    requirements = {name.framework};
   }
   const std::map<std::string, std::string> on_pypi{{"tvm-ffi", "apache-tvm-ffi"},
                                                    {"onednn", "onednn-devel"}};
@@ -69,7 +72,8 @@ std::string describe(const BuiltVariant& variant, const VariantName& name,
   std::string text = field("Metadata-Version", "2.1") + field("Name", metadata.at("name")) +
                      field("Version", version) +
                      field("Summary", "The variant " + variant.folder.filename().string()) +
-                     field("License", metadata.at("license")) + field("Requires-Python", ">=3.9");
+                     field("License", metadata.at("license")) +
+                     field("Requires-Python", ">=" + name.python.text());
   for (const std::string& requirement : requirements_of(name, metadata)) {
     text += field("Requires-Dist", requirement);
   }
@@ -105,7 +109,7 @@ std::optional<fs::path> write_wheel(const BuiltVariant& variant, const std::stri
   const std::string info = stem + ".dist-info/";
 
   FileSet files;
-  add_under(files, replace_all(kernel, "-", "_"), variant.files);
+  add_under(files, replace_all(kernel, "-", "_"), importable(variant.files, variant.metadata));
   ArchiveMembers members(files.begin(), files.end());
   members.emplace_back(info + "METADATA", Blob(describe(variant, *name, full_version, card)));
   members.emplace_back(info + "WHEEL",

@@ -23,22 +23,6 @@ std::vector<Entry> read_paths(const Node& table, std::string_view key) {
   return paths;
 }
 
-Strings read_flags(const Node& table, std::string_view key) {
-  for (const Node& item : table.items_at(key)) {
-    reject_control_characters(item);
-    const std::string& flag = item.text();
-    if (flag.empty()) {
-      item.reject("a flag cannot be empty", "remove it");
-    }
-    if (flag == "native" ||
-        match(flag, "(.*[=, ])?-[-a-z]*(arch|tune|cpu)[a-z]*=native([, ].*)?")) {
-      item.reject(fmt::format("'{}' would make the result depend on the build machine", flag),
-                  "name the instruction set or GPU, such as -march=x86-64-v3");
-    }
-  }
-  return table.texts_at(key);
-}
-
 Component read_kernel_sources(const Node& table, Backend backend) {
   table.require("src");
   Component component = read_sources(table);
@@ -49,13 +33,78 @@ Component read_kernel_sources(const Node& table, Backend backend) {
   if (backend == Backend::cuda) {
     component.archs = read_archs(table, "cuda-capabilities", backend);
     component.gpu_flags = read_flags(table, "cuda-flags");
-    component.cuda_minver = table.version_at("cuda-minver");
+    component.cuda_minver = table.version_at("cuda-minver").transform(&Version::series);
   } else if (backend == Backend::rocm) {
     component.archs = read_archs(table, "rocm-archs", backend);
     component.gpu_flags = read_flags(table, "hip-flags");
   } else if (backend == Backend::xpu) {
     component.gpu_flags = read_flags(table, "sycl-flags");
   }
+  return component;
+}
+
+// The keys of each kind of table, by its `language` in edition 6.
+std::map<std::string, Strings> keys_by_language() {
+  std::map<std::string, Strings> keys{
+      {"cpp-cpu", {}},
+      {"cpp-cuda", {"cuda-capabilities", "cuda-flags", "cuda-minver"}},
+      {"cpp-metal", {}},
+      {"cpp-rocm", {"rocm-archs", "hip-flags"}},
+      {"cpp-xpu", {"sycl-flags"}},
+      {"rust-cpu", {}},
+      {"rust-cuda-oxide", {"cuda-capabilities"}},
+      {"rust-cutile", {"tileiras-minver"}}};
+  for (auto& [language, own] : keys) {
+    append(own, language.starts_with("rust-") ? Strings{"src", "cargo-manifest"}
+                                              : Strings{"src", "depends", "include", "cxx-flags"});
+  }
+  return keys;
+}
+
+// Before edition 6 the key is `backend`, and names only what follows "cpp-".
+std::string read_language(const Node& table, int edition) {
+  const std::string key = edition < 6 ? "backend" : "language";
+  const std::string prefix = edition < 6 ? "cpp-" : "";
+  if (const Node* stray = table.find(edition < 6 ? "language" : "backend")) {
+    stray->reject_key(
+        fmt::format("in edition {}, a kernel has '{}' and not '{}'", edition, key, stray->key),
+        edition < 6 ? "set edition = 6 in [general], and give every kernel a language"
+                    : fmt::format(R"(write language = "cpp-{}")", stray->text()));
+  }
+  std::map<std::string, Strings> kinds;
+  Strings keys{key};
+  for (const auto& [language, own] : keys_by_language()) {
+    if (language.starts_with(prefix)) {
+      kinds.emplace(language.substr(prefix.size()), own);
+      append_missing(keys, own);
+    }
+  }
+  table.allow_only(keys);
+  const std::string& kind = table.require(key).one_of(
+      keys_of(kinds), edition < 6 ? "backend for compiled kernels" : "language");
+  for (const auto& [other, own] : kinds) {
+    for (const Node& entry : table.entries()) {
+      if (contains(own, entry.key) && !contains(kinds.at(kind), entry.key)) {
+        entry.reject_key(fmt::format("'{}' is not a key of a {} kernel", entry.key, kind),
+                         fmt::format("it belongs in a table whose {} is \"{}\"", key, other));
+      }
+    }
+  }
+  return prefix + kind;
+}
+
+// kbuild compiles no Rust, so it keeps only what tells which backend to skip.
+Component read_rust_kernel(const Node& table, const std::string& language) {
+  table.require("src");
+  read_path(table.require("cargo-manifest"));
+  if (language == "rust-cutile" && table.require("tileiras-minver").version() < Version(13, 2)) {
+    table.require("tileiras-minver")
+        .reject("cuTile came with CUDA 13.2", R"(write "13.2" or later)");
+  }
+  Component component = read_sources(table);
+  component.backend = language == "rust-cpu" ? Backend::cpu : Backend::cuda;
+  component.archs = read_archs(table, "cuda-capabilities", Backend::cuda);
+  component.is_rust = true;
   return component;
 }
 
@@ -93,6 +142,24 @@ std::string read_path(const Node& node) {
   return path.empty() ? "." : path;
 }
 
+std::vector<Entry> read_flags(const Node& table, std::string_view key) {
+  std::vector<Entry> flags;
+  for (const Node& item : table.items_at(key)) {
+    reject_control_characters(item);
+    const std::string& flag = item.text();
+    if (flag.empty()) {
+      item.reject("a flag cannot be empty", "remove it");
+    }
+    if (flag == "native" ||
+        match(flag, "(.*[=, ])?-[-a-z]*(arch|tune|cpu)[a-z]*=native([, ].*)?")) {
+      item.reject(fmt::format("'{}' would make the result depend on the build machine", flag),
+                  "name the instruction set or GPU, such as -march=x86-64-v3");
+    }
+    flags.push_back({.text = flag, .where = item.where});
+  }
+  return flags;
+}
+
 GpuArchs read_archs(const Node& table, std::string_view key, Backend backend) {
   const std::string hint = backend == Backend::cuda
                                ? R"(write it like "8.0", "9.0a", "10.0f" or "9.0+PTX")"
@@ -125,28 +192,11 @@ std::vector<Component> read_kernel(const Node& table, int edition) {
   if (edition == 1) {
     return read_first_edition_kernel(table);
   }
-  const std::map<std::string, Strings> backend_keys{
-      {"cpu", {}},
-      {"cuda", {"cuda-capabilities", "cuda-flags", "cuda-minver"}},
-      {"metal", {}},
-      {"rocm", {"rocm-archs", "hip-flags"}},
-      {"xpu", {"sycl-flags"}}};
-  Strings keys{"backend", "depends", "src", "include", "cxx-flags"};
-  for (const auto& [name, own] : backend_keys) {
-    append(keys, own);
+  const std::string language = read_language(table, edition);
+  if (language.starts_with("rust-")) {
+    return {read_rust_kernel(table, language)};
   }
-  table.allow_only(keys);
-  const Node& backend = table.require("backend");
-  backend.one_of(keys_of(backend_keys), "backend for compiled kernels");
-  for (const auto& [name, own] : backend_keys) {
-    for (const Node& entry : table.entries()) {
-      if (name != backend.text() && contains(own, entry.key)) {
-        entry.reject_key(fmt::format("'{}' is not a key of a {} kernel", entry.key, backend.text()),
-                         fmt::format("it belongs in a table whose backend is \"{}\"", name));
-      }
-    }
-  }
-  return {read_kernel_sources(table, backend.choice(backend_name, "backend"))};
+  return {read_kernel_sources(table, backend_name.parse(language.substr(4)).value())};
 }
 
 }  // namespace kbuild

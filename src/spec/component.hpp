@@ -10,6 +10,7 @@ Component read_sources(const Node& table);
 // One [kernel.*] table. In edition 1 a table can stand for two components.
 std::vector<Component> read_kernel(const Node& table, int edition);
 
+std::vector<Entry> read_flags(const Node& table, std::string_view key);
 GpuArchs read_archs(const Node& table, std::string_view key, Backend backend);
 
 // A normal, relative path that does not leave its folder.

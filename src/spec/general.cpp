@@ -88,9 +88,14 @@ void read_early_general(const Node& general, Spec& spec) {
 }
 
 void read_current_general(const Node& general, int edition, Spec& spec) {
-  general.allow_only({"name", "edition", "version", "license", "backends", "upstream", "source",
-                      "python-depends", "kernel-depends", "hub", "cuda", "neuron", "tpu", "xpu"});
+  general.allow_only({"name", "edition", "version", "license", "backends", "build-layout",
+                      "upstream", "source", "python-depends", "kernel-depends", "hub", "cuda",
+                      "neuron", "tpu", "xpu"});
   require_edition(general, "tpu", edition, 5);
+  require_edition(general, "build-layout", edition, 6);
+  if (const Node* layout = general.find("build-layout")) {
+    spec.layout = layout->choice(layout_name, "layout");
+  }
   if (edition > 3 || general.find("version") != nullptr) {
     spec.version = general.require("version").number();
   }
@@ -127,12 +132,13 @@ void require_edition(const Node& table, std::string_view key, int edition, int n
   if (const Node* entry = table.find(key); entry != nullptr && edition < needed) {
     entry->reject_key(fmt::format("{} needs edition {}, and this spec is edition {}", entry->path,
                                   needed, edition),
-                      "set edition = 5 in [general], with version, license and backends");
+                      "take the key out, run `kbuild update-build`, and put it back");
   }
 }
 
 VersionRange read_range(const Node& table, std::string_view min_key, std::string_view max_key) {
-  VersionRange range{.min = table.version_at(min_key), .max = table.version_at(max_key)};
+  VersionRange range{.min = table.version_at(min_key).transform(&Version::series),
+                     .max = table.version_at(max_key).transform(&Version::series)};
   if (range.min && range.max && *range.max < *range.min) {
     table.require(max_key).reject(
         fmt::format("{} is below {}, which is {}", max_key, min_key, range.min->text()),

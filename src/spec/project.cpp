@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "spec/assembly.hpp"
+#include "spec/flags.hpp"
 #include "spec/flake.hpp"
 #include "support/json.hpp"
 #include "support/limits.hpp"
@@ -144,9 +146,8 @@ void stage_component(ProjectReader& reader, Component& component, Project& proje
   for (const Entry& include : component.includes) {
     require_inside_project(project.root, include.text, include.where);
     if (!fs::is_directory(project.root / include.text)) {
-      project.warnings.push_back(fmt::format("{}:{}: the include folder '{}' does not exist",
-                                             include.where.source->path, include.where.line,
-                                             include.text));
+      project.warnings.push_back(at_place(
+          include.where, fmt::format("the include folder '{}' does not exist", include.text)));
     }
   }
 }
@@ -186,13 +187,26 @@ void stage_package(ProjectReader& reader, const Location& where, Project& projec
   }
 }
 
+void apply_table_settings(const std::vector<Component*>& components, const Project& project) {
+  for (const auto& [table, c_flags] : project.settings.tables) {
+    const auto found = std::ranges::find(components, table.text, &Component::name);
+    if (found == components.end()) {
+      Strings names;
+      std::ranges::transform(components, std::back_inserter(names), &Component::name);
+      throw Error(fmt::format("{} has no table [{}]", project.spec_file, table.text),
+                  {.where = table.where, .hint = suggest(table.text, names)});
+    }
+    (*found)->c_flags = c_flags;
+  }
+}
+
 void add_spec_warnings(int edition, Project& project) {
   const Spec& spec = project.spec;
   if (edition < 4) {
     project.warnings.push_back(fmt::format(
         "{} is edition {}, read as version {} with the license '{}'; `kbuild update-build` "
-        "rewrites it as edition 5",
-        project.spec_file, edition, spec.version, spec.license));
+        "rewrites it as edition {}",
+        project.spec_file, edition, spec.version, spec.license, newest_edition));
   }
   for (const Component& kernel : spec.kernels) {
     if (!contains(spec.backends, kernel.backend)) {
@@ -264,9 +278,22 @@ Project load_project(const fs::path& folder) {
   if (fs::is_regular_file(folder / "flake.nix")) {
     append(project.warnings, flake_warnings(reader.read("flake.nix", std::nullopt).read()));
   }
-  stage_component(reader, project.spec.binding, project);
+  std::vector components{&project.spec.binding};
   for (Component& kernel : project.spec.kernels) {
-    stage_component(reader, kernel, project);
+    components.push_back(&kernel);
+  }
+  apply_table_settings(components, project);
+  for (Component* component : components) {
+    stage_component(reader, *component, project);
+  }
+  for (const Component* component : components) {
+    // Other backends' tables have sources that kbuild does not know.
+    if (component->backend <= Backend::rocm && !component->is_rust) {
+      for (const auto& [text, where] : flag_remarks(*component)) {
+        project.warnings.push_back(at_place(where, text));
+      }
+      set_aside_foreign_assembly(*component, project);
+    }
   }
   if (project.spec.framework != Framework::library) {
     stage_package(reader, document.require("general").require("name").where, project);
@@ -275,6 +302,9 @@ Project load_project(const fs::path& folder) {
 }
 
 std::string extension_folder(const Spec& spec) {
+  if (spec.framework == Framework::mlx_noarch) {
+    return "mlx-ext";
+  }
   return spec.framework == Framework::tvm_ffi ? "tvm-ffi-ext" : "torch-ext";
 }
 

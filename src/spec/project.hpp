@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "spec/settings.hpp"
@@ -16,9 +17,10 @@ struct Project {
   Spec spec;  // With its globs expanded.
   Strings globs;
   Settings settings;
-  FileSet definition;  // The spec and kbuild.toml.
-  FileSet sources;     // All that a compile can see, by path in the project.
-  FileSet package;     // The Python package, by path in its folder.
+  FileSet definition;                 // The spec and kbuild.toml.
+  FileSet sources;                    // All that a compile can see, by path in the project.
+  FileSet package;                    // The Python package, by path in its folder.
+  std::set<std::string> unassembled;  // Assembly files that are data or parts of others.
   Strings warnings;
 };
 
@@ -33,7 +35,7 @@ Node parse_spec_file(const fs::path& file);
 
 Project load_project(const fs::path& folder);
 
-// Where the binding and the Python package live: "torch-ext" or "tvm-ffi-ext".
+// Where the binding and the Python package live: "torch-ext", "tvm-ffi-ext" or "mlx-ext".
 std::string extension_folder(const Spec& spec);
 std::string package_folder(const Spec& spec);
 

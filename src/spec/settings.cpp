@@ -81,6 +81,32 @@ IgnoredCheck read_ignored_check(const Node& table) {
   return check;
 }
 
+void read_tables(const Node& document, Settings& settings) {
+  const auto add = [&](const Node& table, const Strings& keys) {
+    table.allow_only(keys);
+    settings.tables.push_back({.table = {.text = table.path, .where = table.key_where},
+                               .c_flags = read_flags(table, "c-flags")});
+  };
+  for (const Node& table : document.table_at("kernel").entries()) {
+    add(table, {"c-flags"});
+  }
+  for (const char* name : {"torch", "tvm-ffi"}) {
+    if (const Node* table = document.find(name)) {
+      add(*table, {"c-flags"});
+    }
+  }
+  if (const Node* library = document.find("library")) {
+    add(*library, {"c-flags", "file-name"});
+    if (const Node* name = library->find("file-name")) {
+      settings.library_file = read_matching(
+          *name, R"(([A-Za-z0-9_][-.+]?|\{(module|toolkit|backend|version)\}[-.+]?){1,100}\.so)",
+          "a library's file name",
+          "end it in .so, and use letters, digits, -_.+ and {module}, {toolkit}, {backend} or "
+          "{version}");
+    }
+  }
+}
+
 }  // namespace
 
 Settings read_settings(const Node& document) {
@@ -90,8 +116,10 @@ Settings read_settings(const Node& document) {
         fmt::format("this kbuild cannot read version {} of {}", version->number(), settings_file),
         "upgrade kbuild, or write version = 1");
   }
-  document.allow_only({"version", "variants", "dependency", "toolchain", "ptxas", "test", "check"});
+  document.allow_only({"version", "variants", "dependency", "toolchain", "ptxas", "test", "check",
+                       "kernel", "library", "torch", "tvm-ffi"});
   Settings settings;
+  read_tables(document, settings);
 
   const Node& variants = document.table_at("variants");
   variants.allow_only({"include", "exclude"});

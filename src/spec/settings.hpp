@@ -38,6 +38,12 @@ struct IgnoredCheck {
   std::string reason;
 };
 
+// More for one table of the spec.
+struct TableSettings {
+  Entry table;  // "kernel.relu", "library"
+  std::vector<Entry> c_flags;
+};
+
 // kbuild.toml: what only kbuild knows.
 struct Settings {
   std::vector<Entry> include_variants;
@@ -47,6 +53,8 @@ struct Settings {
   std::vector<PtxasSwap> ptxas;
   Strings test_depends;
   std::vector<IgnoredCheck> ignored_checks;
+  std::vector<TableSettings> tables;
+  std::string library_file = "lib{module}_{toolkit}.so";
 };
 
 inline constexpr std::string_view settings_file = "kbuild.toml";

@@ -45,7 +45,7 @@ void read_stable_abi(const Node& torch, int edition, Spec& spec) {
   }
   for (const Backend backend : spec.backends) {
     if (const Node* version = per_backend ? abi->find(backend_name(backend)) : abi) {
-      spec.stable_abi.emplace(backend, version->version());
+      spec.stable_abi.emplace(backend, version->version().series());
     }
   }
 }
@@ -69,6 +69,16 @@ void read_noarch(const Node& table, Spec& spec) {
     if (!archs.empty()) {
       spec.noarch_archs[backend] = normalized(archs);
     }
+  }
+}
+
+void read_mlx(const Node& document, int edition, const Spec& spec) {
+  require_edition(document, "mlx-noarch", edition, 6);
+  document.require("mlx-noarch").allow_only({"pyext"});
+  if (spec.backends != std::vector{Backend::metal}) {
+    document.require("general")
+        .require("backends")
+        .reject("[mlx-noarch] is for Metal alone", R"(write backends = ["metal"])");
   }
 }
 
@@ -98,27 +108,43 @@ void read_framework(const Node& document, int edition, Spec& spec) {
       break;
     case Framework::tvm_ffi:
       table.allow_only({"src", "include", "pyext", "cxx-flags"});
-      table.require("src");
+      if (edition < 6) {
+        table.require("src");
+      }
       break;
     case Framework::library:
       table.allow_only({"src", "include", "cxx-flags"});
+      if (spec.layout == BuildLayout::zip) {
+        document.require("general")
+            .require("build-layout")
+            .reject("a [library] has no Python package to put in a zip file", "remove this key");
+      }
+      break;
+    case Framework::mlx_noarch:
+      read_mlx(document, edition, spec);
       break;
   }
   spec.python_extensions = read_python_extensions(table);
-  if (spec.framework != Framework::torch_noarch) {
+  if (!is_noarch(spec.framework)) {
     spec.binding = read_sources(table);
   }
 }
 
 void read_kernels(const Node& tables, int edition, Spec& spec) {
   for (const Node& table : tables.entries()) {
-    if (spec.framework == Framework::torch_noarch) {
-      table.reject_key("[torch-noarch] compiles nothing, so it cannot have kernels",
+    if (is_noarch(spec.framework)) {
+      table.reject_key(fmt::format("[{}] compiles nothing, so it cannot have kernels",
+                                   framework_name(spec.framework)),
                        "use [torch] instead, or remove this table");
     }
     for (Component& component : read_kernel(table, edition)) {
       if (std::ranges::contains(spec.kernels, component.name, &Component::name)) {
         table.reject_key(fmt::format("two kernels are named {}", component.name), "rename one");
+      }
+      if (component.is_rust && spec.framework != Framework::tvm_ffi) {
+        table.require("language")
+            .reject("a Rust kernel needs the framework [tvm-ffi]",
+                    "use that table, or a C++ language");
       }
       spec.kernels.push_back(std::move(component));
     }
@@ -145,14 +171,25 @@ void infer_backends(const Node& document, int edition, Spec& spec) {
 
 }  // namespace
 
+Strings texts_of(const std::vector<Entry>& entries) {
+  Strings texts;
+  for (const Entry& entry : entries) {
+    texts.push_back(entry.text);
+  }
+  return texts;
+}
+
 int edition_of(const Node& document) {
   const Node& general = document.table_at("general");
   if (const Node* edition = general.find("edition")) {
-    if (edition->number() != 5) {
-      edition->reject(fmt::format("unknown edition {}", edition->number()),
-                      "write edition = 5; earlier editions have no such key");
+    if (edition->number() < 5 || edition->number() > newest_edition) {
+      edition->reject(
+          fmt::format("unknown edition {}", edition->number()),
+          edition->number() < 5
+              ? "remove the key, which editions before 5 do not have"
+              : fmt::format("upgrade kbuild; this one reads up to edition {}", newest_edition));
     }
-    return 5;
+    return static_cast<int>(edition->number());
   }
   const auto has = [&](std::string_view key) { return general.find(key) != nullptr; };
   if (has("version") && has("license") && !framework_tables(document).empty()) {

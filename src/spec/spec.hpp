@@ -22,6 +22,8 @@ struct Entry {
   bool operator==(const Entry&) const = default;
 };
 
+Strings texts_of(const std::vector<Entry>& entries);
+
 // Sources that share their flags: a [kernel.*] table, or the framework's binding.
 struct Component {
   std::string name;  // The table's: "kernel.relu", "torch".
@@ -30,10 +32,12 @@ struct Component {
   std::vector<Entry> depends;
   std::vector<Entry> sources;  // Normal paths within the project.
   std::vector<Entry> includes;
-  Strings cxx_flags;
-  Strings gpu_flags;
+  std::vector<Entry> c_flags;  // From kbuild.toml.
+  std::vector<Entry> cxx_flags;
+  std::vector<Entry> gpu_flags;
   GpuArchs archs;  // Empty: the toolchain's defaults.
   std::optional<Version> cuda_minver;
+  bool is_rust = false;
 
   bool operator==(const Component&) const = default;
 };
@@ -53,6 +57,9 @@ struct RuntimeDependencies {
   bool operator==(const RuntimeDependencies&) const = default;
 };
 
+enum class BuildLayout : std::uint8_t { files, zip };
+inline constexpr EnumNames<BuildLayout, 2> layout_name{{"files", "zip"}};
+
 // Every edition and syntax reads into this one value.
 struct Spec {
   std::string name;
@@ -64,6 +71,7 @@ struct Spec {
   std::optional<std::string> hub_repo_id;
   std::optional<std::string> hub_branch;
   std::vector<Backend> backends;  // Sorted.
+  BuildLayout layout = BuildLayout::files;
   RuntimeDependencies depends;
   std::map<Backend, RuntimeDependencies> backend_depends;
   VersionRange cuda_versions;
@@ -79,7 +87,9 @@ struct Spec {
   bool operator==(const Spec&) const = default;
 };
 
-// 1 to 5.
+inline constexpr int newest_edition = 6;
+
+// From 1 to newest_edition.
 int edition_of(const Node& document);
 
 // Checks everything that can be checked without looking at the project's other files.

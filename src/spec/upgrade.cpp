@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <ranges>
 
 #include "spec/spec.hpp"
 #include "support/json.hpp"
@@ -30,11 +31,10 @@ class SpecEditor {
   }
 
   void replace_text(const Node& node, const std::string& text) {
-    std::string& old = line(node.where.line);
-    if (const std::size_t at = old.find(node.scalar, node.where.column - 1);
-        at != std::string::npos) {
-      old.replace(at, node.scalar.size(), text);
-    }
+    replace_at(node.where, node.scalar, text);
+  }
+  void rename_key(const Node& node, const std::string& key) {
+    replace_at(node.key_where, node.key, key);
   }
 
   // Its comments stay. No value that is removed can hold a '#'.
@@ -58,6 +58,13 @@ class SpecEditor {
   bool is_yaml() const { return is_yaml_; }
 
   std::string text() {
+    // From the right, so that one edit does not move the next in its line.
+    for (const auto& [place, edit] : std::views::reverse(replaced_)) {
+      std::string& old = line(place.first);
+      if (const std::size_t at = old.find(edit.first, place.second - 1); at != std::string::npos) {
+        old.replace(at, edit.first.size(), edit.second);
+      }
+    }
     Strings result;
     for (std::size_t number = 1; number <= lines_.size(); ++number) {
       if (!removed_.contains(number) || !removed_[number].empty()) {
@@ -71,6 +78,9 @@ class SpecEditor {
 
  private:
   std::string& line(std::size_t number) { return lines_.at(number - 1); }
+  void replace_at(const Location& where, const std::string& old, const std::string& fresh) {
+    replaced_[{where.line, where.column}] = {old, fresh};
+  }
   static std::size_t last_line(const Node& node) {
     return std::max(node.where.line, node.end.line);
   }
@@ -82,6 +92,7 @@ class SpecEditor {
   bool is_yaml_;
   std::string newline_;
   Strings lines_;
+  std::map<std::pair<std::size_t, std::size_t>, std::pair<std::string, std::string>> replaced_;
   std::map<std::size_t, Strings> added_;
   std::map<std::size_t, std::string> removed_;
   Strings appended_;
@@ -90,16 +101,21 @@ class SpecEditor {
 void complete_general(const Node& general, const Spec& spec, SpecEditor& editor) {
   const Node& name = general.require("name");
   if (spec.module != to_lower(spec.module)) {
-    name.reject("edition 5 has no upper case in names",
+    name.reject("today's editions have no upper case in names",
                 "put the name and the package's folder in lower case first");
   }
   editor.replace_text(name, spec.name);
+  if (const Node* edition = general.find("edition")) {
+    editor.replace_text(*edition, std::to_string(newest_edition));
+  }
   Strings backends;
   for (const Backend backend : spec.backends) {
     backends.push_back(backend_name(backend));
   }
-  const Json required{
-      {"edition", 5}, {"version", spec.version}, {"license", spec.license}, {"backends", backends}};
+  const Json required{{"edition", newest_edition},
+                      {"version", spec.version},
+                      {"license", spec.license},
+                      {"backends", backends}};
   for (const auto& [key, value] : required.items()) {
     if (general.find(key) == nullptr) {
       editor.add_after(name, key, value);
@@ -112,7 +128,7 @@ void move_second_edition_keys(const Node& general, const Spec& spec, SpecEditor&
   Json cuda = Json::object();
   for (const std::string key : {"minver", "maxver"}) {
     if (const Node* bound = general.find("cuda-" + key)) {
-      cuda[key] = bound->text();
+      cuda[key] = bound->version().series().text();
       editor.remove(bound);
     }
   }
@@ -132,14 +148,15 @@ void move_second_edition_keys(const Node& general, const Spec& spec, SpecEditor&
 
 void split_first_edition_kernel(const Node& table, SpecEditor& editor) {
   const std::string language = table.text_at("language").value_or("cuda");
-  editor.add_after(table.require("depends"), "backend", language == "metal" ? "metal" : "cuda");
+  editor.add_after(table.require("depends"), "language",
+                   language == "metal" ? "cpp-metal" : "cpp-cuda");
   editor.remove(table.find("language"));
   editor.remove(table.find("rocm-archs"));
   if (language == "metal") {
     editor.remove(table.find("cuda-capabilities"));
   }
   if (language == "cuda-hipify") {
-    Json twin{{"backend", "rocm"}};
+    Json twin{{"language", "cpp-rocm"}};
     for (const char* key : {"depends", "rocm-archs", "include", "src"}) {
       if (table.find(key) != nullptr) {
         twin[key] = table.texts_at(key);
@@ -147,6 +164,39 @@ void split_first_edition_kernel(const Node& table, SpecEditor& editor) {
     }
     const std::string name = table.key + "_rocm";
     editor.append_table("kernel." + (match(name, "[-A-Za-z0-9_]+") ? name : literal(name)), twin);
+  }
+}
+
+void name_language(const Node& table, SpecEditor& editor) {
+  const Node& backend = table.require("backend");
+  editor.rename_key(backend, "language");
+  editor.replace_text(backend, "cpp-" + backend.text());
+}
+
+// kbuild reads more spellings than kernel-builder does.
+void respell(const Node& document, SpecEditor& editor) {
+  const Node& torch = document.table_at("torch");
+  const Node& cuda = document.table_at("general").table_at("cuda");
+  std::vector versions{torch.find("minver"), torch.find("maxver"), cuda.find("minver"),
+                       cuda.find("maxver")};
+  if (const Node* abi = torch.find("stable-abi");
+      abi != nullptr && abi->kind != Node::Kind::table) {
+    versions.push_back(abi);
+  } else {
+    for (const Node& entry : torch.table_at("stable-abi").entries()) {
+      versions.push_back(&entry);
+    }
+  }
+  for (const Node& table : document.table_at("kernel").entries()) {
+    versions.push_back(table.find("cuda-minver"));
+  }
+  for (const Node* node : versions) {
+    if (const auto version = node != nullptr ? Version::parse(node->scalar) : std::nullopt) {
+      editor.replace_text(*node, version->series().text());
+    }
+  }
+  for (const Node& entry : document.table_at("torch-noarch").entries()) {
+    editor.rename_key(entry, replace_all(entry.key, "-", "_"));
   }
 }
 
@@ -164,7 +214,7 @@ std::string upgrade_spec(const Node& document, bool is_yaml) {
   const SourceText& source = *document.where.source;
   const Spec spec = read_spec(document);
   const int edition = edition_of(document);
-  if (edition == 5) {
+  if (edition == newest_edition) {
     return source.text;
   }
   SpecEditor editor(source, is_yaml);
@@ -174,10 +224,11 @@ std::string upgrade_spec(const Node& document, bool is_yaml) {
   }
   if (edition == 1) {
     editor.remove(document.table_at("torch").find("universal"));
-    for (const Node& table : document.table_at("kernel").entries()) {
-      split_first_edition_kernel(table, editor);
-    }
   }
+  for (const Node& table : document.table_at("kernel").entries()) {
+    (edition == 1 ? split_first_edition_kernel : name_language)(table, editor);
+  }
+  respell(document, editor);
   if (document.find(framework_name(spec.framework)) == nullptr) {
     editor.append_table(framework_name(spec.framework), Json::object());
   }

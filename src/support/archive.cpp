@@ -5,10 +5,12 @@
 #include <fmt/format.h>
 
 #include <memory>
+#include <utility>
 
 #include "support/error.hpp"
 #include "support/limits.hpp"
 #include "support/text.hpp"
+#include "support/utf8_locale.hpp"
 
 namespace kbuild {
 namespace {
@@ -49,6 +51,35 @@ void UnpackedSize::add_file(std::uint64_t bytes) {
                 {.hint = "use a package that holds only the headers"});
   }
   bytes_ += bytes;
+}
+
+FileSet read_zip(const std::string& bytes, const std::string& name) {
+  const Utf8Locale locale;
+  const Handle reader(archive_read_new(), archive_read_free);
+  archive_read_support_format_zip_seekable(reader.get());
+  check(archive_read_open_memory(reader.get(), bytes.data(), bytes.size()), reader, name);
+  FileSet files;
+  std::uint64_t total = 0;
+  archive_entry* entry = nullptr;
+  for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
+    check(status, reader, name);
+    const auto path = destination(archive_entry_pathname(entry), name,
+                                  [](const std::string& member) { return member; });
+    if (archive_entry_filetype(entry) != AE_IFREG) {
+      continue;
+    }
+    const auto size = static_cast<std::uint64_t>(archive_entry_size(entry));
+    if (size > max_project_bytes - total || files.size() >= max_project_files) {
+      throw Error(fmt::format("{} unpacks to over {} or {} files", name,
+                              format_bytes(max_project_bytes), max_project_files));
+    }
+    total += size;
+    std::string content(size, '\0');
+    const la_ssize_t read = archive_read_data(reader.get(), content.data(), content.size());
+    check(std::cmp_equal(read, size) ? ARCHIVE_OK : ARCHIVE_FATAL, reader, name);
+    files.insert_or_assign(*path, Blob(std::move(content)));
+  }
+  return files;
 }
 
 void unpack_archive(const fs::path& file, const fs::path& folder, const MemberFilter& filter) {

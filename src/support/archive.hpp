@@ -8,6 +8,7 @@
 #include "support/files.hpp"
 
 struct archive;
+#include "support/blob.hpp"
 
 namespace kbuild {
 
@@ -28,6 +29,9 @@ class UnpackedSize {
   std::size_t files_ = 0;
   std::uint64_t bytes_ = 0;
 };
+
+// The plain files of a zip file, in memory. Throws past the limits on a project.
+FileSet read_zip(const std::string& bytes, const std::string& name);
 
 // Unpacks a tar, zip, ar or RPM file. No member can land outside `folder`.
 void unpack_archive(const fs::path& file, const fs::path& folder, const MemberFilter& filter);

@@ -4,31 +4,14 @@
 #include <archive_entry.h>
 #include <fmt/format.h>
 
-#include <clocale>
 #include <memory>
 
 #include "support/archive.hpp"
 #include "support/error.hpp"
+#include "support/utf8_locale.hpp"
 
 namespace kbuild {
 namespace {
-
-// libarchive takes names to be in the thread's locale, and marks them as UTF-8 only in such a one.
-class Utf8Locale {
- public:
-  Utf8Locale() : own_(newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)), previous_(uselocale(own_)) {}
-  Utf8Locale(Utf8Locale&&) = delete;
-  ~Utf8Locale() {
-    uselocale(previous_);
-    if (own_ != nullptr) {
-      freelocale(own_);
-    }
-  }
-
- private:
-  locale_t own_;
-  locale_t previous_;
-};
 
 class Writer {
  public:
@@ -43,10 +26,22 @@ class Writer {
     check(archive_write_open_filename(archive_.get(), file_.c_str()));
   }
 
+  explicit Writer(std::string& bytes) : file_("a zip file"), format_(ArchiveFormat::zip) {
+    check(archive_write_set_format_zip(archive_.get()));
+    check(archive_write_zip_set_compression_store(archive_.get()));
+    check(archive_write_set_bytes_in_last_block(archive_.get(), 1));
+    const auto write = [](archive*, void* text, const void* data, std::size_t size) {
+      static_cast<std::string*>(text)->append(static_cast<const char*>(data), size);
+      return static_cast<la_ssize_t>(size);
+    };
+    check(archive_write_open2(archive_.get(), &bytes, nullptr, write, nullptr, nullptr));
+  }
+
+  // A path that ends in '/' is a folder.
   void add(const std::string& path, const Blob& blob) {
     const Entry entry(archive_entry_new(), archive_entry_free);
     archive_entry_copy_pathname(entry.get(), path.c_str());
-    archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
+    archive_entry_set_mode(entry.get(), path.ends_with('/') ? AE_IFDIR | 0755 : AE_IFREG | 0644);
     archive_entry_set_size(entry.get(), static_cast<la_int64_t>(blob.size()));
     // Zip keeps local time. With none set it holds its earliest, in 1980, in every time zone.
     if (format_ != ArchiveFormat::zip) {
@@ -97,6 +92,24 @@ void write_archive(const fs::path& file, ArchiveFormat format, const ArchiveMemb
     writer.add(path, blob);
   }
   writer.close();
+}
+
+std::string stored_zip(const FileSet& files) {
+  // Without these entries, Python finds no namespace package in it.
+  FileSet members = files;
+  for (const auto& [path, blob] : files) {
+    for (fs::path folder = fs::path(path).parent_path(); !folder.empty();
+         folder = folder.parent_path()) {
+      members.emplace(folder.string() + "/", Blob(""));
+    }
+  }
+  std::string bytes;
+  Writer writer(bytes);
+  for (const auto& [path, blob] : members) {
+    writer.add(path, blob);
+  }
+  writer.close();
+  return bytes;
 }
 
 void write_link_archive(const fs::path& file, const std::map<std::string, std::string>& links) {

@@ -18,6 +18,9 @@ using ArchiveMembers = std::vector<std::pair<std::string, Blob>>;
 // recorded.
 void write_archive(const fs::path& file, ArchiveFormat format, const ArchiveMembers& members);
 
+// A zip file with its folders, in memory. It is not compressed, so its bytes do not depend on zlib.
+std::string stored_zip(const FileSet& files);
+
 // A tar.gz of nothing but symbolic links, by their paths.
 void write_link_archive(const fs::path& file, const std::map<std::string, std::string>& links);
 

@@ -39,6 +39,10 @@ std::string excerpt(const Location& where) {
 Error::Error(const std::string& message, ErrorParts parts)
     : std::runtime_error(message), parts_(std::make_shared<const ErrorParts>(std::move(parts))) {}
 
+std::string at_place(const Location& where, std::string_view text) {
+  return fmt::format("{}:{}: {}", where.source->path, where.line, text);
+}
+
 Error errno_error(std::string_view what) {
   return Error(fmt::format("{}: {}", what, std::generic_category().message(errno)));
 }

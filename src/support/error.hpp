@@ -58,6 +58,9 @@ inline void throw_if_stopped(const std::stop_token& stop) {
   }
 }
 
+// "<file>:<line>: <text>", for a warning.
+std::string at_place(const Location& where, std::string_view text);
+
 // "<what>: <the text of errno>".
 Error errno_error(std::string_view what);
 

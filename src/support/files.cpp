@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace kbuild {
 namespace {
@@ -244,6 +245,24 @@ bool is_within(const fs::path& path, const fs::path& folder) {
 
 bool stays_inside(const fs::path& path) {
   return path.is_relative() && !std::ranges::contains(path, fs::path(".."));
+}
+
+std::vector<fs::path> expand_glob(const fs::path& root, std::string_view pattern) {
+  std::vector<fs::path> paths{root};
+  for (const std::string& part : split(pattern, "/")) {
+    std::vector<fs::path> next;
+    for (const fs::path& folder : paths) {
+      std::error_code not_a_folder;
+      for (const auto& entry : fs::directory_iterator(folder, not_a_folder)) {
+        if (glob_matches(part, entry.path().filename().string()) && entry.exists()) {
+          next.push_back(entry.path());
+        }
+      }
+    }
+    paths = std::move(next);
+  }
+  std::ranges::sort(paths);
+  return paths;
 }
 
 }  // namespace kbuild

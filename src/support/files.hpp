@@ -107,4 +107,8 @@ bool is_within(const fs::path& path, const fs::path& folder);
 // Whether `path` is relative and has no "..".
 bool stays_inside(const fs::path& path);
 
+// What matches `pattern`, which has no "**", below `root`. Sorted. Unlike a walk of the tree, it
+// passes through links such as /opt/rocm/llvm.
+std::vector<fs::path> expand_glob(const fs::path& root, std::string_view pattern);
+
 }  // namespace kbuild

@@ -39,7 +39,7 @@ std::string Version::text() const {
 std::string Version::compact() const { return fmt::format("{}{}", major(), minor()); }
 
 bool VersionRange::admits(const Version& series) const {
-  return (!min || Version(min->major(), min->minor()) <= series) && (!max || series <= *max);
+  return (!min || min->series() <= series) && (!max || series <= *max);
 }
 
 }  // namespace kbuild

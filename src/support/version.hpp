@@ -17,6 +17,7 @@ class Version {
 
   std::uint64_t major() const { return part(0); }
   std::uint64_t minor() const { return part(1); }
+  Version series() const { return {major(), minor()}; }
   std::string text() const;     // "13.0"
   std::string compact() const;  // "130", as in variant names
 

@@ -38,6 +38,9 @@ Findings check_load(const Host& host, const Project& project, const Catalog& cat
     host.reporter.notice("loaded " + folder.string());
     return {};
   }
+  if (result.output.contains("libcuda.so.1: cannot open") && local_backend() != Backend::cuda) {
+    return not_loaded(folder, "it calls CUDA's driver, which this machine lacks");
+  }
   const Strings lines = split(result.output, "\n");
   return {{.check = "load",
            .message =

@@ -33,8 +33,13 @@ Release torch_release(const Variant& variant, const Catalog& catalog) {
 const Compute& torch_flavour(const Variant& variant, const Catalog& catalog) {
   const bool has_its_gpu = variant.is_compiled() && variant.backend != Backend::cpu &&
                            variant.backend == local_backend();
-  return has_its_gpu ? variant.target.compute
-                     : catalog.computes.at(torch_release(variant, catalog).wheels.front());
+  const Release release = torch_release(variant, catalog);
+  if (!has_its_gpu) {
+    return catalog.computes.at(release.wheels.front());
+  }
+  const Compute& own = variant.target.compute;
+  return release.loaded_by.contains(own.name) ? catalog.computes.at(release.loaded_by.at(own.name))
+                                              : own;
 }
 
 Strings torch_requirement(const Variant& variant, const Catalog& catalog) {
@@ -81,7 +86,8 @@ Runtime inspect_python(const Host& host, const fs::path& python) {
   return {.torch = *torch,
           .backend = backend_name.parse(facts.value("backend", "")).value_or(Backend::cpu),
           .sdk = series_of(facts.value("sdk", "")).value_or(Version(0, 0)),
-          .has_gpu = facts.value("has_gpu", false)};
+          .has_gpu = facts.value("has_gpu", false),
+          .free_threaded = facts.value("free_threaded", false)};
 }
 
 Backend local_backend() {

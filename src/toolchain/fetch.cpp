@@ -108,8 +108,8 @@ class LayerFetcher {
     for (const auto& [link, target] : layer.recipe.links) {
       fs::create_symlink(target, tree / link);
     }
-    if (!layer.recipe.script.empty()) {
-      run_recipe_script(host_, layer, tree);
+    if (!layer.recipe.scripts.empty()) {
+      run_recipe_scripts(host_, layer, tree);
     }
     remove_escaping_links(tree);
     for (const std::string& folder : layer.recipe.includes) {
@@ -120,7 +120,7 @@ class LayerFetcher {
       }
     }
     host_.store.commit_layer(layer.digest, layer.name, tree,
-                             !host_.runner.is_sandbox() && !layer.recipe.script.empty());
+                             !host_.runner.is_sandbox() && !layer.recipe.scripts.empty());
     activity.finish(Outcome::done);
   }
 
@@ -174,16 +174,19 @@ class LayerFetcher {
 
 }  // namespace
 
-void run_recipe_script(const Host& host, const Layer& layer, const fs::path& tree) {
+void run_recipe_scripts(const Host& host, const Layer& layer, const fs::path& tree) {
   const TempDir scratch = host.store.scratch();
   Container container = Toolchain{.layers = layer.uses}.container(host.store);
   container.mounts.push_back({.host = scratch.path(), .inside = "/tmp", .writable = true});
   container.mounts.push_back({.host = tree, .inside = "/layer", .writable = true});
   container.working_folder = "/layer";
-  container.argv = {"/bin/python", "-B", "-c", layer.recipe.script};
-  const ProcessResult result = host.runner.run(container, host.stop, {});
-  if (!result.succeeded()) {
-    throw Error(fmt::format("cannot prepare the layer {}", layer.name), {.detail = result.output});
+  for (const std::string& script : layer.recipe.scripts) {
+    container.argv = {"/bin/python", "-B", "-c", script};
+    const ProcessResult result = host.runner.run(container, host.stop, {});
+    if (!result.succeeded()) {
+      throw Error(fmt::format("cannot prepare the layer {}", layer.name),
+                  {.detail = result.output});
+    }
   }
 }
 

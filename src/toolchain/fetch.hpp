@@ -11,7 +11,7 @@ namespace kbuild {
 void fetch_layers(const Host& host, const std::vector<LayerPtr>& layers, bool offline);
 
 // Has the recipe's script finish `tree`, in the sandbox.
-void run_recipe_script(const Host& host, const Layer& layer, const fs::path& tree);
+void run_recipe_scripts(const Host& host, const Layer& layer, const fs::path& tree);
 
 std::uint64_t download_size(const Layer& layer);
 

@@ -4,6 +4,7 @@
 
 #include "store/record.hpp"
 #include "toolchain/fetch.hpp"
+#include "toolchain/start_check.hpp"
 #include "toolchain/toolchain.hpp"
 
 namespace kbuild {
@@ -61,7 +62,7 @@ void finish_layout(const Host& host, const ImportedSdk& facts, const fs::path& t
                       .uses = {LayerResolver().resolve("base")},
                       .digest = Digest::of("")};
     fetch_layers(host, layer.uses, false);
-    run_recipe_script(host, layer, tree);
+    run_recipe_scripts(host, layer, tree);
   } else if (facts.backend == Backend::rocm) {
     fs::create_symlink("lib/llvm", tree / "llvm");
   } else {
@@ -91,7 +92,11 @@ Import import_sdk(const Host& host, const InstalledSdk& sdk) {
   }
   finish_layout(host, sdk.facts, tree);
 
-  Import import = make_import(sdk.facts, digest_of_tree(sdk.facts, tree));
+  ImportedSdk facts = sdk.facts;
+  if (!facts.torch) {
+    facts.support_layers = check_programs_start(host, facts.backend, tree);
+  }
+  Import import = make_import(facts, digest_of_tree(facts, tree));
   const Layer& layer = *import.layer;
   const FileLock lock = host.store.lock_layer(layer.digest, {});
   if (!host.store.use_layer(layer.digest)) {
@@ -101,7 +106,8 @@ Import import_sdk(const Host& host, const InstalledSdk& sdk) {
                {{"digest", layer.digest.hex()},
                 {"torch", sdk.facts.torch ? sdk.facts.torch->text() : ""},
                 {"backend", backend_name(sdk.facts.backend)},
-                {"sdk", sdk.facts.sdk.text()}});
+                {"sdk", sdk.facts.sdk.text()},
+                {"layers", facts.support_layers}});
   return import;
 }
 
@@ -114,9 +120,11 @@ std::map<std::string, Import> read_imports(const Store& store) {
     const auto backend = backend_name.parse(record.value("backend", ""));
     const auto sdk = Version::parse(record.value("sdk", ""));
     if (digest && backend && sdk && store.has_layer(*digest)) {
-      const Import import = make_import(
-          {.torch = Version::parse(record.value("torch", "")), .backend = *backend, .sdk = *sdk},
-          *digest);
+      const Import import = make_import({.torch = Version::parse(record.value("torch", "")),
+                                         .backend = *backend,
+                                         .sdk = *sdk,
+                                         .support_layers = record.value("layers", Strings{})},
+                                        *digest);
       imports.emplace(import.layer->name, import);
     }
   }

@@ -10,28 +10,9 @@
 namespace kbuild {
 namespace {
 
-// Sorted. Unlike a walk of the tree, it passes through links such as /opt/rocm/llvm.
-std::vector<fs::path> expand(const fs::path& root, std::string_view pattern) {
-  std::vector<fs::path> paths{root};
-  for (const std::string& part : split(pattern, "/")) {
-    std::vector<fs::path> next;
-    for (const fs::path& folder : paths) {
-      std::error_code not_a_folder;
-      for (const auto& entry : fs::directory_iterator(folder, not_a_folder)) {
-        if (glob_matches(part, entry.path().filename().string()) && entry.exists()) {
-          next.push_back(entry.path());
-        }
-      }
-    }
-    paths = std::move(next);
-  }
-  std::ranges::sort(paths);
-  return paths;
-}
-
 fs::path require_any(const fs::path& root, const Strings& patterns) {
   for (const std::string& pattern : patterns) {
-    if (const auto found = expand(root, pattern); !found.empty()) {
+    if (const auto found = expand_glob(root, pattern); !found.empty()) {
       return found.front();
     }
   }
@@ -42,7 +23,7 @@ fs::path require_any(const fs::path& root, const Strings& patterns) {
 void add_parts(InstalledSdk& sdk, const fs::path& from, const fs::path& to,
                const Strings& patterns) {
   for (const std::string& pattern : patterns) {
-    for (const fs::path& path : expand(from, pattern)) {
+    for (const fs::path& path : expand_glob(from, pattern)) {
       sdk.parts.emplace((to / path.lexically_relative(from)).string(), path);
     }
   }
@@ -155,8 +136,8 @@ InstalledSdk find_installed_sdk(const fs::path& path) {
   for (const Strings& group : groups) {
     const std::size_t before = found.size();
     for (auto name = group.begin(); name != group.end() && found.size() == before; ++name) {
-      std::vector<fs::path> folders = expand(path, *name);
-      append(folders, expand(path, "lib/python*/site-packages/" + *name));
+      std::vector<fs::path> folders = expand_glob(path, *name);
+      append(folders, expand_glob(path, "lib/python*/site-packages/" + *name));
       for (const fs::path& folder : folders) {
         if (auto sdk = read_sdk(folder)) {
           found.push_back(std::move(*sdk));

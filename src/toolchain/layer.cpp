@@ -13,18 +13,23 @@ bool is_below_any(const std::string& path, const Strings& patterns) {
 }
 
 Recipe read_recipe(const Node& table) {
-  table.allow_only({"mount", "strip", "keep", "drop", "links", "includes", "script", "uses"});
+  table.allow_only(
+      {"mount", "strip", "keep", "drop", "links", "includes", "library-path", "script", "uses"});
   Recipe recipe{.mount = table.require("mount").text(),
                 .strip = table.text_at("strip").value_or(""),
                 .keep = table.texts_at("keep"),
                 .drop = table.texts_at("drop"),
                 .includes = table.texts_at("includes"),
+                .library_path = table.text_at("library-path").value_or(""),
                 .uses = table.texts_at("uses")};
   for (const Node& link : table.table_at("links").entries()) {
     recipe.links.emplace(link.key, link.text());
   }
-  if (const auto script = table.text_at("script")) {
-    recipe.script = resource("catalog/recipes/" + *script);
+  if (const Node* script = table.find("script")) {
+    for (const std::string& name :
+         script->kind == Node::Kind::list ? table.texts_at("script") : Strings{script->text()}) {
+      recipe.scripts.emplace_back(resource("catalog/recipes/" + name));
+    }
   }
   return recipe;
 }
@@ -48,7 +53,9 @@ bool Recipe::wants(const std::string& path) const {
 LayerPtr make_layer(std::string name, Recipe recipe, Packages packages,
                     std::vector<LayerPtr> uses) {
   KeyHasher key("layer 1");
-  key.add("mount", recipe.mount).add("strip", recipe.strip).add("script", recipe.script);
+  key.add("mount", recipe.mount)
+      .add("strip", recipe.strip)
+      .add("script", join(recipe.scripts, "\n"));
   key.add_all("keep", recipe.keep).add_all("drop", recipe.drop);
   for (const auto& [link, target] : recipe.links) {
     key.add("link", link).add("target", target);
@@ -87,7 +94,7 @@ Recipe builtin_recipe(const std::string& recipe_name) {
 
 Pins builtin_pins() {
   constexpr const char* path = "catalog/pins.json";
-  return parse_pins({.path = path, .text = std::string(resource(path))});
+  return parse_lock({.path = path, .text = std::string(resource(path))}).pins;
 }
 
 }  // namespace kbuild

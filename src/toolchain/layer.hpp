@@ -22,9 +22,10 @@ struct Recipe {
   Strings keep;       // Globs. Empty: everything.
   Strings drop;
   std::map<std::string, std::string> links;
-  Strings includes;    // A header library's folders for the include path.
-  std::string script;  // Python that finishes the layer, in the sandbox.
-  Strings uses;        // The layers that the script sees.
+  Strings includes;          // A header library's folders for the include path.
+  std::string library_path;  // A folder in which other layers' programs find libraries.
+  Strings scripts;           // Python that finishes the layer, in the sandbox.
+  Strings uses;              // The layers that the scripts see.
 
   std::string mount_point() const { return std::string(toolchain_root) + "/" + mount; }
 
@@ -41,7 +42,8 @@ struct Layer {
   Recipe recipe;
   Packages packages;
   std::vector<LayerPtr> uses;
-  Digest digest;  // Covers all that decides the layer's files.
+  Digest digest;           // Covers all that decides the layer's files.
+  bool per_table = false;  // Its headers are only for the tables that ask for it.
 };
 
 LayerPtr make_layer(std::string name, Recipe recipe, Packages packages, std::vector<LayerPtr> uses);

@@ -1,14 +1,16 @@
 #include "toolchain/lock_file.hpp"
 
+#include <algorithm>
+
 namespace kbuild {
 
-Pins read_lock(const Project& project) {
+std::optional<Lock> read_lock(const Project& project) {
   const fs::path file = project.shown_root / lock_file;
   if (!fs::exists(file)) {
-    return {};
+    return std::nullopt;
   }
   require_inside_project(project.root, std::string(lock_file));
-  return parse_pins(read_source_text(file));
+  return parse_lock(read_source_text(file));
 }
 
 Strings differing_layers(const Pins& locked, const Pins& used) {
@@ -21,22 +23,21 @@ Strings differing_layers(const Pins& locked, const Pins& used) {
   return names;
 }
 
-void update_lock(const Project& project, const Pins& pins) {
+void update_lock(const Project& project, const Lock& changes) {
   // Another build of this project may be adding other layers.
   const FileLock guard = FileLock::acquire(project.root);
-  Pins locked = read_lock(project);
-  if (differing_layers(locked, pins).empty()) {
+  const Lock old = read_lock(project).value_or(Lock{.catalog = changes.catalog});
+  Lock lock{.catalog = std::max(old.catalog, changes.catalog), .pins = changes.pins};
+  lock.pins.insert(old.pins.begin(), old.pins.end());
+  if (lock == old) {
     return;
-  }
-  for (const auto& [name, packages] : pins) {
-    locked[name] = packages;
   }
   for (const fs::path& path : folder_entries(project.root)) {
     if (path.filename().string().starts_with(unfinished_prefix)) {
       fs::remove(path);
     }
   }
-  write_file_atomically(project.root / lock_file, format_pins(locked));
+  write_file_atomically(project.root / lock_file, format_lock(lock));
 }
 
 }  // namespace kbuild

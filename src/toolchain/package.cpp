@@ -10,7 +10,8 @@
 namespace kbuild {
 namespace {
 
-constexpr int format_version = 1;
+// Version 1 has no "catalog", and stands for its first revision.
+constexpr int format_version = 2;
 constexpr std::string_view repair_hint =
     "restore it from version control, or delete it to take this kbuild's pins";
 
@@ -90,22 +91,26 @@ Location locate_byte(const SourceText& source, std::size_t offset) {
 
 }  // namespace
 
-Pins parse_pins(const SourceText& source) {
+Lock parse_lock(const SourceText& source) {
   try {
     const Json document = parse_shallow_json(source);
-    if (document.at("version").get<int>() != format_version) {
+    const int version = document.at("version").get<int>();
+    if (version < 1 || version > format_version) {
       throw Error(fmt::format("{} has format version {}, which this kbuild cannot read",
                               source.path, document["version"].dump()),
                   {.hint = "upgrade kbuild"});
     }
-    Pins pins;
+    Lock lock;
+    if (version > 1) {
+      lock.catalog = document.at("catalog").get_ref<const Json::number_unsigned_t&>();
+    }
     for (const auto& [name, entries] : document.at("layers").get_ref<const Json::object_t&>()) {
-      Packages& packages = pins[name];
+      Packages& packages = lock.pins[name];
       for (const Json& entry : entries.get_ref<const Json::array_t&>()) {
         packages.push_back(read_package(entry, source.path));
       }
     }
-    return pins;
+    return lock;
   } catch (const Json::parse_error& error) {
     throw Error("invalid JSON",
                 {.where = locate_byte(source, error.byte), .hint = std::string(repair_hint)});
@@ -116,16 +121,19 @@ Pins parse_pins(const SourceText& source) {
 }
 
 // One package a line, so that a diff shows which pins moved.
-std::string format_pins(const Pins& pins) {
+std::string format_lock(const Lock& lock) {
   Strings layers;
-  for (const auto& [name, packages] : pins) {
+  for (const auto& [name, packages] : lock.pins) {
     Strings lines;
     for (const Package& package : packages) {
       lines.push_back("\n      " + format_package(package));
     }
     layers.push_back(fmt::format("\n    {}: [{}\n    ]", Json(name).dump(), join(lines, ",")));
   }
-  return fmt::format("{{\n  \"version\": {},\n  \"layers\": {{{}\n  }}\n}}\n", format_version,
+  // While it can, a lock stays readable by the kbuild that first wrote it.
+  const std::string head =
+      lock.catalog == 1 ? "1" : fmt::format("{},\n  \"catalog\": {}", format_version, lock.catalog);
+  return fmt::format("{{\n  \"version\": {},\n  \"layers\": {{{}\n  }}\n}}\n", head,
                      join(layers, ","));
 }
 

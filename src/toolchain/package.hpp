@@ -30,10 +30,18 @@ struct Package {
 
 using Packages = std::vector<Package>;
 
-// Each layer's packages, by layer name. The format of kbuild.lock and of catalog/pins.json.
+// Each layer's packages, by layer name.
 using Pins = std::map<std::string, Packages>;
 
-Pins parse_pins(const SourceText& source);
-std::string format_pins(const Pins& pins);
+// What kbuild.lock holds. catalog/pins.json has the same format.
+struct Lock {
+  std::uint64_t catalog = 1;  // The revision that decides the project's variants and layers.
+  Pins pins;
+
+  bool operator==(const Lock&) const = default;
+};
+
+Lock parse_lock(const SourceText& source);
+std::string format_lock(const Lock& lock);
 
 }  // namespace kbuild

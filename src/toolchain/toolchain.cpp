@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace kbuild {
 namespace {
 
@@ -16,6 +18,21 @@ LayerPtr own_library_layer(const HeaderDependency& dependency) {
                       .keep = contains(dependency.includes, ".") ? Strings{} : dependency.includes,
                       .includes = dependency.includes};
   return make_layer(dependency.name, recipe, {package}, {});
+}
+
+// Releases of one library have the same mount, and headers do not depend on where they are.
+LayerPtr beside_other_releases(Layer layer) {
+  layer.recipe.mount = layer.name;
+  layer.per_table = true;
+  return std::make_shared<const Layer>(std::move(layer));
+}
+
+Strings include_folders(const Layer& layer) {
+  Strings folders;
+  for (const std::string& folder : layer.recipe.includes) {
+    folders.push_back(layer.recipe.mount + "/" + folder);
+  }
+  return folders;
 }
 
 }  // namespace
@@ -42,11 +59,13 @@ std::vector<LayerPtr> Toolchain::needed_layers() const {
 Strings Toolchain::library_includes() const {
   Strings folders;
   for (const LayerPtr& layer : layers) {
-    for (const std::string& folder : layer->recipe.includes) {
-      folders.push_back(layer->recipe.mount + "/" + folder);
-    }
+    append(folders, layer->per_table ? Strings{} : include_folders(*layer));
   }
   return folders;
+}
+
+Strings Toolchain::includes_of(const std::string& layer_name) const {
+  return include_folders(**std::ranges::find(layers, layer_name, &Layer::name));
 }
 
 Environment Toolchain::environment() {
@@ -69,6 +88,10 @@ Container Toolchain::container(const Store& store) const {
   for (const LayerPtr& layer : layers) {
     container.mounts.push_back(
         {.host = store.layer_root(layer->digest), .inside = layer->recipe.mount_point()});
+    if (const std::string& folder = layer->recipe.library_path; !folder.empty()) {
+      std::string& path = container.environment["LD_LIBRARY_PATH"];
+      path += fmt::format("{}{}/{}", path.empty() ? "" : ":", layer->recipe.mount_point(), folder);
+    }
   }
   if (ptxas) {
     container.mounts.push_back({.host = store.layer_root(ptxas->digest) / "bin/ptxas",
@@ -105,6 +128,16 @@ Toolchain LayerResolver::toolchain_of(const Variant& variant) {
   }
   for (const HeaderDependency& dependency : variant.own_libraries) {
     toolchain.layers.push_back(own_library_layer(dependency));
+  }
+  std::set<std::string> releases;
+  for (const auto& [table, name] : variant.cutlass_by_table) {
+    if (releases.insert(name).second) {
+      toolchain.layers.push_back(beside_other_releases(*resolve(name)));
+    }
+  }
+  // Last on the include path, so that a copy of the author's own comes first.
+  for (const std::string& name : variant.on_demand_layers) {
+    toolchain.layers.push_back(resolve(name));
   }
   if (variant.ptxas_layer) {
     toolchain.ptxas = resolve(*variant.ptxas_layer);

@@ -19,8 +19,9 @@ struct Toolchain {
   Digest digest() const;
   std::vector<LayerPtr> needed_layers() const;
 
-  // The header libraries' folders, relative to toolchain_root.
+  // Header libraries' folders, relative to toolchain_root: those that all tables get, and one's.
   Strings library_includes() const;
+  Strings includes_of(const std::string& layer_name) const;
 
   static Environment environment();
 

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "spec/flags.hpp"
+#include "spec/source_kind.hpp"
+
 namespace kbuild {
 namespace {
 
@@ -13,10 +16,6 @@ struct Remarks {
 };
 
 std::string listed(const GpuArchs& archs) { return join(texts_of(archs), ", "); }
-
-bool has_gpu_code(const Component& kernel) {
-  return std::ranges::any_of(kernel.sources, is_gpu_source, &Entry::text);
-}
 
 GpuArchs of_backend(GpuArchs archs, Backend backend) {
   std::erase_if(archs, [&](const GpuArch& arch) { return arch.backend() != backend; });
@@ -71,13 +70,13 @@ void check_requests(const Variant& variant, const GpuArchs& requested, Remarks& 
       unused.push_back(request);
     }
   }
-  if (unused.empty()) {
+  const auto first = std::ranges::find_if(variant.kernels, has_gpu_code);
+  if (unused.empty() || first == variant.kernels.end()) {
     return;
   }
   const std::string message = fmt::format("no {} kernel declares {}, which --gpu-arch asks for",
                                           variant.target.compute.name, listed(unused));
-  const auto first = std::ranges::find_if(variant.kernels, has_gpu_code);
-  if (unused.size() == requested.size() && first != variant.kernels.end()) {
+  if (unused.size() == requested.size()) {
     throw Error(message,
                 {.where = first->where,
                  .hint = fmt::format(
@@ -116,11 +115,27 @@ GpuArchs choose(const Component& kernel, const Variant& variant, const GpuArchs&
   return chosen;
 }
 
-}  // namespace
-
-bool is_gpu_source(std::string_view path) {
-  return path.ends_with(".cu") || path.ends_with(".hip");
+// The device link makes one image for each architecture, in which a missing table does not show.
+void check_device_link(const Variant& variant, Remarks& remarks) {
+  std::vector<Component> linked = variant.kernels;
+  std::erase_if(linked, [](const Component& kernel) {
+    return !has_gpu_code(kernel) || !asks_for_device_link(texts_of(kernel.gpu_flags));
+  });
+  for (const Component& kernel : linked) {
+    GpuArchs lacking = archs_of(linked);
+    std::erase_if(lacking, [&](const GpuArch& arch) {
+      return std::ranges::contains(kernel.archs, arch.processor(), &GpuArch::processor);
+    });
+    if (!lacking.empty()) {
+      append_missing(remarks.warnings,
+                     {fmt::format("[{}] lacks {}, for which other relocatable device code is "
+                                  "linked; its kernels may be missing there",
+                                  kernel.name, listed(lacking))});
+    }
+  }
 }
+
+}  // namespace
 
 std::vector<Component> kernels_for(const Spec& spec, const Compute& compute) {
   std::vector<Component> kernels;
@@ -163,6 +178,7 @@ void assign_architectures(std::vector<Variant>& variants, const GpuArchs& reques
     for (Component& kernel : variant.kernels) {
       kernel.archs = has_gpu_code(kernel) ? choose(kernel, variant, own, remarks) : GpuArchs{};
     }
+    check_device_link(variant, remarks);
   }
   if (!unused.empty()) {
     remarks.warnings.push_back(fmt::format(

@@ -22,7 +22,4 @@ void assign_architectures(std::vector<Variant>& variants, const GpuArchs& reques
 
 GpuArchs archs_of(const std::vector<Component>& kernels);
 
-// Whether a listed file is a GPU source, rather than a header or host code.
-bool is_gpu_source(std::string_view path);
-
 }  // namespace kbuild

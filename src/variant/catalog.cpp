@@ -9,44 +9,50 @@
 namespace kbuild {
 namespace {
 
-std::map<std::string, std::string> read_text_table(const Node& table) {
-  std::map<std::string, std::string> texts;
-  for (const Node& entry : table.entries()) {
-    texts.emplace(entry.key, entry.text());
-  }
-  return texts;
-}
-
 Compute read_compute(const Node& table) {
   table.allow_only({"backend", "version", "sdk", "layers", "archs", "default-archs", "on-demand"});
   const Backend backend = table.require("backend").choice(backend_name, "backend");
-  return {.name = table.key,
-          .backend = backend,
-          .version = table.version_at("version").value_or(Version(0, 0)),
-          .layers = table.texts_at("layers"),
-          .sdk_layer = table.text_at("sdk").value_or(""),
-          .archs = read_archs(table, "archs", backend),
-          .default_archs = read_archs(table, "default-archs", backend),
-          .on_demand = read_text_table(table.table_at("on-demand"))};
+  Compute compute{.key = table.key,
+                  .backend = backend,
+                  .layers = table.texts_at("layers"),
+                  .sdk_layer = table.text_at("sdk").value_or(""),
+                  .archs = read_archs(table, "archs", backend),
+                  .default_archs = read_archs(table, "default-archs", backend),
+                  .on_demand = read_text_table(table.table_at("on-demand"))};
+  compute.name_after(table.version_at("version").value_or(Version(0, 0)));
+  return compute;
 }
 
 void add_release(const Node& table, Catalog& catalog) {
-  Strings keys{"framework", "version", "cxx-standard", "layers", "wheels"};
+  Strings keys{"framework", "version", "cxx-standard", "layers",
+               "on-demand", "wheels",  "loaded-by",    "not-default"};
   append(keys, exercised_name.all());
   table.allow_only(keys);
   const Release release{.framework = table.require("framework").choice(framework_name, "framework"),
                         .version = table.version_at("version").value_or(Version(0, 0)),
                         .cxx_standard = table.require("cxx-standard").number(),
                         .layers = read_text_table(table.table_at("layers")),
-                        .wheels = table.texts_at("wheels")};
+                        .on_demand = read_text_table(table.table_at("on-demand")),
+                        .wheels = table.texts_at("wheels"),
+                        .loaded_by = read_text_table(table.table_at("loaded-by"))};
   catalog.releases.push_back(release);
   for (const Exercised exercised : {Exercised::run, Exercised::compiled, Exercised::never}) {
     for (const Node& flavour : table.items_at(exercised_name(exercised))) {
       const auto& name = flavour.one_of(keys_of(catalog.computes), "compute");
-      catalog.targets.push_back(
-          {.release = release, .compute = catalog.computes.at(name), .exercised = exercised});
+      catalog.targets.push_back({.release = release,
+                                 .compute = catalog.computes.at(name),
+                                 .exercised = exercised,
+                                 .not_default = contains(table.texts_at("not-default"), name)});
     }
   }
+}
+
+std::string long_name(std::string_view framework, const Version& version, std::string_view tag,
+                      const Compute& compute) {
+  return fmt::format("{}-{}{}-{}{}-cpython-3.9-abi3-{}", framework, version.series().text(), tag,
+                     backend_name(compute.backend),
+                     compute.backend == Backend::cpu ? "" : "-" + compute.version.text(),
+                     platform_suffix);
 }
 
 // In the usual, short form the client takes the last digit for the minor version, save in
@@ -57,12 +63,16 @@ std::string variant_name(std::string_view framework, const Version& version, std
     return fmt::format("{}{}{}-{}-{}", framework, version.compact(), tag, compute.name,
                        platform_suffix);
   }
-  return fmt::format("{}-{}.{}{}-{}-{}-cpython-3.9-abi3-{}", framework, version.major(),
-                     version.minor(), tag, backend_name(compute.backend), compute.version.text(),
-                     platform_suffix);
+  return long_name(framework, version, tag, compute);
 }
 
 }  // namespace
+
+void Compute::name_after(const Version& sdk) {
+  version = sdk;
+  name = (backend == Backend::cuda ? "cu" : backend_name(backend)) +
+         (backend == Backend::cpu ? "" : sdk.compact());
+}
 
 bool Compute::can_build(const GpuArch& arch) const {
   return archs.empty() || std::ranges::any_of(archs, [&](const GpuArch& known) {
@@ -73,7 +83,7 @@ bool Compute::can_build(const GpuArch& arch) const {
 }
 
 std::optional<std::string> Release::layer_for(const Compute& compute) const {
-  for (const std::string& key : Strings{compute.name, backend_name(compute.backend), "default"}) {
+  for (const std::string& key : Strings{compute.key, backend_name(compute.backend), "default"}) {
     if (const auto found = layers.find(key); found != layers.end()) {
       return found->second;
     }
@@ -93,6 +103,19 @@ std::string Target::stable_abi_name(const Version& abi) const {
   return variant_name("torch-stable-abi", abi, "", compute);
 }
 
+Strings Target::other_names(const std::optional<Version>& abi) const {
+  if (abi) {
+    return {long_name("torch-stable-abi", *abi, "", compute)};
+  }
+  const std::string framework = framework_name(release.framework);
+  Strings names{long_name(framework, release.version, "", compute)};
+  if (release.framework == Framework::torch) {
+    append(names, {long_name(framework, release.version, "-cxx11", compute),
+                   variant_name(framework, release.version, "", compute)});
+  }
+  return release.framework == Framework::library ? Strings{} : names;
+}
+
 Strings Target::layers() const {
   Strings names = compute.layers;
   if (!compute.sdk_layer.empty()) {
@@ -105,7 +128,7 @@ Strings Target::layers() const {
 }
 
 bool Target::is_derived() const {
-  return release.framework == Framework::torch && !contains(release.wheels, compute.name);
+  return release.framework == Framework::torch && !contains(release.wheels, compute.key);
 }
 
 void Catalog::sort_targets() {
@@ -115,9 +138,23 @@ void Catalog::sort_targets() {
   });
 }
 
+std::map<std::string, std::string> read_text_table(const Node& table) {
+  std::map<std::string, std::string> texts;
+  for (const Node& entry : table.entries()) {
+    texts.emplace(entry.key, entry.text());
+  }
+  return texts;
+}
+
 Catalog read_catalog(const Node& matrix) {
-  matrix.allow_only({"compute", "release", "depends"});
-  Catalog catalog;
+  matrix.allow_only(
+      {"revision", "never-exercised", "compute", "release", "depends", "on-demand", "earlier"});
+  Catalog catalog{.revision = matrix.require("revision").number(),
+                  .never_exercised_layers = matrix.texts_at("never-exercised")};
+  const Node& on_demand = matrix.table_at("on-demand");
+  for (const Node& kind : on_demand.entries()) {
+    catalog.on_demand_includes.emplace(kind.key, on_demand.texts_at(kind.key));
+  }
   for (const Node& table : matrix.require("compute").entries()) {
     catalog.computes.emplace(table.key, read_compute(table));
   }
@@ -132,6 +169,8 @@ Catalog read_catalog(const Node& matrix) {
   return catalog;
 }
 
-Catalog builtin_catalog() { return read_catalog(parse_resource("catalog/matrix.toml")); }
+Node builtin_matrix() { return parse_resource("catalog/matrix.toml"); }
+
+Catalog builtin_catalog() { return read_catalog(builtin_matrix()); }
 
 }  // namespace kbuild

@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "spec/source_kind.hpp"
 
 namespace kbuild {
 namespace {
@@ -14,39 +18,62 @@ void require_known(const Entry& entry, const Strings& choices, std::string_view 
   }
 }
 
-// "cutlass" for "cutlass_3_6".
-std::string family_of(const Entry& dependency) {
-  return dependency.text.substr(0, dependency.text.find('_'));
+bool is_cutlass(const Entry& dependency) { return dependency.text.starts_with("cutlass_"); }
+
+const Entry* cutlass_of(const Component& table) {
+  const Entry* found = nullptr;
+  for (const Entry& dependency : table.depends | std::views::filter(is_cutlass)) {
+    if (found != nullptr && found->text != dependency.text) {
+      throw Error(
+          fmt::format("[{}] cannot have both {} and {}", table.name, found->text, dependency.text),
+          {.where = dependency.where, .hint = "give each release a table of its own"});
+    }
+    found = &dependency;
+  }
+  return found;
 }
 
-bool is_mentioned(const FileSet& files, const std::string& text) {
-  return std::ranges::any_of(
-      files, [&](const FileSet::value_type& file) { return file.second.read().contains(text); });
+// A source is compiled once, however many tables list it.
+void require_one_release_per_source(const Variant& variant) {
+  std::map<std::string, const Entry*> releases;
+  for (const Component& kernel : variant.kernels) {
+    const Entry* own = cutlass_of(kernel);
+    for (const Entry& source : kernel.sources) {
+      if (own == nullptr || kind_of(source.text) == SourceKind::other) {
+        continue;
+      }
+      if (const Entry* first = releases.emplace(source.text, own).first->second;
+          first->text != own->text) {
+        throw Error(fmt::format("'{}' cannot be compiled with both {} and {}", source.text,
+                                first->text, own->text),
+                    {.where = source.where,
+                     .hint = "list it in one table, or give both tables the same release"});
+      }
+    }
+  }
 }
 
-bool lists_cuda_source(const Component& component) {
-  return std::ranges::any_of(component.sources,
-                             [](const Entry& source) { return source.text.ends_with(".cu"); });
-}
-
-Strings declared_layers(const Variant& variant, const Catalog& catalog) {
-  Strings layers;
-  std::map<std::string, std::string> chosen;
+// One release of CUTLASS serves the whole backend. Of several, each serves the tables that name it.
+void add_declared_layers(const Catalog& catalog, Variant& variant) {
+  require_one_release_per_source(variant);
+  std::set<std::string> releases;
   for (const Component& kernel : variant.kernels) {
     for (const Entry& dependency : kernel.depends) {
       const auto& layer = catalog.depends.at(dependency.text);
-      if (!layer) {
-        continue;
+      if (layer) {
+        append_missing(variant.library_layers, {*layer});
       }
-      const auto& first = chosen.emplace(family_of(dependency), dependency.text).first->second;
-      if (first != dependency.text) {
-        throw Error(fmt::format("{} and {} cannot share one library", first, dependency.text),
-                    {.where = dependency.where, .hint = "use one version for the whole backend"});
+      if (is_cutlass(dependency)) {
+        releases.insert(variant.cutlass_by_table[kernel.name] = layer.value());
       }
-      append_missing(layers, {*layer});
     }
   }
-  return layers;
+  if (releases.size() > 1) {
+    std::erase_if(variant.library_layers,
+                  [&](const auto& name) { return releases.contains(name); });
+  } else {
+    variant.cutlass_by_table.clear();
+  }
 }
 
 }  // namespace
@@ -78,12 +105,10 @@ void check_catalog_names(const Project& project, const Catalog& catalog) {
 
 void add_libraries(const Project& project, const Catalog& catalog, Variant& variant) {
   const Compute& compute = variant.target.compute;
-  variant.library_layers = declared_layers(variant, catalog);
-  for (const auto& [mention, layer] : compute.on_demand) {
-    if (is_mentioned(project.sources, mention)) {
-      variant.library_layers.push_back(layer);
-    }
-  }
+  add_declared_layers(catalog, variant);
+  const auto lists_cuda_source = [](const Component& table) {
+    return lists(table, SourceKind::cuda);
+  };
   // A framework other than Torch borrows a Torch's hipify, and only if there is CUDA to convert.
   const auto& layers = variant.target.release.layers;
   if (layers.contains("hipify") && variant.backend == Backend::rocm &&

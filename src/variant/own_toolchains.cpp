@@ -14,8 +14,8 @@ namespace {
 }
 
 void name_after(Compute& compute, const Version& version) {
-  compute.version = version;
-  compute.name = (compute.backend == Backend::cuda ? "cu" : "rocm") + version.compact();
+  compute.name_after(version);
+  compute.key = compute.name;
 }
 
 // Takes its host compiler and default architectures from the nearest older entry.
@@ -28,12 +28,13 @@ Compute imported_compute(const Catalog& catalog, const std::string& name, const 
   }
   const auto newer = known.upper_bound(sdk.sdk);
   const Compute& nearest = (newer == known.begin() ? newer : std::prev(newer))->second;
-  // An installed ROCm brings its own Clang, as the newest entry does.
+  // An installed ROCm brings its own Clang.
   Compute compute{
       .backend = sdk.backend,
-      .layers = (sdk.backend == Backend::rocm ? known.rbegin()->second : nearest).layers,
+      .layers = (sdk.backend == Backend::rocm ? catalog.computes.at("cpu") : nearest).layers,
       .sdk_layer = name,
       .default_archs = nearest.default_archs};
+  append(compute.layers, sdk.support_layers);
   name_after(compute, sdk.sdk);
   return compute;
 }
@@ -76,7 +77,7 @@ void use_imported_torch(const Entry& entry, const ImportedSdk& sdk, const Catalo
   target.release = nearest_release(catalog, Framework::torch, sdk.torch);
   target.release.version = sdk.torch.value();
   target.release.layers = {{"default", entry.text}};
-  target.release.wheels = {compute.name};
+  target.release.wheels = {compute.key};
 }
 
 void use_torch(const Entry& entry, const Catalog& catalog, const ImportedSdks& imports,
@@ -101,7 +102,7 @@ void use_torch(const Entry& entry, const Catalog& catalog, const ImportedSdks& i
 
 void add_own_toolchains(Catalog& catalog, const Project& project, const ImportedSdks& imports) {
   const Framework framework = project.spec.framework;
-  if (framework == Framework::torch_noarch) {
+  if (is_noarch(framework)) {
     return;
   }
   for (const OwnToolchain& own : project.settings.toolchains) {

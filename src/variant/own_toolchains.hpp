@@ -13,7 +13,8 @@ namespace kbuild {
 struct ImportedSdk {
   std::optional<Version> torch;  // Set for a Torch; else it is CUDA or ROCm itself.
   Backend backend = Backend::cpu;
-  Version sdk{0, 0};  // For a Torch: the version that the client derives from it.
+  Version sdk{0, 0};       // For a Torch: the version that the client derives from it.
+  Strings support_layers;  // They hold libraries that its programs need.
 };
 
 using ImportedSdks = std::map<std::string, ImportedSdk>;

@@ -9,18 +9,19 @@ bool Runtime::can_load(const Variant& variant) const {
     return false;
   }
   if (!variant.is_compiled()) {
-    return true;
+    return variant.framework == Framework::torch_noarch;
   }
   if (variant.framework == Framework::torch &&
       (variant.stable_abi ? *variant.stable_abi > torch
                           : variant.target.release.version != torch)) {
     return false;
   }
-  const Version& built_for = variant.target.compute.version;
-  if (variant.backend == Backend::cuda) {
-    return built_for.major() == sdk.major() && built_for <= sdk;
+  // Such a Python cannot load an extension for the limited API.
+  if (free_threaded && variant.framework != Framework::library) {
+    return false;
   }
-  return variant.backend == Backend::cpu || built_for == sdk;
+  const Version& built_for = variant.target.compute.version;
+  return variant.backend == Backend::cpu || (built_for.major() == sdk.major() && built_for <= sdk);
 }
 
 Backend Runtime::preferred_backend(const std::vector<Backend>& offered) const {
@@ -29,8 +30,9 @@ Backend Runtime::preferred_backend(const std::vector<Backend>& offered) const {
 }
 
 std::string Runtime::describe() const {
-  return fmt::format("Torch {} for {}{}", torch.text(), backend_name(backend),
-                     backend == Backend::cpu ? "" : " " + sdk.text());
+  return fmt::format("Torch {} for {}{}{}", torch.text(), backend_name(backend),
+                     backend == Backend::cpu ? "" : " " + sdk.text(),
+                     free_threaded ? " on a free-threaded Python" : "");
 }
 
 std::optional<Version> series_of(std::string_view version) {

@@ -13,6 +13,7 @@ struct Runtime {
   Backend backend = Backend::cpu;
   Version sdk{0, 0};  // Of CUDA or ROCm.
   bool has_gpu = false;
+  bool free_threaded = false;
 
   // By the kernels client's rules.
   bool can_load(const Variant& variant) const;

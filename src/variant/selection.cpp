@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "variant/architectures.hpp"
 #include "variant/libraries.hpp"
+#include "variant/on_demand.hpp"
 
 namespace kbuild {
 namespace {
@@ -24,9 +26,17 @@ bool is_python_only(const Spec& spec, Backend backend) {
   return spec.framework != Framework::library && !has_kernels(spec, backend);
 }
 
-Variant python_only_variant(Backend backend) {
-  return {.name = "torch-" + (backend == Backend::cann ? "npu" : backend_name(backend)),
-          .backend = backend};
+bool has_rust(const Spec& spec, Backend backend) {
+  return std::ranges::any_of(spec.kernels, [&](const Component& kernel) {
+    return kernel.is_rust && kernel.backend == backend;
+  });
+}
+
+Variant python_only_variant(const Spec& spec, Backend backend) {
+  const bool for_mlx = spec.framework == Framework::mlx_noarch;
+  return {.name = (for_mlx ? "mlx-" : "torch-") + backend_name(backend),
+          .backend = backend,
+          .framework = for_mlx ? Framework::mlx_noarch : Framework::torch_noarch};
 }
 
 std::optional<Variant> compiled_variant(const Spec& spec, const Target& target) {
@@ -54,7 +64,10 @@ std::optional<Variant> compiled_variant(const Spec& spec, const Target& target) 
 // Every variant of the backend within the spec's bounds, oldest first.
 Variants candidates_for(const Spec& spec, const Catalog& catalog, Backend backend) {
   if (is_python_only(spec, backend)) {
-    return {python_only_variant(backend)};
+    return {python_only_variant(spec, backend)};
+  }
+  if (has_rust(spec, backend)) {
+    return {};
   }
   Variants variants;
   for (const Target& target : catalog.targets) {
@@ -70,13 +83,13 @@ Variants candidates_for(const Spec& spec, const Catalog& catalog, Backend backen
 bool is_among_newest(const Target& target, const std::vector<const Target*>& peers) {
   std::set<Version> newer;
   for (const Target* peer : peers) {
-    if (peer->exercised != Exercised::never && peer->compute.backend == target.compute.backend &&
+    if (peer->is_recommended() && peer->compute.backend == target.compute.backend &&
         peer->release.framework == target.release.framework &&
         peer->release.version > target.release.version) {
       newer.insert(peer->release.version);
     }
   }
-  return target.own || (target.exercised != Exercised::never && newer.size() < default_releases);
+  return target.own || (target.is_recommended() && newer.size() < default_releases);
 }
 
 Variants default_set(const Variants& candidates) {
@@ -94,19 +107,49 @@ Variants default_set(const Variants& candidates) {
 }
 
 // A stable-ABI variant also answers to the name of the row that builds it.
-bool matches_any(const Variant& variant, const Strings& patterns) {
-  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return glob_matches(pattern, variant.name) ||
-           (variant.stable_abi && glob_matches(pattern, variant.target.name()));
-  });
+Strings names_of(const Variant& variant) {
+  Strings names{variant.name};
+  if (variant.stable_abi) {
+    names.push_back(variant.target.name());
+  }
+  if (variant.backend == Backend::cann) {
+    names.emplace_back("torch-npu");  // As earlier clients called it.
+  }
+  return names;
 }
 
-Strings patterns_of(const std::vector<Entry>& entries) {
-  Strings patterns;
-  for (const Entry& entry : entries) {
-    patterns.push_back(entry.text);
+// Other spellings count only in full, since a glob such as "torch-*" is not meant for them.
+bool matches(const Variant& variant, const std::string& pattern) {
+  return std::ranges::any_of(names_of(variant),
+                             [&](const auto& name) { return glob_matches(pattern, name); }) ||
+         (variant.is_compiled() &&
+          contains(variant.target.other_names(variant.stable_abi), pattern));
+}
+
+bool matches_any(const Variant& variant, const Strings& patterns) {
+  return std::ranges::any_of(patterns,
+                             [&](const auto& pattern) { return matches(variant, pattern); });
+}
+
+using Candidates = std::map<Backend, Variants>;
+
+// A row that came after the lock is only for a pattern, or a runtime, that has nothing else.
+void drop_rows_past_lock(Candidates& candidates, Strings patterns, Plan& plan) {
+  for (const Variant& variant : candidates | std::views::values | std::views::join) {
+    std::erase_if(patterns, [&](const std::string& pattern) {
+      return !variant.target.past_lock && matches(variant, pattern);
+    });
   }
-  return patterns;
+  std::size_t dropped = 0;
+  for (auto& [backend, variants] : candidates) {
+    dropped += std::erase_if(variants, [&](const Variant& variant) {
+      return variant.target.past_lock && !matches_any(variant, patterns);
+    });
+  }
+  if (dropped > 0) {
+    plan.notices.emplace_back(
+        "kbuild.lock keeps the variants of an earlier kbuild; `kbuild lock --update` moves on");
+  }
 }
 
 Variants filter(Variants variants, const Settings& settings, const Selection& selection) {
@@ -119,9 +162,9 @@ Variants filter(Variants variants, const Settings& settings, const Selection& se
     if (settings.include_variants.empty()) {
       variants = default_set(variants);
     } else {
-      keep_matching(patterns_of(settings.include_variants), true);
+      keep_matching(texts_of(settings.include_variants), true);
     }
-    keep_matching(patterns_of(settings.exclude_variants), false);
+    keep_matching(texts_of(settings.exclude_variants), false);
   }
   if (selection.runtime) {
     std::erase_if(variants, [&](const Variant& v) { return !selection.runtime->can_load(v); });
@@ -132,7 +175,7 @@ Variants filter(Variants variants, const Settings& settings, const Selection& se
 // Rows that share a stable-ABI name yield one variant: the newest that has been exercised.
 Variants one_per_name(const Variants& variants) {
   const auto is_untried = [](const Variant& variant) {
-    return variant.target.exercised == Exercised::never && !variant.target.own;
+    return !variant.target.is_recommended() && !variant.target.own;
   };
   Variants unique;
   for (const Variant& variant : variants) {
@@ -152,15 +195,29 @@ Variant quickest(const Variants& variants, const Spec& spec, const GpuArchs& arc
   return *std::ranges::max_element(variants, {}, [&](const Variant& variant) {
     const Target& target = variant.target;
     return std::tuple(can_build_all(spec, target.compute, archs), variant.kernels.size(),
-                      target.own, target.exercised != Exercised::never, target.release.version,
+                      target.own, target.is_recommended(), target.release.version,
                       !target.is_derived(), target.compute.version);
+  });
+}
+
+// The client takes the newest toolkit that is there, but one that was never exercised may not
+// build.
+Variant best_for_runtime(const Variants& variants) {
+  return *std::ranges::max_element(variants, {}, [](const Variant& variant) {
+    const Target& target = variant.target;
+    return std::tuple(target.own || target.exercised != Exercised::never, !target.past_lock,
+                      target.compute.version);
   });
 }
 
 std::string why_none(const Spec& spec, const Catalog& catalog, Backend backend,
                      const Variants& candidates) {
+  if (has_rust(spec, backend)) {
+    return "kbuild compiles no Rust kernels";
+  }
   if (std::ranges::none_of(catalog.targets, [&](const Target& target) {
-        return target.compute.backend == backend && target.release.framework == spec.framework;
+        return target.compute.backend == backend && target.release.framework == spec.framework &&
+               !target.past_lock;
       })) {
     return fmt::format("kbuild has no {} toolchain for [{}] on {}", backend_name(backend),
                        framework_name(spec.framework), platform_suffix);
@@ -197,25 +254,24 @@ void note_left_out_kernels(const Spec& spec, const Variant& variant, Plan& plan)
 }
 
 void check_patterns(const Project& project, const Selection& selection,
-                    const std::map<Backend, Variants>& candidates) {
-  Strings names;
-  Strings aliases;
-  for (const auto& [backend, variants] : candidates) {
-    for (const Variant& variant : variants) {
-      append_missing(names, {variant.name});
-      if (variant.stable_abi) {
-        aliases.push_back(variant.target.name());
+                    const Candidates& candidates) {
+  const auto check = [&](const std::string& pattern, const std::optional<Location>& where) {
+    Strings names;
+    for (const Variant& variant : candidates | std::views::values | std::views::join) {
+      if (matches(variant, pattern)) {
+        return;
       }
+      append_missing(names, names_of(variant));
     }
-  }
-  append(names, aliases);
+    require_match(pattern, names, where);
+  };
   for (const std::string& pattern : selection.patterns) {
-    require_match(pattern, names);
+    check(pattern, std::nullopt);
   }
   for (const auto* filters :
        {&project.settings.include_variants, &project.settings.exclude_variants}) {
     for (const Entry& pattern : *filters) {
-      require_match(pattern.text, names, pattern.where);
+      check(pattern.text, pattern.where);
     }
   }
 }
@@ -241,13 +297,19 @@ bool is_default(const Target& target, const Catalog& catalog) {
 Plan select_variants(const Project& project, const Catalog& catalog, const Selection& selection) {
   const Spec& spec = project.spec;
   check_catalog_names(project, catalog);
-  std::map<Backend, Variants> candidates;
+  Candidates candidates;
   for (const Backend backend : spec.backends) {
     candidates[backend] = candidates_for(spec, catalog, backend);
   }
   check_patterns(project, selection, candidates);
 
   Plan plan;
+  if (!selection.all && !selection.runtime) {
+    drop_rows_past_lock(candidates,
+                        selection.patterns.empty() ? texts_of(project.settings.include_variants)
+                                                   : selection.patterns,
+                        plan);
+  }
   for (const Backend backend : selection.backends) {
     if (!contains(spec.backends, backend)) {
       plan.skipped.push_back({.name = backend_name(backend),
@@ -265,7 +327,7 @@ Plan select_variants(const Project& project, const Catalog& catalog, const Selec
     }
     Variants variants = one_per_name(filter(all, project.settings, selection));
     if (selection.runtime && !variants.empty()) {
-      variants = {variants.back()};
+      variants = {best_for_runtime(variants)};
     }
     if (variants.empty() && selection.patterns.empty() && !selection.runtime) {
       plan.skipped.push_back({.name = backend_name(backend),
@@ -283,10 +345,12 @@ Plan select_variants(const Project& project, const Catalog& catalog, const Selec
                 {.hint = "see `kbuild list-variants --all`; `kbuild toolchain import` adds a Torch "
                          "that the catalog lacks"});
   }
+  const IncludeGraph graph(project.sources);
   for (Variant& variant : plan.variants) {
     if (variant.is_compiled()) {
       note_left_out_kernels(spec, variant, plan);
       add_libraries(project, catalog, variant);
+      append_missing(plan.notices, add_on_demand_layers(project, graph, catalog, variant));
     }
   }
   return plan;

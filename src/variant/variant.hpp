@@ -22,9 +22,12 @@ struct Variant {
   std::vector<Component> kernels;
   Strings library_layers;
   std::vector<HeaderDependency> own_libraries;
+  Strings on_demand_layers;
+  // Each table's layer, if they do not all have the same release.
+  std::map<std::string, std::string> cutlass_by_table;
   std::optional<std::string> ptxas_layer;
 
-  bool is_compiled() const { return framework != Framework::torch_noarch; }
+  bool is_compiled() const { return !is_noarch(framework); }
 };
 
 // A backend or variant that will not be built.

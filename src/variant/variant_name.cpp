@@ -1,6 +1,7 @@
 #include "variant/variant_name.hpp"
 
 #include <array>
+#include <tuple>
 
 #include "support/text.hpp"
 
@@ -9,66 +10,127 @@ namespace {
 
 using Kind = VariantName::Kind;
 
-// One CUDA variant serves every later minor release. Other backends must match exactly.
-std::string family_of(const std::string& compute) {
-  const auto parts = match(compute, R"((cu[0-9]+)([0-9]|\.[0-9]+))");
-  return parts ? parts->front() : compute;
+// "cpu", "cu130", "rocm714".
+bool read_short_backend(const std::string& text, VariantName& name) {
+  auto parts = match(text, "(rocm)(7)(14)");
+  parts = parts ? parts : match(text, "(cu|rocm|xpu|cann)([0-9]+)([0-9])");
+  name.backend = !parts ? text : replace_all(parts->front(), "cu", "cuda");
+  name.toolkit = parts ? Version::parse((*parts)[1] + "." + (*parts)[2]) : std::nullopt;
+  return name.toolkit || match(text, "cpu|metal|neuron|tpu");
 }
 
-std::string backend_of(const std::string& compute) {
-  const std::string letters = compute.substr(0, compute.find_first_of("0123456789"));
-  return letters == "cu" ? "cuda" : letters;
+// "cuda-13.0-cpython-3.9-abi3-x86_64-linux", where an SDK may lack the backend.
+bool read_long_ending(const std::string& text, VariantName& name) {
+  const auto parts =
+      match(text, R"(((cpu|metal|neuron|tpu)-|(cuda|rocm|xpu|cann)-([0-9]+\.[0-9]+)-)?)"
+                  R"(cpython-([0-9]+\.[0-9]+)-abi3(t?)-([^-]+-[^-]+))");
+  const auto python = parts ? Version::parse((*parts)[4]) : std::nullopt;
+  if (!python) {
+    return false;
+  }
+  name.backend = (*parts)[1] + (*parts)[2];
+  name.toolkit = Version::parse((*parts)[3]);
+  name.python = *python;
+  name.free_threaded = !(*parts)[5].empty();
+  name.platform = (*parts)[6];
+  return (name.kind == Kind::sdk || !name.backend.empty()) &&
+         (!name.free_threaded || name.python >= Version(3, 15));
+}
+
+bool read_compiled(const std::string& text, VariantName& name) {
+  const auto in_long = match(text, R"(-([0-9]+)\.([0-9]+)(-(cxx11|cxx98))?-(.*))");
+  const auto parts = in_long ? in_long : match(text, "([0-9])([0-9]+)(-(cxx11|cxx98))?-(.*)");
+  if (!parts) {
+    return false;
+  }
+  name.version = Version::parse((*parts)[0] + "." + (*parts)[1]);
+  name.cxx_abi = (*parts)[3];
+  if (!name.version || (name.kind != Kind::torch && !name.cxx_abi.empty())) {
+    return false;
+  }
+  if (in_long) {
+    return read_long_ending((*parts)[4], name);
+  }
+  const auto ending = match((*parts)[4], "([^-]+)-([^-]+-[^-]+)");
+  name.platform = ending ? ending->back() : "";
+  return ending && read_short_backend(ending->front(), name);
+}
+
+bool agree(const std::string& first, const std::string& second) {
+  return first.empty() || second.empty() || first == second;
+}
+
+// Whether some system accepts both.
+bool overlap(const VariantName& old, const VariantName& fresh) {
+  if (!agree(old.backend, fresh.backend) || !agree(old.platform, fresh.platform) ||
+      !agree(old.cxx_abi, fresh.cxx_abi)) {
+    return false;
+  }
+  if (old.toolkit && fresh.toolkit) {
+    const bool serves_later = old.backend == "cuda" || old.backend == "rocm";
+    if (serves_later ? old.toolkit->major() != fresh.toolkit->major()
+                     : old.toolkit != fresh.toolkit) {
+      return false;
+    }
+  }
+  if (old.kind == Kind::stable_abi && fresh.kind == Kind::torch) {
+    return old.version <= fresh.version;
+  }
+  return old.kind != fresh.kind || old.kind == Kind::stable_abi || old.version == fresh.version;
+}
+
+// The client's preference, lowest first, as far as it comes before the toolkit's version.
+auto rank_by_framework(const VariantName& name) {
+  const Version abi = name.kind == Kind::stable_abi ? *name.version : Version(0, 0);
+  return std::tuple(name.kind, ~abi.major(), ~abi.minor(), !name.cxx_abi.empty(),
+                    name.backend.empty());
 }
 
 }  // namespace
 
 std::optional<VariantName> VariantName::parse(const std::string& name) {
-  std::string untagged = replace_all(replace_all(name, "-cxx11-", "-"), "-cxx98-", "-");
-  if (const auto parts =
-          match(untagged,
-                R"(([-a-z]+)-([0-9])\.([0-9]+)-([a-z]+)-([0-9.]+)-cpython-[0-9.]+-abi3(-.*))")) {
-    const std::string backend = (*parts)[3] == "cuda" ? "cu" : (*parts)[3];
-    untagged = (*parts)[0] + (*parts)[1] + (*parts)[2] + "-" + backend + (*parts)[4] + (*parts)[5];
+  VariantName parts{.framework = name.starts_with("tvm-ffi")
+                                     ? "tvm-ffi"
+                                     : name.substr(0, name.find_first_of("-0123456789"))};
+  const auto if_read = [&](Kind kind, const std::string& prefix, auto read) {
+    VariantName result = parts;
+    result.kind = kind;
+    return name.starts_with(prefix) && read(name.substr(prefix.size()), result)
+               ? std::optional(result)
+               : std::nullopt;
+  };
+  if (const auto words = match(name, "(torch|mlx|sdk)-([a-z]+)|sdk")) {
+    parts.kind = parts.framework == "sdk" ? Kind::python_sdk : Kind::python_only;
+    parts.backend = words->back() == "universal" ? "" : words->back();
+    return parts;
   }
-  for (const auto& [kind, prefix] :
-       std::array{std::pair(Kind::stable_abi, "torch-stable-abi"), std::pair(Kind::torch, "torch"),
-                  std::pair(Kind::tvm_ffi, "tvm-ffi")}) {
-    const std::string pattern = std::string(prefix) + "([0-9])([0-9]+)-([^-]+)-([^-]+-[^-]+)";
-    if (const auto parts = match(untagged, pattern.c_str())) {
-      const auto version = Version::parse((*parts)[0] + "." + (*parts)[1]);
-      return version ? std::optional(VariantName{.kind = kind,
-                                                 .version = version,
-                                                 .compute = (*parts)[2],
-                                                 .platform = (*parts)[3]})
-                     : std::nullopt;
-    }
+  if (const auto words = match(name, "library-([^-]+)-([^-]+-[^-]+)")) {
+    parts.kind = Kind::library;
+    parts.platform = words->back();
+    return read_short_backend(words->front(), parts) ? std::optional(parts) : std::nullopt;
   }
-  if (const auto parts = match(name, "library-([^-]+)-([^-]+-[^-]+)")) {
-    return VariantName{.kind = Kind::library, .compute = (*parts)[0], .platform = (*parts)[1]};
-  }
-  if (const auto parts = match(name, "torch-([a-z]+)")) {
-    return VariantName{.compute = parts->front()};
-  }
-  return std::nullopt;
+  return if_read(Kind::stable_abi, "torch-stable-abi", read_compiled)
+      .or_else([&] { return if_read(Kind::torch, "torch", read_compiled); })
+      .or_else([&] { return if_read(Kind::tvm_ffi, "tvm-ffi", read_compiled); })
+      .or_else([&] { return if_read(Kind::sdk, "sdk-", read_long_ending); });
 }
 
 bool hides(const std::string& old, const std::string& fresh) {
   const auto first = VariantName::parse(old);
   const auto second = VariantName::parse(fresh);
-  if (!first || !second || first->kind != Kind::stable_abi || second->kind == Kind::library) {
+  if (!first || !second || old == fresh || second->kind == Kind::library ||
+      rank_by_framework(*first) > rank_by_framework(*second) || !overlap(*first, *second)) {
     return false;
   }
-  if (second->kind == Kind::python_only) {
-    return backend_of(first->compute) == second->compute;
+  if (rank_by_framework(*first) < rank_by_framework(*second)) {
+    return true;
   }
-  if (first->platform != second->platform ||
-      family_of(first->compute) != family_of(second->compute)) {
-    return false;
+  if (first->toolkit != second->toolkit) {
+    return first->kind == Kind::stable_abi && first->toolkit > second->toolkit;
   }
-  if (second->kind == Kind::stable_abi) {
-    return std::tie(first->version, first->compute) > std::tie(second->version, second->compute);
-  }
-  return second->kind == Kind::tvm_ffi || first->version <= second->version;
+  // Between equals, the client's choice is left to chance.
+  return std::tie(first->free_threaded, second->python) <=
+         std::tie(second->free_threaded, first->python);
 }
 
 }  // namespace kbuild

@@ -10,4 +10,4 @@ target_link_options(extension PRIVATE -nodefaultlibs LINKER:--exclude-libs,ALL,-
 set(runtime "${TOOLCHAIN}/manylinux/lib")
 target_link_libraries(extension PRIVATE
   "${runtime}/libstdc++.so.6" "${runtime}/libstdc++_newer.a" "${runtime}/libgcc_s.so.1" gcc
-  -Wl,--as-needed m pthread dl rt c)
+  -Wl,--as-needed atomic m pthread dl rt c)

@@ -7,6 +7,15 @@ endif()
 set(ROCM "${TOOLCHAIN}/rocm")
 set(CMAKE_HIP_STANDARD ${CMAKE_CXX_STANDARD})
 
+# From ROCm 10 on, HIP's version is not ROCm's.
+file(READ "${ROCM}/include/hip/hip_version.h" header)
+string(REGEX MATCH "HIP_VERSION_MAJOR +([0-9]+).*#define HIP_VERSION_MINOR +([0-9]+)" _ "${header}")
+set(RUNTIME_MAJOR ${CMAKE_MATCH_1})
+if(torch_libraries)
+  math(EXPR hip_version "${CMAKE_MATCH_1} * 100 + ${CMAKE_MATCH_2}")
+  add_compile_definitions(TORCH_HIP_VERSION=${hip_version})
+endif()
+
 add_compile_definitions(ROCM_KERNEL __HIP_PLATFORM_AMD__=1)
 include_directories(SYSTEM "${ROCM}/include")
 
@@ -19,11 +28,34 @@ function(hipify compiled)
   list(FILTER inputs EXCLUDE REGEX "[][|$]")
   add_custom_command(
     OUTPUT "${PROJECT_BINARY_DIR}/hipify.stamp" ${outputs}
-    COMMAND "${TOOLCHAIN}/base/bin/python" -B "${PROJECT_SOURCE_DIR}/cmake/hipify.py"
+    COMMAND ${PYTHON} "${PROJECT_SOURCE_DIR}/cmake/hipify_sources.py"
             "${TOOLCHAIN}/torch/utils" "${SOURCES}" "${HIPIFIED}" hipify.stamp
     DEPENDS ${inputs}
     COMMENT "Hipifying"
     VERBATIM)
   # One target runs the step for all the others, which would race otherwise.
   add_custom_target(hipify DEPENDS "${PROJECT_BINARY_DIR}/hipify.stamp")
+endfunction()
+
+# For a target whose sources are in ${HIPIFIED}. Those that are portable are compiled from src/.
+function(use_hipified target language)
+  add_dependencies(${target} hipify)
+  set_property(TARGET ${target} PROPERTY ${language}_COMPILER_LAUNCHER
+    ${PYTHON} "${PROJECT_SOURCE_DIR}/cmake/as_written.py" "${TOOLCHAIN}/torch/utils" "${SOURCES}"
+    "${HIPIFIED}" --)
+endfunction()
+
+# Links the objects in the variable `objects` into one, whose device code is complete.
+function(device_link output objects flags)
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/device")
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+  separate_arguments(build_flags UNIX_COMMAND "${CMAKE_HIP_FLAGS} ${CMAKE_HIP_FLAGS_${build_type}}")
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${PYTHON} "${PROJECT_SOURCE_DIR}/cmake/hip_link.py" "${CMAKE_HIP_COMPILER}" ${build_flags}
+            ${${flags}} -Qunused-arguments -fgpu-rdc --hip-link -no-hip-rt -r ${${objects}} -o ${output}
+    DEPENDS ${${objects}}
+    COMMENT "Linking device code"
+    COMMAND_EXPAND_LISTS VERBATIM)
+  target_sources(extension PRIVATE "${PROJECT_BINARY_DIR}/${output}")
 endfunction()

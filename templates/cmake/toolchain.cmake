@@ -2,9 +2,11 @@
 
 set(TOOLCHAIN "$ENV{KBUILD_ROOT}/opt/kbuild")
 set(GCC_TRIPLE x86_64-conda-linux-gnu)
+set(PYTHON "${TOOLCHAIN}/base/bin/python" -B -S)
 
 set(CMAKE_C_COMPILER "${TOOLCHAIN}/gcc/bin/${GCC_TRIPLE}-gcc")
 set(CMAKE_CXX_COMPILER "${TOOLCHAIN}/gcc/bin/${GCC_TRIPLE}-g++")
+set(CMAKE_ASM_COMPILER "${CMAKE_C_COMPILER}")
 
 set(CMAKE_CUDA_COMPILER "${TOOLCHAIN}/cuda/bin/nvcc")
 set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")

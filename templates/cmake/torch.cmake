@@ -19,10 +19,9 @@ if(BACKEND STREQUAL "cuda")
   list(APPEND torch_libraries torch_cuda c10_cuda)
 elseif(BACKEND STREQUAL "rocm")
   string(REGEX MATCH "([0-9]+)\\.([0-9]+)" _ "${SDK_VERSION}")
-  math(EXPR hip_version "${CMAKE_MATCH_1} * 100 + ${CMAKE_MATCH_2}")
   math(EXPR rocm_version "${CMAKE_MATCH_1} * 10000 + ${CMAKE_MATCH_2} * 100")
   add_compile_definitions(
-    USE_ROCM=1 TORCH_HIP_VERSION=${hip_version} ROCM_VERSION=${rocm_version} CAFFE2_USE_MIOPEN
+    USE_ROCM=1 ROCM_VERSION=${rocm_version} CAFFE2_USE_MIOPEN
     CUDA_HAS_FP16=1 HIPBLAS_V2 HIP_ENABLE_WARP_SYNC_BUILTINS
     THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_HIP __HIP_NO_HALF_CONVERSIONS__=1
     __HIP_NO_HALF_OPERATORS__=1)

@@ -19,7 +19,7 @@ PROJECT = (HERE.parent / SETTINGS["project"]).resolve()
 
 # Python files come from the sources, and _ops.py and the library from the build.
 EDITABLE_PACKAGE = """\
-__path__[:] = [{variant!r}]
+__path__[:] = {built!r}
 __import__(__name__ + "._ops")
 __path__.insert(0, {package!r})
 __file__ = __path__[0] + "/__init__.py"
@@ -67,9 +67,10 @@ def build_wheel(
 ) -> str:
     variant = build_variant(config_settings)
     paths = sorted(path for path in variant.rglob("*") if path.is_file() and path.suffix != ".pyc")
-    return write_wheel(
-        wheel_directory, {str(p.relative_to(variant)): p.read_bytes() for p in paths}
-    )
+    files = {str(path.relative_to(variant)): path.read_bytes() for path in paths}
+    # In the zip layout, the package's own is in the archive.
+    files.setdefault("__init__.py", (HERE / "zip_package.py").read_bytes())
+    return write_wheel(wheel_directory, files)
 
 
 def build_editable(
@@ -78,5 +79,6 @@ def build_editable(
     metadata_directory: str | None = None,
 ) -> str:
     package, variant = PROJECT / SETTINGS["package"], build_variant(config_settings)
-    loader = EDITABLE_PACKAGE.format(package=str(package), variant=str(variant))
+    built = [str(path) for path in (variant, *variant.glob("_*.zip"))]
+    loader = EDITABLE_PACKAGE.format(package=str(package), built=built)
     return write_wheel(wheel_directory, {"__init__.py": loader.encode()})

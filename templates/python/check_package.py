@@ -178,10 +178,10 @@ def check(package: Path) -> Iterator[Finding]:
             message = f"Python 3.{sys.version_info.minor} cannot parse it: {error.args[0]}"
             yield Finding("python-syntax", message, file, getattr(error, "lineno", 0) or 0)
     yield from check_layout(files, request["module"])
-    depends = request["depends"] + ([] if request["has_torch_namespace"] else ["tvm-ffi"])
+    depends = request["depends"] + [request["framework"]]
     yield from check_imports(modules, request["module"], depends)
     yield from check_data(modules, request["unshipped"])
-    for file, module in modules.items() if request["has_torch_namespace"] else []:
+    for file, module in modules.items() if request["framework"] == "torch" else []:
         yield from check_namespaces(file, module)
 
 

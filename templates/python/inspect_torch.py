@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import sysconfig
 
 torch = importlib.import_module("torch")
 backend, sdk = "cpu", ""
@@ -10,4 +11,5 @@ if torch.version.cuda:
 elif torch.version.hip:
     backend, sdk = "rocm", getattr(torch.version, "rocm", None) or torch.version.hip
 facts = {"torch": torch.__version__, "backend": backend, "sdk": sdk}
+facts["free_threaded"] = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 print(json.dumps({**facts, "has_gpu": torch.cuda.is_available()}))

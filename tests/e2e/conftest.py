@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import CPU, CUDA, KBUILD, OLD_CUDA, ROCM, TOOLKITS, Project, run
+from harness import CPU, CUDA, KBUILD, OLD_CUDA, ROCM, ROCM7, TOOLKITS, Project, run
 
 pytest_plugins = ["releases", "servers"]
 
@@ -18,7 +18,9 @@ OWN_SETTINGS = ("KBUILD_CACHE_", "KBUILD_REMOTE_", "KBUILD_RUNNER")
 @pytest.fixture(scope="session")
 def layers(tmp_path_factory):
     """Fetches the tests' toolchains into the user's store, and gives each layer's folder."""
-    selection = [f"--variant={name}" for name in (CPU, CUDA, OLD_CUDA, ROCM, *TOOLKITS)]
+    # Torch 2.9 lends its hipify to [library] and [tvm-ffi].
+    names = (CPU, CUDA, OLD_CUDA, ROCM, ROCM7, "torch29-cxx11-cpu-*", *TOOLKITS)
+    selection = [f"--variant={name}" for name in names]
     result = run(
         KBUILD, "toolchain", "fetch", "--json", *selection, cwd=tmp_path_factory.mktemp("x")
     )

@@ -25,6 +25,7 @@ CPU = "torch213-cxx11-cpu-x86_64-linux"
 CUDA = "torch213-cxx11-cu130-x86_64-linux"
 OLD_CUDA = "torch213-cxx11-cu126-x86_64-linux"
 ROCM = "torch29-cxx11-rocm64-x86_64-linux"
+ROCM7 = "torch213-cxx11-rocm72-x86_64-linux"
 PLAIN = "library-cpu-x86_64-linux"
 # One variant for each CUDA toolkit in the catalog.
 TOOLKITS = [
@@ -225,6 +226,16 @@ class Project:
         copy = self.path.parent / f"loaded-{os.urandom(8).hex()}.so"
         shutil.copy(self.shared_object(PLAIN), copy)
         return ctypes.CDLL(str(copy)).answer()
+
+    def pin_to_archive(self, server, layer, files):
+        """For a layer whose repository CI may not reach."""
+        archive = tar_of(files)
+        (server.folder / layer).write_bytes(archive)
+        pin = {"url": f"{server.url}/{layer}", "sha256": hashlib.sha256(archive).hexdigest()}
+        lock = json.loads((self.path / "kbuild.lock").read_text())
+        assert layer in lock["layers"]
+        lock["layers"][layer] = [{"source": "url", "name": "stand-in", "version": "0", **pin}]
+        self.write({"kbuild.lock": json.dumps(lock)})
 
     def git(self, *arguments):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]

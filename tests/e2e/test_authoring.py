@@ -106,7 +106,7 @@ def test_kernel_builders_commands_and_flags(project):
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": "", "benchmarks/benchmark.py": "# b"})
     project.edit("build.toml", "edition = 5", "# comment")
     assert project.json("update-build")["previous_edition"] == 4
-    assert "edition = 5\n# comment" in (project.path / "build.toml").read_text()
+    assert "edition = 6\n# comment" in (project.path / "build.toml").read_text()
     assert project.json("check-config")["ok"]
 
     identity = ["--unique-id", "abc", "--kernel-sha", "1" * 40, "--kernel-dirty"]

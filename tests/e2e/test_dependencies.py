@@ -160,13 +160,8 @@ def test_rocwmma_comes_on_demand_and_brings_the_standard_headers(project, server
     project.write({"k.hip": "#include <rocwmma/rocwmma.hpp>\nstd::function<void()> callback;\n"})
     assert project.json("lock", "--variant", ROCM)["added"] == ["rocwmma-1.6"]
 
-    # An empty header stands in for the library, whose repository CI may not reach.
-    archive = tar_of({"library/include/rocwmma/rocwmma.hpp": b""})
-    (server.folder / "lib").write_bytes(archive)
-    pin = {"url": f"{server.url}/lib", "sha256": hashlib.sha256(archive).hexdigest()}
-    lock = json.loads((project.path / "kbuild.lock").read_text())
-    lock["layers"]["rocwmma-1.6"] = [{"source": "url", "name": "rocwmma", "version": "0", **pin}]
-    project.write({"kbuild.lock": json.dumps(lock)}).build(ROCM)
+    project.pin_to_archive(server, "rocwmma-1.6", {"library/include/rocwmma/rocwmma.hpp": ""})
+    project.build(ROCM)
 
 
 def test_a_newer_ptxas_for_an_older_toolkit(project):

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import CPU, gpu_source, kernel, run_python
+from harness import CPU, gpu_source, kernel, run, run_python
 from readers import cuda_images, hip_images
 
 
@@ -81,6 +81,28 @@ def test_every_rocm_layout_imports_to_the_same_content(project, layers, tmp_path
             name,
         )
         assert parsed.strip() == ["7.14", "7.16", "10.1"][number]
+
+
+def test_an_import_gets_libxml2_and_names_any_other_library_that_it_lacks(
+    project, layers, tmp_path
+):
+    root = tmp_path / "rocm"
+    install_rocm(layers, root)
+    (root / "lib/llvm").unlink()
+    shutil.copytree(layers["llvm-19"], root / "lib/llvm", copy_function=os.symlink)
+    for name in ("lld", "ld.lld"):
+        (root / "lib/llvm/bin" / name).unlink()
+    linker = Path(shutil.copy(layers["llvm-19"] / "bin/lld", root / "lib/llvm/bin"))
+    linker.with_name("ld.lld").symlink_to("lld")
+    # As AMD's does.
+    run("patchelf", "--add-needed", "libxml2.so.2", linker)
+    project.torch(kernel("k", "rocm", ["k.cu"], rocm_archs=["gfx942"]), {"k.cu": gpu_source()})
+    use(project, "2.9", import_sdk(project, root))
+    project.build("torch29-cxx11-rocm72-x86_64-linux", "--offline")
+
+    run("patchelf", "--add-needed", "libabsent.so.3", linker)
+    assert "ld.lld needs libabsent.so.3" in project.fail("toolchain", "import", root)
+    assert len(project.json("toolchain", "list")["imports"]) == 1
 
 
 def test_a_cuda_toolkit_and_an_installed_torch(project, layers):

@@ -4,7 +4,7 @@ import json
 import zipfile
 
 import pytest
-from harness import CPU, CUDA, OLD_CUDA, PLAIN, ROCM, ROOT, kernel, returning
+from harness import CPU, CUDA, OLD_CUDA, PLAIN, ROCM, ROCM7, ROOT, kernel, returning
 
 WRONG = "0" * 64
 
@@ -91,7 +91,7 @@ def test_the_first_build_writes_the_lock_and_later_ones_only_extend_it(project):
 
 def test_a_toolchain_fits_a_hosted_runner(project):
     rows = {row["name"]: row for row in project.json("toolchain", "list")["toolchains"]}
-    for name in (CPU, CUDA, OLD_CUDA, ROCM):
+    for name in (CPU, CUDA, OLD_CUDA, ROCM, ROCM7):
         assert rows[name]["fetched"]
         assert 500e6 < sum(layer["disk_bytes"] for layer in rows[name]["layers"]) <= 2.5e9
 
@@ -101,7 +101,13 @@ def test_the_list_says_how_far_each_toolchain_was_tried(project):
         line.split()[0]: line for line in project.kbuild("toolchain", "list").stdout.splitlines()
     }
     assert "only compiled" in lines[ROCM] and "derived" in lines[ROCM]
-    assert "not exercised" in lines["torch213-cxx11-rocm72-x86_64-linux"]
+    assert "only compiled" in lines[ROCM7]
+    for name in (
+        "torch214-cxx11-rocm714-x86_64-linux",
+        "torch215-cxx11-rocm100-x86_64-linux",
+        "rocwmma-2.2",
+    ):
+        assert "not exercised" in lines[name]
 
 
 def test_doctor_passes_here(project):

@@ -11,11 +11,11 @@
 #include "engine/history.hpp"
 #include "engine/provenance.hpp"
 #include "engine/speedups.hpp"
-#include "generate/include_graph.hpp"
 #include "spec/settings.hpp"
 #include "spec/upgrade.hpp"
 #include "store/action_result.hpp"
 #include "store/record.hpp"
+#include "support/include_graph.hpp"
 #include "support/process.hpp"
 #include "toolchain/package.hpp"
 #include "variant/variant_name.hpp"
@@ -91,8 +91,8 @@ void stored_records(const std::string& bytes) {
     require(decode_action_result(encode_action_result(result)) == result);
   });
   may_refuse([&] {
-    const Pins pins = parse_pins({.path = "kbuild.lock", .text = bytes});
-    require(parse_pins({.path = "kbuild.lock", .text = format_pins(pins)}) == pins);
+    const Lock lock = parse_lock({.path = "kbuild.lock", .text = bytes});
+    require(parse_lock({.path = "kbuild.lock", .text = format_lock(lock)}) == lock);
   });
   static_cast<void>(read_provenance({{std::string(provenance_file), Blob(bytes)}}));
   static const TempDir folder(fs::temp_directory_path(), "kbuild-fuzz-");

@@ -1,8 +1,8 @@
 #include "backend/fat_binary.hpp"
 #include "engine/command_plan.hpp"
-#include "generate/include_graph.hpp"
 #include "helpers.hpp"
 #include "sandbox/read_tracker.hpp"
+#include "support/include_graph.hpp"
 
 namespace kbuild {
 namespace {
@@ -50,9 +50,9 @@ TEST_CASE("a macro reaches the files that may include it") {
   CHECK(graph.files_seeing("MACRO") ==
         std::set<std::string>{"a/id.h", "b.h", "computed.cpp", "through.cpp"});
   CHECK(graph.files_seeing("OTHER").empty());
-  CHECK(keys_of(graph.files_seen_from("through.cpp", {})) ==
+  CHECK(keys_of(graph.files_seen_from({"through.cpp"}, {})) ==
         Strings{"a/id.h", "b.h", "through.cpp"});
-  CHECK(keys_of(graph.files_seen_from("apart.cpp", {"-include", "x/id.h"})) ==
+  CHECK(keys_of(graph.files_seen_from({"apart.cpp"}, {"-include", "x/id.h"})) ==
         Strings{"a/id.h", "apart.cpp"});
 }
 

@@ -58,6 +58,9 @@ TEST_CASE("a mistake gets its file, line, a caret and a suggestion") {
 }
 
 TEST_CASE("each kind of mistake is named") {
+  const auto sixth = [](const std::string& rest) {
+    return replace_all(spec_with(rest), "edition = 5", "edition = 6");
+  };
   const std::vector<std::pair<std::string, std::string>> cases{
       {cuda_kernel("include = [\"../x\"]"), "leaves the project"},
       {cuda_kernel("include = [\"/usr/include\"]"), "leaves the project"},
@@ -83,7 +86,19 @@ TEST_CASE("each kind of mistake is named") {
       {spec_with("kernel-depends = [{repo-id = \"a/b\"}]\n[torch]"), "exactly one of"},
       {spec_with("upstream = \"example.org\"\n[torch]"), "not a git URL"},
       {replace_all(spec_with("[torch]"), "demo", "my_kernel"), "did you mean 'my-kernel'?"},
-      {replace_all(spec_with("[torch]"), "edition = 5", "edition = 6"), "unknown edition 6"},
+      {replace_all(spec_with("[torch]"), "edition = 5", "edition = 7"), "unknown edition 7"},
+      {spec_with("build-layout = 'zip'\n[torch]"), "needs edition 6"},
+      {spec_with("[mlx-noarch]"), "needs edition 6"},
+      {spec_with("[torch]\n[kernel.k]\nlanguage = 'cpp-cpu'"), "set edition = 6"},
+      {sixth("[torch]\n[kernel.k]\nbackend = 'cuda'"), R"(language = "cpp-cuda")"},
+      {sixth("[torch]\n[kernel.k]\nlanguage = 'cpp-cude'"), "did you mean 'cpp-cuda'?"},
+      {sixth("[torch]\n[kernel.k]\nlanguage = 'cpp-cpu'\nhip-flags = []"), R"(is "cpp-rocm")"},
+      {sixth("[torch]\n[kernel.k]\nlanguage = 'rust-cpu'\ncargo-manifest = 'a'\nsrc = []"),
+       "needs the framework [tvm-ffi]"},
+      {sixth("[tvm-ffi]\n[kernel.k]\nlanguage = 'rust-cpu'\nsrc = []"), "lacks 'cargo-manifest'"},
+      {sixth("[mlx-noarch]"), "for Metal alone"},
+      {sixth("build-layout = 'tar'\n[torch]"), "unknown layout"},
+      {sixth("build-layout = 'zip'\n[library]"), "no Python package"},
       {replace_all(spec_with("[torch]"), "license = \"MIT\"", ""), "lacks 'license'"},
       {replace_all(spec_with("[torch.stable-abi]"), "edition = 5", ""), "needs edition 5"}};
   for (const auto& [text, message] : cases) {
@@ -128,11 +143,13 @@ python-depends = ["einops", "nvidia-cutlass-dsl"] # and this
       {3,
        "# kept\r\ngeneral.name = \"old-name\" # kept too\r\ngeneral.backends = [\"cpu\"] # and "
        "this"},
-      {4, replace_all(spec_with("[torch] # kept\n# kept too\n# and this"), "edition = 5", "")}};
+      {4, replace_all(spec_with("[torch] # kept\n# kept too\n# and this"), "edition = 5", "")},
+      {5, spec_with("[torch] # kept too\n[kernel.backend]\n'backend' = 'cpu' # and this\nsrc = "
+                    "[]\ndepends = []")}};
   for (const auto& [edition, text] : specs) {
     REQUIRE(edition_of(toml(text)) == edition);
     const std::string upgraded = upgrade_spec(toml(text), false);
-    CHECK(edition_of(toml(upgraded)) == 5);
+    CHECK(edition_of(toml(upgraded)) == 6);
     CHECK(read_spec(toml(upgraded)) == read_spec(toml(text)));
     CHECK_THAT(upgraded, ContainsSubstring("# kept too") && ContainsSubstring("# and this"));
   }
@@ -149,7 +166,7 @@ python-depends = ["einops", "nvidia-cutlass-dsl"] # and this
   CHECK(upgrade_spec(yaml("general:\n  name: ab # kept\n  version: 2\n  license: MIT\n  backends: "
                           "[cpu]\ntorch:\n"),
                      true) ==
-        "general:\n  name: ab # kept\n  edition: 5\n  version: 2\n  license: MIT\n  backends: "
+        "general:\n  name: ab # kept\n  edition: 6\n  version: 2\n  license: MIT\n  backends: "
         "[cpu]\ntorch:\n");
   CHECK(
       read_spec(yaml(upgrade_spec(
@@ -173,6 +190,11 @@ TEST_CASE("kbuild.toml takes only pinned dependencies and plain requirements") {
   CHECK_THAT(mistake("[test]\ndepends = [\"--index-url=x\"]"),
              ContainsSubstring("not a package requirement"));
   CHECK_THAT(mistake("version = 2\n[future]"), ContainsSubstring("upgrade kbuild"));
+  CHECK_THAT(mistake("[library]\nfile-name = '../a.so'"),
+             ContainsSubstring("not a library's file name"));
+  CHECK_THAT(mistake("[library]\nfile-name = 'a{gpu}.so'"), ContainsSubstring("{toolkit}"));
+  CHECK_THAT(mistake("[kernel.k]\nc-flags = ['-march=native']"),
+             ContainsSubstring("build machine"));
   CHECK(read_settings(toml("[test]\ndepends = [\"numpy>=2,<3\", \"a[b]\"]")).test_depends.size() ==
         2);
 }

@@ -63,17 +63,19 @@ TEST_CASE("scratch space is swept only when its owner is gone") {
 }
 
 TEST_CASE("the catalog's pins are in the lock's format") {
-  CHECK(format_pins(builtin_pins()) == resource("catalog/pins.json"));
+  CHECK(format_lock({.pins = builtin_pins()}) == resource("catalog/pins.json"));
 }
 
 TEST_CASE("a lock that is damaged, newer or malformed is refused") {
-  const std::string lock = format_pins({{"base", {builtin_pins().at("base").front()}}});
+  const std::string lock = format_lock({.pins = {{"base", {builtin_pins().at("base").front()}}}});
   const auto error_after = [&](const std::string& from, const std::string& to) {
     return error_of(
-        [&] { parse_pins({.path = "kbuild.lock", .text = replace_all(lock, from, to)}); });
+        [&] { parse_lock({.path = "kbuild.lock", .text = replace_all(lock, from, to)}); });
   };
   CHECK(error_after("base", "base") == "no error");
-  CHECK_THAT(error_after("\"version\": 1", "\"version\": 2"), ContainsSubstring("upgrade kbuild"));
+  CHECK_THAT(error_after("\"version\": 1", "\"version\": 3"), ContainsSubstring("upgrade kbuild"));
+  CHECK_THAT(error_after("\"version\": 1", "\"version\": 2"), ContainsSubstring("is damaged"));
+  CHECK(parse_lock({.text = format_lock({.catalog = 7})}).catalog == 7);
   CHECK_THAT(error_after("  \"layers\"", "<<<<<<< HEAD"),
              ContainsSubstring("kbuild.lock:3:1: error: invalid JSON"));
   CHECK_THAT(error_after("sha256", "md5"), ContainsSubstring("is damaged"));

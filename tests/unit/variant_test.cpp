@@ -3,6 +3,7 @@
 #include "helpers.hpp"
 #include "toolchain/toolchain.hpp"
 #include "variant/architectures.hpp"
+#include "variant/earlier_catalog.hpp"
 #include "variant/own_toolchains.hpp"
 #include "variant/selection.hpp"
 #include "variant/variant_name.hpp"
@@ -13,6 +14,7 @@ namespace {
 // Fixed, so that adding a release to the real catalog changes no test.
 Catalog small_catalog() {
   return read_catalog(toml(R"(
+revision = 1
 compute.cpu = {backend = "cpu"}
 compute.cu126 = {backend = "cuda", version = "12.6", archs = ["7.0", "8.0", "9.0", "9.0a"], default-archs = ["8.0", "9.0+PTX"]}
 compute.cu130 = {backend = "cuda", version = "13.0", archs = ["8.0", "9.0", "9.0a", "10.0", "10.0a", "10.0f"], default-archs = ["8.0"]}
@@ -159,7 +161,7 @@ TEST_CASE("--gpu-arch narrows, and nothing is dropped in silence") {
   CHECK_THAT(archs_for("cu126", {"10.0f"}, ""), ContainsSubstring("can build none"));
 }
 
-TEST_CASE("dependencies are known, and one version serves a backend") {
+TEST_CASE("dependencies are known, and a source has one release of CUTLASS") {
   CHECK_THAT(error_of([] {
                names(project_of("[torch]\n" + table("a", "cuda", "depends = ['cutlass_3_7']")));
              }),
@@ -168,7 +170,7 @@ TEST_CASE("dependencies are known, and one version serves a backend") {
                names(project_of("[torch]\n" + table("a", "cuda", "depends = ['cutlass_3_6']") +
                                 table("b", "cuda", "depends = ['cutlass_4_0']")));
              }),
-             ContainsSubstring("cannot share one library"));
+             ContainsSubstring("cannot be compiled with both"));
 }
 
 TEST_CASE("a ROCm variant is named as the client derives it from Torch, not after the SDK") {
@@ -194,7 +196,13 @@ TEST_CASE("every row of the real catalog resolves to pinned layers") {
     CAPTURE(target.name());
     for (const LayerPtr& layer :
          resolver.toolchain_of({.framework = target.release.framework, .target = target}).layers) {
-      CHECK((!layer->packages.empty() || !layer->recipe.script.empty()));
+      CHECK((!layer->packages.empty() || !layer->recipe.scripts.empty()));
+    }
+    for (const auto* on_demand : {&target.compute.on_demand, &target.release.on_demand}) {
+      for (const auto& [kind, layer] : *on_demand) {
+        CHECK(catalog.on_demand_includes.contains(kind));
+        CHECK_FALSE(resolver.resolve(layer)->recipe.includes.empty());
+      }
     }
     for (const GpuArch& arch : target.compute.default_archs) {
       CHECK(target.compute.can_build(arch));
@@ -209,10 +217,42 @@ TEST_CASE("the long form of a variant's name is read like the short one") {
   const std::string long_form = "torch-2.15-cxx11-rocm-7.16-cpython-3.9-abi3-x86_64-linux";
   const VariantName name = VariantName::parse(long_form).value();
   CHECK(name.version == Version(2, 15));
-  CHECK(name.compute == "rocm7.16");
+  CHECK(name.backend == "rocm");
+  CHECK(name.toolkit == Version(7, 16));
   CHECK(name.platform == "x86_64-linux");
   CHECK(hides("torch-stable-abi211-cu130-x86_64-linux",
               "torch-2.15-cxx11-cuda-13.10-cpython-3.9-abi3-x86_64-linux"));
+}
+
+TEST_CASE("a kept variant hides a new one where the client prefers its name") {
+  const auto hidden = [](const std::string& old, const std::string& fresh) {
+    return hides(replace_all(old, "@", "x86_64-linux"), replace_all(fresh, "@", "x86_64-linux"));
+  };
+  const std::string ours = "torch213-cxx11-rocm72-@";
+  for (const char* old :
+       {"torch213-rocm72-@", "torch213-rocm71-@", "torch-stable-abi210-rocm714-@",
+        "torch-2.13-rocm-7.2-cpython-3.15-abi3t-@", "torch-2.13-cxx11-rocm-7.2-cpython-3.9-abi3-@",
+        "torch-2.13-cxx11-rocm-7.2-cpython-3.12-abi3-@"}) {
+    CAPTURE(old);
+    CHECK(hidden(old, ours));
+  }
+  for (const char* old :
+       {"torch213-cxx11-rocm71-@", "torch213-cxx98-rocm72-@", "torch212-rocm72-@",
+        "torch213-rocm64-@", "torch213-rocm100-@", "torch213-rocm72-aarch64-linux", "torch-rocm",
+        "torch-stable-abi214-rocm72-@", "torch-2.13-cxx11-rocm-7.2-cpython-3.15-abi3t-@",
+        "sdk-cpython-3.9-abi3-@", "nonsense"}) {
+    CAPTURE(old);
+    CHECK_FALSE(hidden(old, ours));
+  }
+  CHECK(hidden(ours, "torch-rocm"));
+  CHECK(hidden("sdk-cuda-13.0-cpython-3.9-abi3-@", "torch-cuda"));
+  CHECK_FALSE(hidden("torch-universal", "torch-cuda"));
+  CHECK_FALSE(hidden("torch-npu", "torch-cann"));
+}
+
+TEST_CASE("a lock from a later catalog is refused") {
+  CHECK_THAT(error_of([] { catalog_as_of(builtin_matrix(), 999, {}); }),
+             ContainsSubstring("upgrade kbuild"));
 }
 
 }  // namespace kbuild

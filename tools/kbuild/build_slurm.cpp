@@ -44,7 +44,7 @@ ShardsResult run_missing(const Context& context, const Workspace& workspace,
                          const BuildArguments& arguments, const CompileNames& missing) {
   const ScaleArguments& scale = arguments.scale;
   ShardedBuild build{.project = workspace.project,
-                     .lock = format_pins(workspace.used),
+                     .lock = format_lock(workspace.used_lock()),
                      .timings = read_timings(scale.timings),
                      .command = shard_command(context, workspace, arguments),
                      .count = std::min(scale.shards > 0 ? scale.shards : default_shards,

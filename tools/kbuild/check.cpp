@@ -10,8 +10,10 @@
 #include "commands.hpp"
 #include "engine/metadata.hpp"
 #include "engine/provenance.hpp"
+#include "engine/zip_layout.hpp"
 #include "testing/load_check.hpp"
 #include "toolchain/fetch.hpp"
+#include "variant/variant_name.hpp"
 
 namespace kbuild {
 namespace {
@@ -48,12 +50,13 @@ Findings check_built_python(const Context& context, const fs::path& folder, cons
   const Toolchain python{.layers = {LayerResolver().resolve("base")}};
   fetch_layers(context.host, python.layers, offline);
   const Json metadata = read_metadata(folder);
+  const auto name = VariantName::parse(folder.filename());
   PythonPackage package{.folder = folder,
                         .module = replace_all(metadata.at("name").get<std::string>(), "-", "_"),
-                        .files = files,
-                        .has_torch_namespace = !folder.filename().string().starts_with("tvm-ffi")};
-  for (const Json& name : metadata.at("python-depends")) {
-    package.depends.push_back(name.is_string() ? name.get<std::string>() : "");
+                        .files = unzipped(files, metadata),
+                        .framework = name ? name->framework : "torch"};
+  for (const Json& entry : metadata.at("python-depends")) {
+    package.depends.push_back(entry.is_string() ? entry.get<std::string>() : "");
   }
   Executor executor(context.host, context.cache, true);
   return without_ignored(check_python(executor, python, package),

@@ -10,11 +10,10 @@ struct Arguments {
 };
 
 // A Python-only variant stands for every default row of its backend.
-Strings row_names(const Variant& variant) {
+Strings row_names(const Variant& variant, const Catalog& catalog) {
   if (variant.is_compiled()) {
     return {variant.target.name()};
   }
-  const Catalog catalog = builtin_catalog();
   Strings names;
   for (const Target& target : catalog.targets) {
     if (target.compute.backend == variant.backend && is_default(target, catalog)) {
@@ -30,7 +29,7 @@ int list_variants(const Context& context, const Arguments& arguments) {
   std::string text;
   for (const Variant& variant : workspace.plan.variants) {
     for (const std::string& name :
-         arguments.per_torch ? row_names(variant) : Strings{variant.name}) {
+         arguments.per_torch ? row_names(variant, workspace.catalog) : Strings{variant.name}) {
       variants.push_back({{"name", name}, {"backend", backend_name(variant.backend)}});
       text += name + '\n';
     }

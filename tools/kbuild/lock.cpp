@@ -7,27 +7,25 @@
 namespace kbuild {
 namespace {
 
-struct Arguments {
-  ProjectArguments project;
-  bool update = false;
-};
-
-int lock(const Context& context, const Arguments& arguments) {
-  Workspace workspace = open_project(context, arguments.project);
-  resolve_toolchains(workspace, arguments.project);
+int lock(const Context& context, const ProjectArguments& arguments) {
+  Workspace workspace = open_project(context, arguments);
+  resolve_toolchains(workspace, arguments);
   Pins pins = workspace.used;
-  if (arguments.update) {
+  if (arguments.newest_catalog) {
     for (const auto& [name, packages] : builtin_pins()) {
       if (workspace.locked.contains(name)) {
         pins[name] = packages;
       }
     }
   }
-  update_lock(workspace.project, pins);
+  const std::uint64_t revision = workspace.catalog.revision;
+  const bool moves =
+      read_lock(workspace.project).value_or(Lock{.catalog = revision}).catalog < revision;
+  update_lock(workspace.project, {.catalog = revision, .pins = pins});
 
   Strings added;
   Strings updated;
-  std::string text;
+  std::string text = moves ? fmt::format("moved to revision {} of the catalog\n", revision) : "";
   for (const std::string& name : differing_layers(workspace.locked, pins)) {
     const bool existed = workspace.locked.contains(name);
     (existed ? updated : added).push_back(name);
@@ -41,10 +39,11 @@ int lock(const Context& context, const Arguments& arguments) {
 }  // namespace
 
 void add_lock(CommandLine& root) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ProjectArguments>();
   CommandLine command = root.subcommand("lock", "Pin the variants' toolchains in kbuild.lock");
-  arguments->project.add_selection(command);
-  command.flag("--update", arguments->update, "Also move existing pins to this kbuild's catalog");
+  arguments->add_selection(command);
+  command.flag("--update", arguments->newest_catalog,
+               "Also move the variants and existing pins to this kbuild's catalog");
   command.json_flag();
   command.on_run([arguments](Context& context) { return lock(context, *arguments); });
 }

@@ -59,6 +59,7 @@ int create(const Context& context, const Arguments& arguments) {
                                      {{"name", spec.name}, {"version", spec.version}}))},
       {".kbuild/kbuild_backend.py",
        Blob(std::string(resource("templates/pyproject/kbuild_backend.py")))},
+      {".kbuild/zip_package.py", Blob(std::string(resource("templates/python/zip_package.py")))},
       {".kbuild/backend.json", Blob(to_text(settings))}};
   write_new_files(files, target, arguments.force, "--force");
   context.print({{"path", fs::absolute(target).lexically_normal()}, {"files", keys_of(files)}},

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "backend/backend.hpp"
 #include "build.hpp"
 #include "commands.hpp"
+#include "toolchain/fetch.hpp"
 
 namespace kbuild {
 namespace {
@@ -25,6 +27,28 @@ void keep_one_variant(Plan& plan) {
   plan.variants = {gpu != plan.variants.end() ? *gpu : plan.variants.front()};
 }
 
+// sed and grep are no input of a build, so the lock does not pin them, and a shell can do without.
+std::vector<LayerPtr> shell_tools(const Context& context, bool offline) {
+  const LayerPtr tools = LayerResolver().resolve("shell-tools");
+  if (offline && !context.host.store.has_layer(tools->digest)) {
+    return {};
+  }
+  fetch_layers(context.host, {tools}, offline);
+  return {tools};
+}
+
+// In the variables that CMake and Torch's extension builder read.
+void name_architectures(const Variant& variant, GpuArchs archs, Environment& environment) {
+  std::erase_if(archs, [&](const GpuArch& arch) { return arch.backend() != variant.backend; });
+  if (!archs.empty()) {
+    const bool is_cuda = variant.backend == Backend::cuda;
+    environment[is_cuda ? "CUDAARCHS" : "HIPARCHS"] =
+        join(rules_for(variant.backend).cmake_architectures(archs), ";");
+    environment[is_cuda ? "TORCH_CUDA_ARCH_LIST" : "PYTORCH_ROCM_ARCH"] =
+        join(texts_of(archs), ";");
+  }
+}
+
 int shell(const Context& context, const Arguments& arguments) {
   ProjectArguments selection = arguments.build.project;
   selection.quick = true;
@@ -35,7 +59,9 @@ int shell(const Context& context, const Arguments& arguments) {
 
   const Job& job = workspace.jobs.front();
   const TempDir scratch = context.host.store.scratch();
-  Container container = job.toolchain.container(context.host.store);
+  Toolchain toolchain = job.toolchain;
+  append(toolchain.layers, shell_tools(context, selection.offline));
+  Container container = toolchain.container(context.host.store);
   container.mounts.push_back({.host = scratch.path(), .inside = "/tmp", .writable = true});
   container.mounts.push_back({.host = fs::current_path(), .inside = "/work", .writable = true});
   container.working_folder = "/work";
@@ -43,11 +69,12 @@ int shell(const Context& context, const Arguments& arguments) {
   container.argv = arguments.command.empty() ? Strings{"bash", "--norc"} : arguments.command;
 
   Environment& environment = container.environment;
-  environment["PATH"] =
-      fmt::format("/bin:{0}/gcc/bin:{0}/cuda/bin:{0}/rocm/llvm/bin", toolchain_root);
+  environment["PATH"] = fmt::format(
+      "/bin:{0}/gcc/bin:{0}/cuda/bin:{0}/rocm/llvm/bin:{0}/shell-tools/bin", toolchain_root);
   environment["CC"] = "x86_64-conda-linux-gnu-gcc";
   environment["CXX"] = "x86_64-conda-linux-gnu-g++";
   environment["NVCC_PREPEND_FLAGS"] = "-ccbin=x86_64-conda-linux-gnu-g++";
+  name_architectures(job.variant, selection.selection().archs, environment);
   environment["PS1"] = fmt::format(R"([{}] \w\$ )", job.variant.name);
   environment["TERM"] = variable(context.host.environment, "TERM").value_or("dumb");
   context.host.reporter.notice(
@@ -63,6 +90,8 @@ void add_shell(CommandLine& root) {
     const auto arguments = std::make_shared<Arguments>();
     CommandLine command = root.subcommand(name, summary);
     arguments->build.project.add_selection(command);
+    command.repeated("--gpu-arch", "LIST", arguments->build.project.gpu_archs,
+                     "Set CUDAARCHS or HIPARCHS to these GPUs");
     arguments->build.project.add_fetch_options(command);
     arguments->build.add_nix_options(command);
     command.passed_on(arguments->command, "A command after -- is run in place of the shell.");

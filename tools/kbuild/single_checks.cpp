@@ -4,6 +4,7 @@
 #include "audit/built_tree.hpp"
 #include "audit/variant_audit.hpp"
 #include "commands.hpp"
+#include "variant/variant_name.hpp"
 #include "workspace.hpp"
 
 namespace kbuild {
@@ -12,7 +13,7 @@ namespace {
 struct AbiArguments {
   ProjectArguments project;
   std::string manylinux = manylinux_policy;
-  std::string python = "3.9";
+  std::string python;
   std::string torch;
   std::string macos;
 };
@@ -48,6 +49,11 @@ std::optional<Version> torch_abi_for(const fs::path& variant, const std::string&
   return given.empty() ? stable_abi_of(variant.filename()) : version_argument(given);
 }
 
+Version python_abi_for(const fs::path& variant, const std::string& given) {
+  return given.empty() ? VariantName::parse(variant.filename()).value_or(VariantName{}).python
+                       : version_argument(given);
+}
+
 int check_abi(const Context& context, const AbiArguments& arguments) {
   Json violations = Json::array();
   std::size_t libraries = 0;
@@ -57,7 +63,7 @@ int check_abi(const Context& context, const AbiArguments& arguments) {
           fmt::format("skipped {}: it is not compiled for Linux", variant.string()));
       continue;
     }
-    const AbiPolicy policy(arguments.manylinux, version_argument(arguments.python),
+    const AbiPolicy policy(arguments.manylinux, python_abi_for(variant, arguments.python),
                            torch_abi_for(variant, arguments.torch));
     for (const std::string& name : list_files(variant)) {
       if (!name.ends_with(".so")) {
@@ -90,7 +96,8 @@ void add_single_checks(CommandLine& root) {
       root.subcommand("check-abi", "Check the symbols that built libraries import");
   arguments->project.add_folder(command);
   command.option("-m,--manylinux", "POLICY", arguments->manylinux, "Default: manylinux_2_28");
-  command.option("-p,--python-abi", "VERSION", arguments->python, "Default: 3.9");
+  command.option("-p,--python-abi", "VERSION", arguments->python,
+                 "Default: as in the variant's name, or 3.9");
   command.option("--torch-stable-abi", "VERSION", arguments->torch,
                  "Default: as in the variant's name");
   command.option("--macos", "VERSION", arguments->macos,

@@ -6,6 +6,7 @@
 #include "build.hpp"
 #include "commands.hpp"
 #include "engine/metadata.hpp"
+#include "engine/zip_layout.hpp"
 #include "support/resources.hpp"
 #include "testing/python_environment.hpp"
 
@@ -37,7 +38,16 @@ Environment environment_for(const Context& context, const Workspace& workspace,
                             const fs::path& built, const fs::path& python, const fs::path& links) {
   const Spec& spec = workspace.project.spec;
   // Both variables are lists split at ':', which the project's path may hold.
-  fs::create_symlink(fs::absolute(built), links / spec.module);
+  const fs::path package = links / spec.module;
+  const FileSet added = importable({}, read_metadata(built));
+  if (added.empty()) {
+    fs::create_symlink(fs::absolute(built), package);
+  } else {
+    write_files(added, package);
+    for (const fs::path& entry : folder_entries(fs::absolute(built))) {
+      fs::create_symlink(entry, package / entry.filename());
+    }
+  }
   Environment environment = context.host.environment;
   const auto prepend = [&](const std::string& name, const std::string& value) {
     const auto old = variable(environment, name);
@@ -46,8 +56,7 @@ Environment environment_for(const Context& context, const Workspace& workspace,
   prepend("PATH", python.parent_path());
   prepend("PYTHONPATH", links);
   if (spec.hub_repo_id) {
-    prepend("LOCAL_KERNELS",
-            fmt::format("{}={}", *spec.hub_repo_id, (links / spec.module).string()));
+    prepend("LOCAL_KERNELS", fmt::format("{}={}", *spec.hub_repo_id, package.string()));
   }
   const std::string plugin = fmt::format("{}.py", capture_plugin);
   write_file(links / plugin, resource("templates/python/" + plugin));

@@ -70,7 +70,13 @@ int list(const Context& context) {
     rows.push_back({name, "", "imported", "",
                     format_bytes(store.layer_size(import.layer->digest).value_or(0))});
   }
-  context.print({{"toolchains", toolchains}, {"imports", imports}}, format_table(rows));
+  for (const std::string& name : catalog.never_exercised_layers) {
+    rows.push_back({name + " (headers)", "", "not exercised", "", ""});
+  }
+  context.print({{"toolchains", toolchains},
+                 {"imports", imports},
+                 {"never_exercised_layers", catalog.never_exercised_layers}},
+                format_table(rows));
   return 0;
 }
 

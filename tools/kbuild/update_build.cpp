@@ -12,7 +12,7 @@ int update_build(const Context& context, const ProjectArguments& arguments) {
   const Node document = parse_spec_file(file);
   const std::string text = upgrade_spec(document, file.extension() != ".toml");
   const int edition = edition_of(document);
-  if (edition < 5) {
+  if (edition < newest_edition) {
     create_atomically(fs::canonical(file), [&](const fs::path& temporary) {
       write_file(temporary, text);
       fs::permissions(temporary, fs::status(file).permissions());
@@ -22,16 +22,18 @@ int update_build(const Context& context, const ProjectArguments& arguments) {
           fmt::format("set the kernel's license; it is \"{}\" for now", unknown_license));
     }
   }
-  context.print({{"path", fs::absolute(file)}, {"previous_edition", edition}},
-                edition < 5 ? fmt::format("{} went from edition {} to 5\n", file.string(), edition)
-                            : fmt::format("{} is edition 5 already\n", file.string()));
+  context.print(
+      {{"path", fs::absolute(file)}, {"previous_edition", edition}},
+      edition < newest_edition
+          ? fmt::format("{} went from edition {} to {}\n", file.string(), edition, newest_edition)
+          : fmt::format("{} is edition {} already\n", file.string(), edition));
   return 0;
 }
 
 }  // namespace
 
 void add_update_build(CommandLine& root) {
-  add_folder_command(root, "update-build", "Rewrite the spec as edition 5, keeping its comments",
+  add_folder_command(root, "update-build", "Rewrite the spec as edition 6, keeping its comments",
                      update_build);
 }
 

@@ -9,6 +9,7 @@
 #include "toolchain/imports.hpp"
 #include "toolchain/lock_file.hpp"
 #include "variant/architectures.hpp"
+#include "variant/earlier_catalog.hpp"
 
 namespace kbuild {
 
@@ -88,7 +89,12 @@ void add_folder_command(CommandLine& root, const std::string& name, const std::s
 
 Workspace open_project(const Context& context, const ProjectArguments& arguments) {
   Selection selection = arguments.selection();
-  Workspace workspace{.project = load_project(arguments.folder), .catalog = builtin_catalog()};
+  Workspace workspace{.project = load_project(arguments.folder)};
+  const std::optional<Lock> lock = read_lock(workspace.project);
+  workspace.locked = lock.value_or(Lock{}).pins;
+  workspace.catalog = lock && !arguments.newest_catalog
+                          ? catalog_as_of(builtin_matrix(), lock->catalog, keys_of(lock->pins))
+                          : builtin_catalog();
   require_known_checks(workspace.project.settings.ignored_checks);
   ImportedSdks imported;
   for (const auto& [name, import] : read_imports(context.host.store)) {
@@ -114,7 +120,6 @@ Workspace open_project(const Context& context, const ProjectArguments& arguments
 }
 
 void resolve_toolchains(Workspace& workspace, const ProjectArguments& arguments) {
-  workspace.locked = read_lock(workspace.project);
   LayerResolver resolver(workspace.locked);
   for (const LayerPtr& layer : workspace.imports) {
     resolver.add_imported(layer);
@@ -160,12 +165,17 @@ void fetch_toolchains(const Context& context, const Workspace& workspace,
           "kbuild's authors have never exercised the toolchain of {}", job.variant.name));
     }
   }
+  for (const std::string& name : workspace.catalog.never_exercised_layers) {
+    if (std::ranges::contains(layers, name, &Layer::name)) {
+      context.host.reporter.warning("kbuild's authors have never exercised the layer " + name);
+    }
+  }
   fetch_layers(context.host, layers, arguments.offline);
   if (differing_layers(workspace.locked, workspace.used).empty()) {
     return;
   }
   if (access(workspace.project.root.c_str(), W_OK) == 0) {
-    update_lock(workspace.project, workspace.used);
+    update_lock(workspace.project, workspace.used_lock());
   } else {
     context.host.reporter.warning(fmt::format(
         "the project is read-only, so {} does not record this build's pins", lock_file));

@@ -23,6 +23,7 @@ struct ProjectArguments {
   bool debug = false;
   bool offline = false;
   bool locked = false;
+  bool newest_catalog = false;  // Whatever the lock's revision.
 
   void add_folder(CommandLine& command);
   void add_selection(CommandLine& command);
@@ -52,6 +53,8 @@ struct Workspace {
   Toolchain python;       // For the checks of the Python package, if there is one.
   Pins locked;
   Pins used;
+
+  Lock used_lock() const { return {.catalog = catalog.revision, .pins = used}; }
 };
 
 // Loads the project, selects its variants, and reports warnings and what is skipped.

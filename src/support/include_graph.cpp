@@ -1,4 +1,4 @@
-#include "generate/include_graph.hpp"
+#include "support/include_graph.hpp"
 
 namespace kbuild {
 namespace {
@@ -66,7 +66,7 @@ std::set<std::string> IncludeGraph::files_seeing(std::string_view text) const {
   return closure(spelling, [&](const std::string& path) { return includers_of[name_of(path)]; });
 }
 
-FileSet IncludeGraph::files_seen_from(const std::string& source, const Strings& flags) const {
+FileSet IncludeGraph::files_seen_from(const Strings& sources, const Strings& flags) const {
   const auto paths_for = [&](const Strings& names) {
     Strings paths;
     for (const std::string& name : names) {
@@ -77,7 +77,7 @@ FileSet IncludeGraph::files_seen_from(const std::string& source, const Strings& 
     return paths;
   };
   Strings first = paths_for(split(join(flags, " "), " /=,\""));
-  first.push_back(source);
+  append(first, sources);
   FileSet seen;
   for (const std::string& path :
        closure(first, [&](const auto& file) { return paths_for(names_included_by_.at(file)); })) {

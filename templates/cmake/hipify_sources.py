@@ -12,6 +12,11 @@ from types import ModuleType
 RUNTIME_INCLUDE = '#include "hip/hip_runtime.h"\n'
 
 
+def load_hipify(torch_utils: Path) -> ModuleType:
+    sys.path.insert(0, str(torch_utils))
+    return importlib.import_module("hipify.hipify_python")
+
+
 def convert(hipify: ModuleType, name: Path, original: bytes) -> bytes:
     """Hipify sees the file alone, so it renames neither the file nor the project's includes."""
     # Latin-1 carries any bytes through a tool that insists on valid UTF-8.
@@ -37,14 +42,20 @@ def convert(hipify: ModuleType, name: Path, original: bytes) -> bytes:
     return converted.encode("latin-1")
 
 
+def renames_anything(hipify: ModuleType, code: str) -> bool:
+    # With that include in it, hipify adds none.
+    text = (RUNTIME_INCLUDE + code.replace("\r", "")).encode("latin-1")
+    return convert(hipify, Path("code.h"), text) != text
+
+
 def main() -> None:
     torch_utils, sources, destination, stamp = map(Path, sys.argv[1:])
-    sys.path.insert(0, str(torch_utils))
-    hipify = importlib.import_module("hipify.hipify_python")
+    hipify = load_hipify(torch_utils)
     plan = json.loads(Path(__file__).with_name("hipify.json").read_bytes())
-    for name, needs_conversion in plan.items():
+    converted = set(plan["converted"])
+    for name in plan["files"]:
         content = (sources / name).read_bytes()
-        if needs_conversion and b"\0" not in content:
+        if name in converted and b"\0" not in content:
             content = convert(hipify, Path(name), content)
         target = destination / name
         if not target.exists() or target.read_bytes() != content:

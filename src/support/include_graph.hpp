@@ -22,8 +22,8 @@ class IncludeGraph {
   // Those that spell `text`, and those that may include one of them.
   std::set<std::string> files_seeing(std::string_view text) const;
 
-  // `source`, the files that `flags` may name, and all that those may include.
-  FileSet files_seen_from(const std::string& source, const Strings& flags) const;
+  // `sources`, the files that `flags` may name, and all that those may include.
+  FileSet files_seen_from(const Strings& sources, const Strings& flags) const;
 
  private:
   const FileSet& files_;

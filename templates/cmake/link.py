@@ -1,0 +1,87 @@
+"""Runs a link, and adds those libraries of vendors.toml that the result calls.
+
+A link takes only a library's name and symbols from it, and the real ones are hundreds of megabytes
+each. So where the toolkit has no stub of its own, one is made from what the headers declare.
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import tomllib
+
+BINUTILS = "x86_64-conda-linux-gnu-"
+
+
+def symbols_of(library: Path | str, which: str) -> set[str]:
+    """Each as nm lists it: a kind, a space and a name, with a version if it has one."""
+    command = [f"{BINUTILS}nm", "--dynamic", which, str(library)]
+    listing = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    return {line[17:] for line in listing.decode("latin-1").splitlines()}
+
+
+def declared(symbols: set[str], vendor: dict[str, Any], toolchain: Path) -> set[str]:
+    """The pattern alone decides for C++ names, and where the headers are the project's own."""
+    roots = [*toolchain.glob("*/include"), *toolchain.glob("*/targets/*/include")]
+    headers = [path for root in roots for glob in vendor["headers"] for path in root.glob(glob)]
+    if not headers:
+        return symbols
+    text = "\n".join(path.read_text("latin-1") for path in headers)
+    words = set(re.findall(r"\w+", text))
+    return {x for x in symbols if x.startswith("_Z") or re.sub("_pt(ds|sz)$", "", x) in words}
+
+
+def make_stub(soname: str, symbols: set[str], folder: Path) -> Path:
+    source = "".join(f".globl {name}\n{name}:\n" for name in sorted(symbols))
+    stub, code = folder / soname, folder / "stub.o"
+    subprocess.run(
+        [f"{BINUTILS}as", "--noexecstack", "-o", code], input=source.encode(), check=True
+    )
+    subprocess.run([f"{BINUTILS}ld", "-shared", "-soname", soname, "-o", stub, code], check=True)
+    return stub
+
+
+def stubs_for(library: str, toolchain: Path, backend: str, major: str, folder: Path) -> list[Path]:
+    # What the runtime or the C library defines has a version by now.
+    needed = {
+        x[2:] for x in symbols_of(library, "--undefined-only") if x[0] == "U" and "@" not in x
+    }
+    vendors = tomllib.loads(Path(__file__).with_name("vendors.toml").read_text())[backend]
+    stubs = []
+    for name, vendor in vendors.items():
+        called = {symbol for symbol in needed if re.fullmatch(vendor["symbols"], symbol)}
+        if not called:
+            continue
+        stub = toolchain / f"cuda/targets/x86_64-linux/lib/stubs/lib{name}.so"
+        if stub.exists():
+            called &= {x[2:].partition("@")[0] for x in symbols_of(stub, "--defined-only")}
+        elif major in vendor["soname"]:
+            called = declared(called, vendor, toolchain)
+            stub = make_stub(f"lib{name}.so.{vendor['soname'][major]}", called, folder)
+        else:
+            continue
+        stubs += [stub] if called else []
+        needed -= called
+    return stubs
+
+
+def main() -> int:
+    toolchain, backend, major, *command = sys.argv[1:]
+    # The first link shows what is still called once unused code is gone.
+    first = subprocess.run([*command, "-Wl,-z,undefs"], check=False, stderr=subprocess.PIPE)
+    if first.returncode == 0:
+        with tempfile.TemporaryDirectory() as folder:
+            output = command[command.index("-o") + 1]
+            stubs = stubs_for(output, Path(toolchain), backend, major, Path(folder))
+            if stubs or "-Wl,--no-undefined" in command:
+                added = ["-Wl,--no-as-needed", *map(str, stubs)]
+                return subprocess.run([*command, *added], check=False).returncode
+    sys.stderr.buffer.write(first.stderr)
+    return first.returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

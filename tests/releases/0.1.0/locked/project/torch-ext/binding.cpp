@@ -1,0 +1,2 @@
+#include "registration.h"
+REGISTER_EXTENSION(TORCH_EXTENSION_NAME)
