@@ -1,7 +1,7 @@
 # build.yaml takes the same keys as build.toml.
 general:
   name: rms-norm-hip
-  edition: 5
+  edition: 6
   version: 1
   license: Apache-2.0
   backends: [rocm]
@@ -12,7 +12,7 @@ torch:
 
 kernel:
   rms_norm:
-    backend: rocm
+    language: cpp-rocm
     depends: []
     # Both have 64-lane wavefronts, which the reduction relies on.
     rocm-archs: [gfx90a, gfx942]
