@@ -57,10 +57,11 @@ class CudaRules final : public BackendRules {
         result.push_back(fmt::format("-gencode=arch=compute_{0},code=sm_{0}", number_of(arch)));
       }
     }
+    constexpr const char* with_value =
+        "-X(nvlink|fatbin)|--nvlink-options|--?compress-mode|-gencode|--generate-code";
     append(result,
-           flags_matching(
-               flags, "-G|--device-debug|(-X(nvlink|fatbin)|--nvlink-options|--?compress-mode)=.*",
-               "-X(nvlink|fatbin)|--nvlink-options|--?compress-mode"));
+           flags_matching(flags, fmt::format("-G|--device-debug|({})=.*", with_value).c_str(),
+                          with_value));
     return result;
   }
 

@@ -30,18 +30,19 @@ void read_attributes(std::string_view info, std::map<std::size_t, KernelResource
   }
 }
 
-// The note of type NT_AMDGPU_METADATA, which is MessagePack.
-Json amdgpu_metadata(std::string_view notes) {
+// The notes of type NT_AMDGPU_METADATA, which are MessagePack. A device link can leave several.
+std::vector<Json> amdgpu_metadata(std::string_view notes) {
   constexpr std::uint64_t metadata_note = 32;
+  std::vector<Json> found;
   for (std::uint64_t at = 0; at < notes.size();) {
     const std::uint64_t start = at + 12 + padded_to_four(field<std::uint32_t>(notes, at));
     const std::string_view body = slice(notes, start, field<std::uint32_t>(notes, at + 4));
     if (field<std::uint32_t>(notes, at + 8) == metadata_note) {
-      return Json::from_msgpack(body.begin(), body.end(), false, false);
+      found.push_back(Json::from_msgpack(body.begin(), body.end(), false, false));
     }
     at = start + padded_to_four(body.size());
   }
-  return {};
+  return found;
 }
 
 }  // namespace
@@ -68,19 +69,25 @@ std::vector<KernelResources> read_cuda_kernels(const ElfFile& cubin) {
 }
 
 std::vector<KernelResources> read_hip_kernels(const ElfFile& code_object) {
-  const Json metadata = amdgpu_metadata(code_object.section(".note"));
+  constexpr const char* damaged = "the metadata of a HIP code object is missing or damaged";
+  const std::vector<Json> notes = amdgpu_metadata(code_object.section(".note"));
+  if (notes.empty()) {
+    throw Error(damaged);
+  }
   std::vector<KernelResources> kernels;
   try {
-    for (const Json& kernel : metadata.at("amdhsa.kernels")) {
-      const auto number = [&](const char* key) { return kernel.value(key, std::uint64_t{0}); };
-      kernels.push_back({.name = kernel.at(".name"),
-                         .registers = number(".vgpr_count"),
-                         .shared = number(".group_segment_fixed_size"),
-                         .stack = number(".private_segment_fixed_size"),
-                         .spills = number(".vgpr_spill_count") + number(".sgpr_spill_count")});
+    for (const Json& note : notes) {
+      for (const Json& kernel : note.at("amdhsa.kernels")) {
+        const auto number = [&](const char* key) { return kernel.value(key, std::uint64_t{0}); };
+        kernels.push_back({.name = kernel.at(".name"),
+                           .registers = number(".vgpr_count"),
+                           .shared = number(".group_segment_fixed_size"),
+                           .stack = number(".private_segment_fixed_size"),
+                           .spills = number(".vgpr_spill_count") + number(".sgpr_spill_count")});
+      }
     }
   } catch (const Json::exception&) {
-    throw Error("the metadata of a HIP code object is missing or damaged");
+    throw Error(damaged);
   }
   return kernels;
 }

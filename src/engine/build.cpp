@@ -60,6 +60,8 @@ class JobRunner {
       return;
     }
     std::size_t trials = 0;
+    const bool links_device =
+        links() && std::ranges::any_of(job_.cmake.groups, &CompileGroup::relocatable);
     for (const CompileGroup& group : job_.cmake.groups) {
       for (const std::string& source : group.sources) {
         uncompiled_ += is_wanted(source) ? 1 : 0;
@@ -68,7 +70,7 @@ class JobRunner {
       }
     }
     shared_.host.reporter.expect(1 + (needs_hipify_ ? 1 : 0) + trials + uncompiled_ +
-                                 (links() ? 1 : 0));
+                                 (links_device ? 1 : 0) + (links() ? 1 : 0));
     schedule(step_priority, [this] { configure(); });
   }
 
@@ -144,6 +146,24 @@ class JobRunner {
     hipified_ = std::make_shared<InputFolder>(hipified_sources_folder(),
                                               files_under(run(action).outputs, hipified_folder));
     schedule_compiles(true);
+    for (const std::string& header : headers_read_both_ways()) {
+      shared_.host.reporter.warning(fmt::format(
+          "{} tests __CUDACC__, which holds in converted sources but not in portable ones, and "
+          "both kinds include it; they may disagree about its types",
+          with_user_paths(sources_folder() + "/" + header, shared_.project)));
+    }
+  }
+
+  Strings headers_read_both_ways() const {
+    Strings converted;
+    Strings as_written;
+    for (const CompileCommand& command : plan_.compiles) {
+      if (command.group->in_hipified_tree && !command.group->archs.empty() &&
+          is_wanted(command.source)) {
+        (command.hipified ? converted : as_written).push_back(command.source);
+      }
+    }
+    return headers_in_dispute(job_.cmake.sources, converted, as_written);
   }
 
   void schedule_compiles(bool in_hipified_tree) {
@@ -171,10 +191,16 @@ class JobRunner {
     const ActionResult result = run({.label = fmt::format("try {} without hipify", shown(command)),
                                      .step = "portability",
                                      .argv = command.trial,
-                                     .inputs = {sources_, generated_, scripts_},
+                                     .inputs = {sources_, hipified_, generated_, scripts_},
                                      .outputs = {verdict_file}});
-    if (result.outputs.at(verdict_file).read() == "portable") {
+    const std::string verdict = result.outputs.at(verdict_file).read();
+    if (verdict == "portable") {
       skip_hipify(command);
+    } else if (verdict != "converted") {
+      shared_.host.reporter.warning(fmt::format(
+          "{}: hipify changes this test, and {} compiles either way; it is converted. Give the "
+          "test a branch for HIP, or name the source .hip, to compile it as written",
+          with_user_paths(verdict, shared_.project), shown(command)));
     }
   }
 
@@ -330,7 +356,6 @@ class JobRunner {
 
   void link() {
     if (Strings argv = plan_.device_link; !argv.empty()) {
-      shared_.host.reporter.expect(1);
       append(argv, rules_for(job_.variant.backend).device_link_sandbox_flags());
       objects_.merge(run_link("device-link", argv, device_link_object));
     }

@@ -79,7 +79,7 @@ std::string hipify_advice(const Action& action, const std::string& header) {
 
 std::string advice_for(const Action& action, const ProcessResult& process, const Project& project) {
   if (const auto header = missing_header(process.output)) {
-    const std::string own = header_advice(*header, project);
+    std::string own = header_advice(*header, project);
     if (!own.empty()) {
       return own;
     }
@@ -108,6 +108,11 @@ std::string advice_for(const Action& action, const ProcessResult& process, const
   }
   if (process.output.contains("hidden symbol") && process.output.contains(".cudafe1.cpp")) {
     return R"(if that is a template kernel that another source instantiates: from CUDA 13 on, such a launch needs "-rdc=true" or "-static-global-template-stub=false" in cuda-flags)";
+  }
+  if (process.output.contains("Assembler messages") &&
+      (action.label.contains(".S [") || action.label.contains(".s ["))) {
+    return "a listed .S or .s file is assembled for x86-64; one for another processor needs a "
+           "guard, such as #ifdef __aarch64__ in a .S file";
   }
   if (process.output.contains("libxml2.so.2: cannot open")) {
     return "run `kbuild lock --update`, or import the SDK again: this kbuild brings that library";

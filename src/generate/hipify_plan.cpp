@@ -34,10 +34,8 @@ HipifyPlan plan_hipify(const std::vector<CompileGroup>& groups, const IncludeGra
 
   const FileSet seen = graph.files_seen_from(sources, flags);
   std::set<std::string> included_names;
-  for (const auto& [path, blob] : seen) {
-    for (const fs::path included : included_paths(blob.read())) {
-      included_names.insert(included.filename());
-    }
+  for (const fs::path included : possible_includes(seen, flags)) {
+    included_names.insert(included.filename());
   }
   for (const auto& [path, blob] : seen) {
     if (kind_of(path) != SourceKind::hip && is_code(path, included_names)) {
@@ -47,7 +45,7 @@ HipifyPlan plan_hipify(const std::vector<CompileGroup>& groups, const IncludeGra
 
   // A .cu file that never speaks of HIP was written for CUDA alone.
   std::set<std::string> knowing_hip;
-  for (const char* word : {"hip/", "hip_", "HIP", "ROCM"}) {
+  for (const char* word : {"<hip", "\"hip", "<roc", "\"roc", "hip_", "HIP", "ROCM"}) {
     knowing_hip.merge(graph.files_seeing(word));
   }
   const bool through_flags =
@@ -59,6 +57,26 @@ HipifyPlan plan_hipify(const std::vector<CompileGroup>& groups, const IncludeGra
     }
   }
   return plan;
+}
+
+Strings headers_in_dispute(const FileSet& files, const Strings& converted,
+                           const Strings& as_written) {
+  if (converted.empty() || as_written.empty()) {
+    return {};
+  }
+  const auto tests_for_nvcc_alone = [](const std::string& line) {
+    return line.contains("__CUDACC__") && !line.contains("__HIP") && match(line, R"(\s*#.*)");
+  };
+  const IncludeGraph graph(files);
+  const FileSet seen_converted = graph.files_seen_from(converted, {});
+  Strings headers;
+  for (const auto& [path, blob] : graph.files_seen_from(as_written, {})) {
+    if (seen_converted.contains(path) &&
+        std::ranges::any_of(split(blob.read(), "\r\n"), tests_for_nvcc_alone)) {
+      headers.push_back(path);
+    }
+  }
+  return headers;
 }
 
 }  // namespace kbuild

@@ -10,17 +10,24 @@ namespace kbuild {
 namespace {
 
 // By #include, .include or .incbin, the last perhaps within a C string.
+bool names_file(const std::string& line, const std::string& path) {
+  const auto named = match(line.substr(0, line.find("//")),
+                           R"((\s*#\s*include|.*\.include|.*\.incbin)[ \t\\]*["<]([^">\\]*).*)");
+  if (!named) {
+    return false;
+  }
+  const std::string tail =
+      replace_all(fs::path(named->back()).lexically_normal().string(), "../", "");
+  return path == tail || path.ends_with("/" + tail);
+}
+
 bool is_part_of_another(const std::string& path, const FileSet& files) {
   const std::string name = fs::path(path).filename();
   return std::ranges::any_of(files, [&](const FileSet::value_type& file) {
     const std::string text = file.second.read();
     return text.contains(name) &&
            std::ranges::any_of(split(text, "\r\n"), [&](const std::string& line) {
-             const auto named =
-                 line.contains(name)
-                     ? match(line, R"(.*[#.][ \t]*inc(lude|bin)[ \t\\]*["<]([^">\\]*).*)")
-                     : std::nullopt;
-             return named && fs::path(named->back()).filename() == name;
+             return line.contains(name) && names_file(line, path);
            });
   });
 }

@@ -38,6 +38,24 @@ Strings included_paths(std::string_view text) {
   return paths;
 }
 
+std::set<std::string> possible_includes(const FileSet& files, const Strings& flags) {
+  Strings names = split(join(flags, " "), " =,\"<>");
+  for (const auto& [path, blob] : files) {
+    append(names, included_paths(blob.read()));
+  }
+  const bool through_macros = contains(names, any_file);
+  for (const auto& [path, blob] : files) {
+    const std::string text = blob.read();
+    for (const std::string& line :
+         through_macros || text.contains("__has_include") ? split(text, "\n") : Strings{}) {
+      if (line.contains("__has_include") || (through_macros && line.contains("define"))) {
+        append(names, split(line, "\"<>"));
+      }
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
 IncludeGraph::IncludeGraph(const FileSet& files) : files_(files) {
   for (const auto& [path, blob] : files) {
     Strings& names = names_included_by_[path];

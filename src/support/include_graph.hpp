@@ -13,6 +13,10 @@ namespace kbuild {
 // What stands between the quotes or brackets of each #include, or "*" where a macro gives that.
 Strings included_paths(std::string_view text);
 
+// All that these files may include or ask __has_include about. Where a macro names a header, that
+// is also anything between quotes or brackets in a #define. The flags' values count too.
+std::set<std::string> possible_includes(const FileSet& files, const Strings& flags);
+
 // Which files may include which. It errs towards too many, since it goes by file names and ignores
 // conditionals.
 class IncludeGraph {

@@ -10,7 +10,8 @@ namespace kbuild {
 namespace {
 
 Compute read_compute(const Node& table) {
-  table.allow_only({"backend", "version", "sdk", "layers", "archs", "default-archs", "on-demand"});
+  table.allow_only(
+      {"backend", "version", "sdk", "layers", "archs", "default-archs", "on-demand", "on-mention"});
   const Backend backend = table.require("backend").choice(backend_name, "backend");
   Compute compute{.key = table.key,
                   .backend = backend,
@@ -18,7 +19,8 @@ Compute read_compute(const Node& table) {
                   .sdk_layer = table.text_at("sdk").value_or(""),
                   .archs = read_archs(table, "archs", backend),
                   .default_archs = read_archs(table, "default-archs", backend),
-                  .on_demand = read_text_table(table.table_at("on-demand"))};
+                  .on_demand = read_text_table(table.table_at("on-demand")),
+                  .on_mention = read_text_table(table.table_at("on-mention"))};
   compute.name_after(table.version_at("version").value_or(Version(0, 0)));
   return compute;
 }

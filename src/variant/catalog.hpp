@@ -28,6 +28,7 @@ struct Compute {
   // By kind, the layers that are added only if a source includes one of their headers. Empty for a
   // kind that came after the project's lock.
   std::map<std::string, std::string> on_demand;
+  std::map<std::string, std::string> on_mention;  // By kind, a text in any file that also adds it.
 
   void name_after(const Version& sdk);
   bool can_build(const GpuArch& arch) const;

@@ -22,7 +22,9 @@ class StepBack {
   void apply(Catalog& catalog) const {
     const auto newest = catalog.computes;
     for (auto& [key, compute] : catalog.computes) {
-      if (computes_.contains(key) && contains(pinned_, newest.at(computes_.at(key)).sdk_layer)) {
+      // A [[toolchain]] that gave this key meant the other toolkit, pinned yet or not.
+      if (computes_.contains(key) &&
+          (is_pinned(newest.at(computes_.at(key))) || !is_pinned(compute))) {
         compute = newest.at(computes_.at(key));
       }
       restore(compute);
@@ -31,12 +33,14 @@ class StepBack {
       restore(release);
     }
     for (Target& target : catalog.targets) {
-      restore(target.release);
       const Compute& compute = catalog.computes.at(target.compute.key);
-      if (compute.key != target.compute.key) {
-        target.exercised = Exercised::never;
+      const bool is_replaced = compute.key != target.compute.key;
+      // A row has nothing to keep of a toolkit that was replaced before the lock pinned it.
+      if (!computes_.contains(target.compute.key) || (is_replaced && is_pinned(compute))) {
+        restore(target.release);
+        target.compute = compute;
+        target.exercised = is_replaced ? Exercised::never : target.exercised;
       }
-      target.compute = compute;
       target.past_lock |= listed("lacks-rows", target.name());
       target.not_default = listed("not-default", target.name()) ||
                            (target.not_default && !listed("default", target.name()));
@@ -49,14 +53,24 @@ class StepBack {
                                [&](const Node& glob) { return glob_matches(glob.text(), name); });
   }
 
+  bool is_pinned(const Compute& compute) const { return contains(pinned_, compute.sdk_layer); }
+
+  // Unless a newer kbuild has pinned one of its kind since, for a toolkit that the lock lacked.
+  bool is_lacking(const std::string& layer) const {
+    return std::ranges::any_of(earlier_.items_at("lacks-layers"), [&](const Node& glob) {
+      const auto matches = [&](const std::string& name) { return glob_matches(glob.text(), name); };
+      return matches(layer) && std::ranges::none_of(pinned_, matches);
+    });
+  }
+
   // A toolkit that the lock does not pin has nothing to keep.
   void restore(Compute& compute) const {
-    if (!contains(pinned_, compute.sdk_layer)) {
+    if (!is_pinned(compute)) {
       return;
     }
-    std::erase_if(compute.layers, [&](const auto& layer) { return listed("lacks-layers", layer); });
+    std::erase_if(compute.layers, [&](const auto& layer) { return is_lacking(layer); });
     for (auto& [kind, layer] : compute.on_demand) {
-      if (listed("lacks-layers", layer)) {
+      if (is_lacking(layer)) {
         layer.clear();
       }
     }

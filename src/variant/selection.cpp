@@ -57,6 +57,8 @@ std::optional<Variant> compiled_variant(const Spec& spec, const Target& target) 
     }
     variant.stable_abi = abi->second;
     variant.name = target.stable_abi_name(abi->second);
+    // It also serves the other releases, which do come in that flavour.
+    variant.target.not_default &= !target.release.loaded_by.contains(compute.name);
   }
   return variant;
 }
@@ -168,6 +170,9 @@ Variants filter(Variants variants, const Settings& settings, const Selection& se
   }
   if (selection.runtime) {
     std::erase_if(variants, [&](const Variant& v) { return !selection.runtime->can_load(v); });
+    if (!std::ranges::all_of(variants, [](const Variant& v) { return v.target.past_lock; })) {
+      std::erase_if(variants, [](const Variant& v) { return v.target.past_lock; });
+    }
   }
   return variants;
 }
@@ -205,8 +210,7 @@ Variant quickest(const Variants& variants, const Spec& spec, const GpuArchs& arc
 Variant best_for_runtime(const Variants& variants) {
   return *std::ranges::max_element(variants, {}, [](const Variant& variant) {
     const Target& target = variant.target;
-    return std::tuple(target.own || target.exercised != Exercised::never, !target.past_lock,
-                      target.compute.version);
+    return std::tuple(target.own || target.exercised != Exercised::never, target.compute.version);
   });
 }
 
@@ -230,6 +234,16 @@ std::string why_none(const Spec& spec, const Catalog& catalog, Backend backend,
       candidates.back().name);
 }
 
+void skip_unlisted_backends(const Spec& spec, const Selection& selection, Plan& plan) {
+  for (const Backend backend : selection.backends) {
+    if (!contains(spec.backends, backend)) {
+      plan.skipped.push_back({.name = backend_name(backend),
+                              .backend = backend,
+                              .reason = "the spec's general.backends does not list it"});
+    }
+  }
+}
+
 void drop_empty_variants(const Spec& spec, Variants& variants, Plan& plan) {
   std::erase_if(variants, [&](const Variant& variant) {
     const bool empty = variant.kernels.empty() && has_kernels(spec, variant.backend);
@@ -244,7 +258,7 @@ void drop_empty_variants(const Spec& spec, Variants& variants, Plan& plan) {
 
 void note_left_out_kernels(const Spec& spec, const Variant& variant, Plan& plan) {
   for (const Component& kernel : spec.kernels) {
-    if (kernel.backend == variant.backend && kernel.cuda_minver &&
+    if (variant.is_compiled() && kernel.backend == variant.backend && kernel.cuda_minver &&
         !std::ranges::contains(variant.kernels, kernel.name, &Component::name)) {
       append_missing(plan.notices,
                      {fmt::format("[{}] is left out of {}: it needs CUDA {}", kernel.name,
@@ -272,6 +286,16 @@ void check_patterns(const Project& project, const Selection& selection,
        {&project.settings.include_variants, &project.settings.exclude_variants}) {
     for (const Entry& pattern : *filters) {
       check(pattern.text, pattern.where);
+    }
+  }
+}
+
+void add_headers(const Project& project, const Catalog& catalog, Plan& plan) {
+  const IncludeGraph graph(project.sources);
+  for (Variant& variant : plan.variants) {
+    if (variant.is_compiled()) {
+      add_libraries(project, catalog, variant);
+      append_missing(plan.notices, add_on_demand_layers(project, graph, catalog, variant));
     }
   }
 }
@@ -310,13 +334,7 @@ Plan select_variants(const Project& project, const Catalog& catalog, const Selec
                                                    : selection.patterns,
                         plan);
   }
-  for (const Backend backend : selection.backends) {
-    if (!contains(spec.backends, backend)) {
-      plan.skipped.push_back({.name = backend_name(backend),
-                              .backend = backend,
-                              .reason = "the spec's general.backends does not list it"});
-    }
-  }
+  skip_unlisted_backends(spec, selection, plan);
   std::vector<Backend> backends = selection.backends;
   if (selection.runtime && backends.empty() && selection.patterns.empty()) {
     backends = {selection.runtime->preferred_backend(spec.backends)};
@@ -345,14 +363,10 @@ Plan select_variants(const Project& project, const Catalog& catalog, const Selec
                 {.hint = "see `kbuild list-variants --all`; `kbuild toolchain import` adds a Torch "
                          "that the catalog lacks"});
   }
-  const IncludeGraph graph(project.sources);
-  for (Variant& variant : plan.variants) {
-    if (variant.is_compiled()) {
-      note_left_out_kernels(spec, variant, plan);
-      add_libraries(project, catalog, variant);
-      append_missing(plan.notices, add_on_demand_layers(project, graph, catalog, variant));
-    }
+  for (const Variant& variant : plan.variants) {
+    note_left_out_kernels(spec, variant, plan);
   }
+  add_headers(project, catalog, plan);
   return plan;
 }
 

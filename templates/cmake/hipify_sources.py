@@ -43,8 +43,8 @@ def convert(hipify: ModuleType, name: Path, original: bytes) -> bytes:
 
 
 def renames_anything(hipify: ModuleType, code: str) -> bool:
-    # With that include in it, hipify adds none.
-    text = (RUNTIME_INCLUDE + code.replace("\r", "")).encode("latin-1")
+    # With that include in it, hipify adds none. It overlooks a name at the very end.
+    text = (RUNTIME_INCLUDE + code.replace("\r", "") + "\n").encode("latin-1")
     return convert(hipify, Path("code.h"), text) != text
 
 

@@ -214,4 +214,5 @@ def test_load(project):
 def test_the_manual_names_every_check():
     checks = tomllib.loads((ROOT / "catalog/checks.toml").read_text())
     manual = (ROOT / "docs/checks.md").read_text()
-    assert [name for name in checks if f"`{name}`" not in manual] == []
+    names = [*checks.pop("without-torch"), *checks]
+    assert [name for name in names if f"`{name}`" not in manual] == []

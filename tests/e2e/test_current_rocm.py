@@ -98,6 +98,43 @@ def test_such_a_lock_can_still_ask_for_what_is_new(project):
     assert names(project, "--backend", "rocm", "--quick") == [ROCM]
 
 
+def test_what_such_a_lock_gains_stays(project):
+    project.library(kernel("k", "cuda", ["k.cpp"]), {"k.cpp": "#include <cufft.h>\n"})
+    shutil.copy(ROOT / "tests/releases/0.1.0/project/kbuild.lock", project.path)
+    project.kbuild("lock", "--variant", "library-cu130-*")
+    project.build("library-cu130-x86_64-linux", "--locked")
+
+
+def test_under_such_a_lock_a_toolchain_of_ones_own_means_amds_packages(project):
+    settings = '[[toolchain]]\ntorch = "2.13"\ncompute = "rocm72"\n'
+    project.torch(kernel("k", "rocm", ["k.cpp"]), {"k.cpp": "", "kbuild.toml": settings})
+    shutil.copy(ROOT / "tests/releases/0.1.0/project/kbuild.lock", project.path)
+    assert {"rocm-7.2", "torch-2.13-rocm72"} <= set(
+        project.json("lock", "--variant", ROCM7)["added"]
+    )
+
+
+def test_stable_abi_variants_keep_their_toolkits(project, tmp_path):
+    project.torch(kernel("k", "rocm", ["k.cpp"]) + kernel("c", "cuda", ["k.cpp"]), {"k.cpp": ""})
+    project.edit(
+        "build.toml", "[torch]\n", '[torch]\nstable-abi = { cuda = "2.10", rocm = "2.10" }\n'
+    )
+    assert "torch-stable-abi210-cu130-x86_64-linux" in names(project)
+
+    shutil.copy(EARLIER / "project/kbuild.lock", project.path)
+    facts = json.dumps({"torch": "2.13", "backend": "rocm", "sdk": "7.2", "has_gpu": True})
+    python = tmp_path / "python"
+    python.write_text(f"#!/bin/sh\necho '{facts}'\n")
+    python.chmod(0o755)
+    assert names(project, "--for-python", python) == ["torch-stable-abi210-rocm72-x86_64-linux"]
+
+
+def test_an_update_refuses_a_lock_from_a_newer_kbuild(project):
+    project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": ""}).kbuild("lock")
+    project.edit("kbuild.lock", '"catalog": 2', '"catalog": 99')
+    assert "upgrade kbuild" in project.fail("lock", "--update")
+
+
 def test_amds_own_packages_can_be_chosen(project):
     settings = '[[toolchain]]\ntorch = "2.13"\ncompute = "rocm72-amd"\n'
     project.torch(kernel("k", "rocm", ["k.cpp"]), {"k.cpp": "", "kbuild.toml": settings})

@@ -21,6 +21,15 @@ PORTABLE = {
         "#include <hip/hip_runtime.h>\ninline int cudaFree(void* p) { return hipFree(p); }\n",
         'extern "C" int release(void* p) { return cudaFree(p); }\n',
     ),
+    "runtime-through-a-library": (
+        "#include <hipblas/hipblas.h>\n#include <rocprim/config.hpp>\n"
+        "inline int cudaFree(void* p) { return hipFree(p); }\n",
+        "",
+    ),
+    "nvcc-only-code": (
+        "#include <hip/hip_runtime.h>\n#ifdef __CUDACC__\n#error for nvcc only\n#endif\n",
+        "",
+    ),
     "text": (
         "#include <hip/hip_runtime.h>\n",
         'static_assert(sizeof("cudaMalloc") == 11);\n',
@@ -54,6 +63,38 @@ def test_a_source_that_is_only_partly_portable_is_converted(project):
     build(project, {"late.h": late, "a.cu": f'{KERNEL}#include "late.h"\n', "b.cu": late + call})
     assert "hipStreamQuery" in imports_of(project)
     assert project.build(LIBRARY)["compiles"]["run"] == 0
+
+
+def test_code_that_only_hipify_would_reach_is_kept_with_a_warning(project):
+    source = f"#include <hip/hip_runtime.h>\n#ifdef __CUDACC__\n{KERNEL}#endif\n"
+    project.library(kernel("k", "rocm", ["k.cu"], rocm_archs=["gfx942"]), {"k.cu": source})
+    for _ in "compiled", "cached":
+        log = project.kbuild("build", "--variant", LIBRARY).stderr
+        assert "warning: k.cu:2: hipify changes this test" in log
+    assert "__hipRegisterFunction" in imports_of(project)
+
+
+def test_a_header_that_two_kinds_of_source_read_differently_is_named(project):
+    header = "#if defined(__CUDACC__)\nusing Count = long;\n#elif defined(__HIPCC__)\n"
+    header += "using Count = int;\n#endif\n"
+    files = {
+        "p.h": header,
+        "a.cu": '#include <cuda_runtime.h>\n#include "p.h"\n',
+        "b.cu": '#include <hip/hip_runtime.h>\n#include "p.h"\nstatic_assert(sizeof(Count) == 4);',
+    }
+    project.library(kernel("k", "rocm", list(files), rocm_archs=["gfx942"]), files)
+    assert "p.h tests __CUDACC__" in project.kbuild("build", "--variant", LIBRARY).stderr
+
+
+def test_cuda_names_for_a_later_gpu_or_behind_a_macro_are_converted(project):
+    files = {
+        "a.cu": "#include <hip/hip_runtime.h>\n#ifdef __gfx942__\nint n = cudaSuccess;\n#endif\n",
+        "b.cu": '#include <cuda_runtime.h>\n#define CALLS "calls.def"\n#include CALLS\n',
+        "calls.def": 'extern "C" int release(void* p) { return cudaFree(p); }\n',
+    }
+    table = kernel("k", "rocm", list(files), rocm_archs=["gfx90a", "gfx942"])
+    project.library(table, files).build(LIBRARY)
+    assert "hipFree" in imports_of(project)
 
 
 def test_a_mistake_in_a_portable_source_is_reported_as_written(project):

@@ -59,7 +59,8 @@ def locked_layers(project):
 
 def test_every_cuda_library_is_linked_and_loads_under_torch(project):
     source = referring_to(*CUDA_CALLS.values()) + "#include <nvtx3/nvToolsExt.h>\n"
-    project.torch(kernel("k", "cuda", ["k.cpp"]), {"k.cpp": source}).build(CUDA)
+    project.torch(kernel("k", "cuda", ["k.cpp"]), {"k.cpp": source})
+    project.write({"torch-ext/demo/__init__.py": "from ._ops import ops\n"}).build(CUDA)
     assert vendors_of(project, CUDA) == set(CUDA_CALLS)
     # Torch has not loaded cuSOLVERMg, and the host's own toolkit must not stand in for the wheel's.
     loader = ["/lib64/ld-linux-x86-64.so.2", "--inhibit-cache", sys.executable]
@@ -173,7 +174,9 @@ def test_vector_math_and_wide_atomics(project):
 
 
 RELOCATABLE = {
-    "helper.cu": "#include <cuda_runtime.h>\n__device__ float twice(float x) { return x + x; }\n",
+    "helper.cu": "#include <cuda_runtime.h>\n__device__ float twice(float x) { return x + x; }\n"
+    "__global__ void clear(float* p) { *p = 0; }\n"
+    'extern "C" void reset(float* p, cudaStream_t s) { clear<<<1, 1, 0, s>>>(p); }\n',
     "k.cu": """
         #include <cuda_runtime.h>
         __device__ float twice(float x);
@@ -197,12 +200,19 @@ def test_relocatable_device_code_is_linked_across_tables(project, layers, varian
     else:
         assert hip_images(layers, library) == {"gfx942"}
     (code,) = project.json("inspect", library)["libraries"][0]["code"]
-    assert [entry["name"] for entry in code["kernels"]] == ["fill(float*)"]
+    assert {entry["name"] for entry in code["kernels"]} == {"clear(float*)", "fill(float*)"}
     assert project.json("verify")["ok"]
 
     project.write({"helper.cu": ""})
     error = project.fail("build", "--variant", variant)
     assert "device-link" in error and "twice" in error
+
+
+def test_a_device_link_keeps_a_gpu_that_a_flag_adds(project, layers):
+    flags = ["-rdc=true", "-gencode", "arch=compute_80,code=sm_80"]
+    table = kernel("k", "cuda", list(RELOCATABLE), cuda_flags=flags, cuda_capabilities=["9.0"])
+    project.library(table, RELOCATABLE).build(CUDA_LIBRARY)
+    assert cuda_images(layers, project.shared_object(CUDA_LIBRARY))[0] == {"sm_80", "sm_90"}
 
 
 def test_a_kernel_that_launches_a_kernel(project):
@@ -221,7 +231,7 @@ def test_a_kernel_that_launches_a_kernel(project):
 
 def test_assembly_and_c_get_their_flags_from_the_settings(project):
     files = {
-        "sum.S": '#include "body.S"\n',
+        "sum.S": '#include "body.S"\n// #include "seven.s"\n#if 0\n#include "gen/seven.s"\n#endif\n',
         "body.S": ".globl sum\n.type sum, @function\nsum: lea OFFSET(%rdi,%rsi), %eax\nret\n",
         "seven.s": ".globl seven\n.type seven, @function\nseven: mov $7, %eax\nret\n",
         "k.c": "int sum(int, int), seven(void);\n"
@@ -239,6 +249,29 @@ def test_assembly_and_c_get_their_flags_from_the_settings(project):
     assert project.answer() == 27
     assert project.shared_object(PLAIN).name == "my_cpu.so"
     assert dynamic_tags(project.shared_object(PLAIN), "soname") == {"my_cpu.so"}
+
+
+def test_assembly_for_another_processor_gets_a_hint(project):
+    project.library(kernel("k", "cpu", ["neon.S"]), {"neon.S": "fmla v0.4s, v1.4s, v2.4s\n"})
+    assert "assembled for x86-64" in project.fail("build", "--variant", PLAIN)
+
+
+@pytest.mark.parametrize(
+    ("variant", "files", "layer"),
+    [
+        (CUDA_LIBRARY, {"k.cpp": "#if __has_include(<cufft.h>)\n#endif\n"}, "cufft"),
+        (
+            CUDA_LIBRARY,
+            {"k.cpp": '#include "own/cufft.h"\n', "own/cufft.h": "#include <cufft.h>\n"},
+            "cufft",
+        ),
+        (OLD_ROCM_LIBRARY, {"k.cpp": "// A dependency needs rocwmma/.\n"}, "rocwmma"),
+    ],
+)
+def test_headers_come_for_other_ways_to_ask(project, variant, files, layer):
+    table = kernel("k", "cuda" if variant == CUDA_LIBRARY else "rocm", list(files))
+    added = project.library(table, files).json("lock", "--variant", variant)["added"]
+    assert any(name.startswith(layer) for name in added)
 
 
 def test_tables_that_share_a_source_get_architectures_that_go_together(project, layers):

@@ -92,9 +92,12 @@ Workspace open_project(const Context& context, const ProjectArguments& arguments
   Workspace workspace{.project = load_project(arguments.folder)};
   const std::optional<Lock> lock = read_lock(workspace.project);
   workspace.locked = lock.value_or(Lock{}).pins;
-  workspace.catalog = lock && !arguments.newest_catalog
-                          ? catalog_as_of(builtin_matrix(), lock->catalog, keys_of(lock->pins))
-                          : builtin_catalog();
+  // Not even an update can take a lock from a newer kbuild.
+  workspace.catalog = lock ? catalog_as_of(builtin_matrix(), lock->catalog, keys_of(lock->pins))
+                           : builtin_catalog();
+  if (arguments.newest_catalog) {
+    workspace.catalog = builtin_catalog();
+  }
   require_known_checks(workspace.project.settings.ignored_checks);
   ImportedSdks imported;
   for (const auto& [name, import] : read_imports(context.host.store)) {
