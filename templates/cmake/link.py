@@ -35,7 +35,9 @@ def declared(symbols: set[str], vendor: dict[str, Any], toolchain: Path) -> set[
 
 
 def make_stub(soname: str, symbols: set[str], folder: Path) -> Path:
-    source = "".join(f".globl {name}\n{name}:\n" for name in sorted(symbols))
+    source = "".join(
+        f".globl {name}\n.type {name}, @function\n{name}:\n" for name in sorted(symbols)
+    )
     stub, code = folder / soname, folder / "stub.o"
     subprocess.run(
         [f"{BINUTILS}as", "--noexecstack", "-o", code], input=source.encode(), check=True

@@ -108,7 +108,9 @@ def test_a_function_that_is_only_named_like_a_vendors_stays_undefined(project):
 
 def test_every_rocm_library_is_linked_in_every_framework(project):
     table = kernel("k", "rocm", ["k.cpp"])
-    project.library(table, {"k.cpp": referring_to(*ROCM_CALLS.values())}).build(ROCM_LIBRARY)
+    calls = *ROCM_CALLS.values(), ("hipblaslt/hipblaslt-ext-op.h", "hipblasltExtAMax")
+    project.library(table, {"k.cpp": referring_to(*calls)})
+    assert "warning" not in project.kbuild("build", "--variant", ROCM_LIBRARY).stderr
     assert vendors_of(project, ROCM_LIBRARY) == set(ROCM_CALLS)
     project.torch(table, {}).build(ROCM7)
     assert vendors_of(project, ROCM7) == set(ROCM_CALLS)
