@@ -233,7 +233,8 @@ def test_a_kernel_that_launches_a_kernel(project):
 
 def test_assembly_and_c_get_their_flags_from_the_settings(project):
     files = {
-        "sum.S": '#include "body.S"\n// #include "seven.s"\n#if 0\n#include "gen/seven.s"\n#endif\n',
+        "sum.S": '#include "body.S"\n// #include "seven.s"\n'
+        '#if 0\n#include "gen/seven.s"\n#endif\n',
         "body.S": ".globl sum\n.type sum, @function\nsum: lea OFFSET(%rdi,%rsi), %eax\nret\n",
         "seven.s": ".globl seven\n.type seven, @function\nseven: mov $7, %eax\nret\n",
         "k.c": "int sum(int, int), seven(void);\n"
