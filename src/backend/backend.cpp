@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "spec/flags.hpp"
+
 namespace kbuild {
 
 Strings flags_matching(const Strings& flags, const char* alone, const char* with_value) {
@@ -10,8 +12,8 @@ Strings flags_matching(const Strings& flags, const char* alone, const char* with
     if (match(flags[i], with_value) && i + 1 < flags.size()) {
       append_missing(found, {Strings{flags[i], flags[i + 1]}});
       ++i;
-    } else if (match(flags[i], "-X[-a-z_]+|--[a-z]+-options")) {
-      ++i;  // Its value is another program's flag.
+    } else if (forwards_next_flag(flags[i])) {
+      ++i;
     } else if (match(flags[i], alone)) {
       append_missing(found, {Strings{flags[i]}});
     }

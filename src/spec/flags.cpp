@@ -10,11 +10,6 @@
 namespace kbuild {
 namespace {
 
-// Its next entry is meant for another program, such as ptxas.
-bool forwards(const std::string& flag) {
-  return match(flag, "-X[-a-z_]+|--[a-z]+-options|-mllvm").has_value();
-}
-
 bool is_for_linker(const std::string& flag) {
   // These nvcc options only look like libraries.
   if (match(flag, "-l(ineinfo|to|toir|dir|ib|ink)(=.*)?")) {
@@ -46,7 +41,7 @@ Strings separate_words(const std::string& flag) {
 void check_entries(const std::vector<Entry>& flags, std::vector<Entry>& remarks) {
   std::string previous;
   for (const Entry& flag : flags) {
-    const bool forwarded = forwards(previous);
+    const bool forwarded = forwards_next_flag(previous);
     const Strings words = forwarded ? Strings{} : separate_words(flag.text);
     if (!words.empty()) {
       remarks.push_back(
@@ -65,6 +60,10 @@ void check_entries(const std::vector<Entry>& flags, std::vector<Entry>& remarks)
 }
 
 }  // namespace
+
+bool forwards_next_flag(const std::string& flag) {
+  return match(flag, "-X[-a-z_]+|--[a-z]+-options|-mllvm").has_value();
+}
 
 bool asks_for_device_link(const Strings& gpu_flags) {
   bool relocatable = false;

@@ -8,6 +8,9 @@ inline constexpr const char* openmp_advice =
     "HIP sources have no OpenMP runtime; move the parallel loops to a .cpp file, and -fopenmp to "
     "cxx-flags";
 
+// Whether the entry after it is meant for another program, such as ptxas.
+bool forwards_next_flag(const std::string& flag);
+
 // Whether GPU sources with these flags leave their device code for a device link.
 bool asks_for_device_link(const Strings& gpu_flags);
 
