@@ -9,6 +9,7 @@
 #include "spec/flags.hpp"
 #include "spec/flake.hpp"
 #include "support/json.hpp"
+#include "support/lfs_pointer.hpp"
 #include "support/limits.hpp"
 
 namespace kbuild {
@@ -99,7 +100,12 @@ class ProjectReader {
                    .hint = "list only what the build reads; a header library can be a [dependency] "
                            "in kbuild.toml"});
     }
-    return Blob(read_file(root_ / path));
+    std::string bytes = read_file(root_ / path);
+    if (is_lfs_pointer(bytes)) {
+      throw Error(fmt::format("'{}' is a Git LFS pointer, not the file itself", path),
+                  {.where = where, .hint = "install git-lfs, and run `git lfs pull`"});
+    }
+    return Blob(std::move(bytes));
   }
 
   Strings expand(const Entry& entry) const {
