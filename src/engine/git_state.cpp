@@ -1,74 +1,91 @@
 #include "engine/git_state.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "support/git.hpp"
+#include "engine/committed_project.hpp"
+#include "engine/metadata.hpp"
 #include "toolchain/lock_file.hpp"
 
 namespace kbuild {
 namespace {
 
-// Also names the committed files that would be inputs had they not been deleted.
-Strings input_paths(const Project& project, const GitHead& head) {
-  Strings paths = keys_of(project.sources);
-  paths.push_back(project.spec_file);
-  const std::string package = package_folder(project.spec) + "/";
-  for (const auto& [path, blob] : project.package) {
-    paths.push_back(package + path);
-  }
-  if (fs::exists(project.root / settings_file) || head.read(project.root / settings_file)) {
-    paths.emplace_back(settings_file);
-  }
-  const bool has_globs = !project.globs.empty();
-  const std::string folder = has_globs ? "" : package;
-  for (const std::string& name : head.list(project.root / folder)) {
-    const std::string path = folder + name;
-    if ((path.starts_with(package) && is_shipped(project.spec, path)) ||
-        std::ranges::any_of(project.globs, [&](const auto& g) { return glob_matches(g, path); })) {
-      paths.push_back(path);
-    }
-  }
-  return paths;
-}
+constexpr const char* unknown_marker = "/provenance/kbuild/git";
 
-}  // namespace
-
-std::optional<GitState> read_git_state(const Project& project, const Pins& pins,
-                                       Reporter& reporter) {
-  std::optional<GitHead> head;
-  try {
-    head = GitHead::find(project.root);
-  } catch (const Error& error) {
-    // libgit2 cannot read every repository that git can, such as one with SHA-256 ids.
-    reporter.warning(std::string(error.what()) +
-                     "; no commit is recorded, unless --kernel-sha gives it");
-  }
-  if (!head) {
-    return std::nullopt;
-  }
-  GitState state{.commit = head->commit()};
-  state.dirty = std::ranges::any_of(input_paths(project, *head), [&](const std::string& path) {
-    return !head->holds_unchanged(project.root / path);
-  });
-
+// A pin that moved changes the build. A new one only means that the commit does not record it.
+bool has_moved_pin(const std::optional<std::string>& lock, const Pins& pins, Reporter& reporter) {
   Pins committed;
-  if (const auto text = head->read(project.root / lock_file)) {
-    try {
-      committed = parse_lock({.path = std::string(lock_file), .text = *text}).pins;
-    } catch (const Error&) {
-      state.dirty = true;
-    }
+  try {
+    committed = lock ? parse_lock({.path = std::string(lock_file), .text = *lock}).pins : Pins{};
+  } catch (const Error&) {
+    return true;
   }
-  // A pin that moved changes the build. A new one only means that the commit does not record it.
   const Strings differing = differing_layers(committed, pins);
   if (std::ranges::any_of(differing, [&](const auto& name) { return committed.contains(name); })) {
-    state.dirty = true;
-  } else if (!differing.empty()) {
+    return true;
+  }
+  if (!differing.empty()) {
     reporter.warning(
         "the pins in kbuild.lock are not committed yet; commit it, so that this "
         "revision always builds with the same toolchains");
   }
+  return false;
+}
+
+}  // namespace
+
+std::optional<GitState> read_git_state(const Host& host, const Project& project, const Pins& pins) {
+  const auto top = find_work_tree(project.root, host.environment);
+  if (!top) {
+    return std::nullopt;
+  }
+  GitState state;
+  GitComparison comparison;
+  try {
+    const fs::path folder = *top == project.root ? "" : project.root.lexically_relative(*top);
+    auto head = GitHead::open(GitProgram(*top, host.environment, host.stop), folder);
+    if (!head) {
+      return std::nullopt;
+    }
+    state.commit = head->commit();
+    CommittedProject committed(host, project, *top, std::move(*head));
+    comparison = committed.compare_inputs();
+    comparison.differs |= has_moved_pin(committed.read(lock_file), pins, host.reporter);
+  } catch (const Error& error) {
+    throw_if_stopped(host.stop);
+    comparison.doubt = error.what();
+  }
+  state.unknown = !comparison.differs && comparison.doubt;
+  state.dirty = comparison.differs || state.unknown;
+  if (state.unknown) {
+    host.reporter.warning(fmt::format(
+        "cannot tell whether the sources are committed, so the build counts as dirty unless "
+        "--kernel-sha names their commit: {}",
+        comparison.doubt.value_or("")));
+  }
   return state;
+}
+
+void record_git_state(const GitState& state, Json& metadata) {
+  if (!state.commit.empty()) {
+    metadata["provenance"]["kernel"] = {{"commit", state.commit}, {"dirty", state.dirty}};
+  }
+  if (state.unknown) {
+    metadata[Json::json_pointer(unknown_marker)] = "unknown";
+  }
+}
+
+std::optional<GitState> recorded_git_state(const Json& metadata) {
+  const auto at = [&](const char* pointer) { return value_at(metadata, pointer); };
+  GitState state{.unknown = at(unknown_marker) == "unknown"};
+  state.dirty = state.unknown || at("/provenance/kernel/dirty") == true;
+  for (const char* pointer : {"/provenance/kernel/sha", "/provenance/kernel/commit"}) {
+    if (at(pointer).is_string()) {
+      state.commit = at(pointer);
+    }
+  }
+  return state.commit.empty() && !state.unknown ? std::nullopt : std::optional(state);
 }
 
 }  // namespace kbuild

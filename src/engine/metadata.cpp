@@ -5,6 +5,16 @@
 #include "support/text.hpp"
 
 namespace kbuild {
+namespace {
+
+constexpr const char* seal_field = "/provenance/kbuild/sha256";
+
+}  // namespace
+
+Json value_at(const Json& document, const char* pointer) {
+  const Json::json_pointer path(pointer);
+  return document.contains(path) ? document.at(path) : Json();
+}
 
 Strings metadata_archs(const GpuArchs& archs) {
   std::set<std::string> names;
@@ -22,6 +32,33 @@ Json digest_field(const FileSet& files) {
     }
   }
   return {{"algorithm", "sha256"}, {"files", hashes}};
+}
+
+std::map<std::string, std::string> digest_files(const Json& metadata) {
+  std::map<std::string, std::string> hashes;
+  const Json files = value_at(metadata, "/digest/files");
+  for (const auto& [path, hash] : files.items()) {
+    if (hash.is_string()) {
+      hashes[path] = hash;
+    }
+  }
+  return hashes;
+}
+
+bool names_kbuild_as_builder(const Json& metadata) {
+  const Json builder = value_at(metadata, "/provenance/kernel-builder/version");
+  return builder.is_string() && builder.get<std::string>().starts_with("kbuild ");
+}
+
+Json sealed(Json metadata) {
+  Json& seal = metadata[Json::json_pointer(seal_field)];
+  seal = "";
+  seal = Digest::of(to_text(metadata)).hex();
+  return metadata;
+}
+
+bool has_broken_seal(const Json& metadata) {
+  return !value_at(metadata, seal_field).is_null() && sealed(metadata) != metadata;
 }
 
 FileSet read_variant_folder(const fs::path& folder) {

@@ -67,7 +67,7 @@ Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
   // The client requires this key, whichever tool built the variant.
   metadata["provenance"]["kernel-builder"]["version"] = fmt::format("kbuild {}", kbuild_version());
   if (git) {
-    metadata["provenance"]["kernel"] = {{"commit", git->commit}, {"dirty", git->dirty}};
+    record_git_state(*git, metadata);
   }
   return metadata;
 }
@@ -86,7 +86,7 @@ VariantTree assemble_variant(const Project& project, const Job& job,
   }
   const Blob provenance(describe_provenance(project, job, identity, tree.files));
   tree.files.insert_or_assign(std::string(provenance_file), provenance);
-  const Blob metadata(to_text(describe(project.spec, job, tree, identity.git)));
+  const Blob metadata(to_text(sealed(describe(project.spec, job, tree, identity.git))));
   tree.files.insert_or_assign(std::string(metadata_file), metadata);
   return tree;
 }

@@ -7,6 +7,7 @@
 #include "generate/framework.hpp"
 #include "generate/quoting.hpp"
 #include "generate/render.hpp"
+#include "support/archive_writer.hpp"
 #include "support/include_graph.hpp"
 #include "support/resources.hpp"
 
@@ -150,12 +151,13 @@ void hash_dependencies(KeyHasher& key, const RuntimeDependencies& depends) {
   }
 }
 
-// Two builds that can share a process must differ in their id. So it covers every input, the
-// Python files too, but neither the commit nor the clock.
+// The client refuses two builds that share an id and differ in their digest. So the id covers all
+// that reaches a file under the digest, which neither the commit nor the clock does.
 std::string hash_inputs(const Project& project, const Variant& variant, const Toolchain& toolchain,
-                        const CMakeProject& cmake) {
+                        const CMakeProject& cmake, const GenerateOptions& options) {
   const Spec& spec = project.spec;
   KeyHasher key(ops_id_scheme);
+  key.add("recorded", options.recorded);
   key.add("variant", variant.name).add("toolchain", toolchain.digest());
   key.add("name", spec.name).add("version", std::to_string(spec.version));
   key.add("license", spec.license).add("layout", layout_name(spec.layout));
@@ -166,7 +168,12 @@ std::string hash_inputs(const Project& project, const Variant& variant, const To
   }
   hash_files(key, cmake.build_files);
   hash_files(key, cmake.sources);
-  hash_files(key, rules_for(variant.framework).package_files(project, "_"));
+  const FileSet package = rules_for(variant.framework).package_files(project, "_");
+  hash_files(key, package);
+  if (spec.layout == BuildLayout::zip) {
+    // The archive also holds the files' modes.
+    key.add("archive", Digest::of(stored_zip(package)));
+  }
   return key.finish().hex().substr(0, 12);
 }
 
@@ -182,10 +189,10 @@ CMakeProject generate_project(const Project& project, const Variant& variant,
     cmake.groups = plan_compile_groups(project, variant);
     add_build_files(project, variant, toolchain, options.debug, cmake);
   }
-  cmake.ops_id =
-      fmt::format("_{}_{}_{}", project.spec.module, backend_name(variant.backend),
-                  options.unique_id.empty() ? hash_inputs(project, variant, toolchain, cmake)
-                                            : options.unique_id);
+  cmake.ops_id = fmt::format("_{}_{}_{}", project.spec.module, backend_name(variant.backend),
+                             options.unique_id.empty()
+                                 ? hash_inputs(project, variant, toolchain, cmake, options)
+                                 : options.unique_id);
   cmake.library_name = framework.library_name(project, variant, cmake.ops_id);
   cmake.package = framework.package_files(project, cmake.ops_id);
   if (variant.is_compiled()) {

@@ -32,6 +32,7 @@ inline constexpr std::string_view hipified_folder = "hip";
 struct GenerateOptions {
   bool debug = false;
   std::string unique_id;  // Stands in the ops id in place of the inputs' hash.
+  std::string recorded;   // A hash of what the provenance says of the build, for the id to cover.
 };
 
 CMakeProject generate_project(const Project& project, const Variant& variant,

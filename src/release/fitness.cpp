@@ -24,6 +24,7 @@ void require_fit(const ReleaseTree& tree, const Tolerance& tolerance, Reporter& 
   Findings errors;
   Strings failing;
   Strings dirty;
+  Strings unknown;
   bool outside_git = false;
   for (const auto& [name, variant] : tree.variants) {
     require_current_signature(variant);
@@ -35,7 +36,7 @@ void require_fit(const ReleaseTree& tree, const Tolerance& tolerance, Reporter& 
       append(errors, findings);
     }
     if (variant.git && variant.git->dirty) {
-      dirty.push_back(name);
+      (variant.git->unknown ? unknown : dirty).push_back(name);
     }
     outside_git |= !variant.git;
   }
@@ -48,6 +49,13 @@ void require_fit(const ReleaseTree& tree, const Tolerance& tolerance, Reporter& 
     refuse_unless(tolerance.dirty,
                   fmt::format("these were built from uncommitted changes: {}", join(dirty, ", ")),
                   "commit and build again, or pass --allow-dirty", reporter);
+  }
+  if (!unknown.empty()) {
+    refuse_unless(
+        tolerance.dirty,
+        fmt::format("these may hold uncommitted changes, as their build could not tell: {}",
+                    join(unknown, ", ")),
+        "build again and heed the warning about git, or pass --allow-dirty", reporter);
   }
   if (outside_git) {
     reporter.warning("the project was built outside git, so no commit says what is released");

@@ -41,16 +41,17 @@ Json write_variant(const ReleaseTree& tree, const std::string& name, const Packa
                    const fs::path& package, Reporter& reporter) {
   const BuiltVariant& variant = tree.variants.at(name);
   write_files(variant.files, package / "build" / name);
-  Json entry{{"name", name},
-             {"id", variant.metadata.at("id")},
-             {"backend", variant.metadata.at("backend").at("type")},
-             {"archs", variant.archs()},
-             {"sources", or_null(variant.sources)},
-             {"commit", variant.git ? Json(variant.git->commit) : Json()},
-             {"dirty", variant.git && variant.git->dirty},
-             {"metadata_sha256", variant.files.at(std::string(metadata_file)).digest().hex()},
-             {"archive", nullptr},
-             {"wheel", nullptr}};
+  Json entry{
+      {"name", name},
+      {"id", variant.metadata.at("id")},
+      {"backend", variant.metadata.at("backend").at("type")},
+      {"archs", variant.archs()},
+      {"sources", or_null(variant.sources)},
+      {"commit", variant.git && !variant.git->commit.empty() ? Json(variant.git->commit) : Json()},
+      {"dirty", variant.git && variant.git->dirty},
+      {"metadata_sha256", variant.files.at(std::string(metadata_file)).digest().hex()},
+      {"archive", nullptr},
+      {"wheel", nullptr}};
   if (options.archives) {
     entry["archive"] =
         describe_file(write_variant_archive(tree, name, package / "archives"), package);

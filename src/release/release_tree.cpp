@@ -10,11 +10,6 @@
 namespace kbuild {
 namespace {
 
-Json value_at(const Json& document, const char* pointer) {
-  const Json::json_pointer path(pointer);
-  return document.contains(path) ? document.at(path) : Json();
-}
-
 std::optional<std::string> text_at(const Json& document, const char* pointer) {
   const Json value = value_at(document, pointer);
   return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
@@ -44,13 +39,7 @@ BuiltVariant read_variant(const fs::path& top, const fs::path& path) {
     variant.sources = text_at(Json::parse(file->second.read(), nullptr, false),
                               "/predicate/buildDefinition/externalParameters/sources");
   }
-  for (const char* pointer : {"/provenance/kernel/sha", "/provenance/kernel/commit"}) {
-    if (const auto commit = text_at(variant.metadata, pointer)) {
-      variant.git =
-          GitState{.commit = *commit,
-                   .dirty = value_at(variant.metadata, "/provenance/kernel/dirty") == true};
-    }
-  }
+  variant.git = recorded_git_state(variant.metadata);
   return variant;
 }
 
@@ -85,7 +74,7 @@ std::optional<bool> agree(const BuiltVariant& first, const BuiltVariant& second)
   if (first.sources && second.sources) {
     return first.sources == second.sources;
   }
-  if (first.git && second.git) {
+  if (first.git && second.git && !first.git->unknown && !second.git->unknown) {
     return first.git->commit == second.git->commit && first.git->dirty == second.git->dirty;
   }
   return std::nullopt;
@@ -98,7 +87,7 @@ std::string origin_of(const BuiltVariant& variant) {
   if (variant.sources) {
     text += ", sources " + variant.sources->substr(0, 12);
   }
-  if (variant.git) {
+  if (variant.git && !variant.git->commit.empty()) {
     text +=
         ", commit " + variant.git->commit.substr(0, 12) + (variant.git->dirty ? " (dirty)" : "");
   }

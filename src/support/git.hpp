@@ -1,14 +1,15 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "support/files.hpp"
-#include "support/text.hpp"
+#include "support/git_program.hpp"
 
 struct git_repository;
-struct git_tree;
 
 namespace kbuild {
 
@@ -21,30 +22,43 @@ class GitLibrary {
   ~GitLibrary();
 };
 
-// The commit that a git work tree has checked out. Paths are absolute and free of links.
+// The top of the work tree that holds `folder`, found as git finds it.
+std::optional<fs::path> find_work_tree(const fs::path& folder, const Environment& environment);
+
+// The commit that a work tree has checked out. It is read with libgit2, or with the user's git
+// where libgit2 cannot, as with reftable and SHA-256. Paths are relative to the work tree's top.
 class GitHead {
  public:
-  // Nothing if `folder` is outside git, or its repository has no commit yet.
-  static std::optional<GitHead> find(const fs::path& folder);
+  // Lists the commit's files below `folder`. Nothing if the repository has no commit yet. Throws if
+  // it cannot be read.
+  static std::optional<GitHead> open(const GitProgram& git, const fs::path& folder);
 
   const std::string& commit() const { return commit_; }
+  const GitEntries& entries() const { return entries_; }
 
-  // Whether the commit holds `file` as it is on disk. Looks into submodules.
-  bool holds_unchanged(const fs::path& file) const;
+  // Whether git compares the executable bit here.
+  bool tracks_modes() const { return tracks_modes_; }
 
-  std::optional<std::string> read(const fs::path& file) const;
+  std::string read(const GitEntry& entry) const;
 
-  // The commit's files below `folder`, relative to it.
-  Strings list(const fs::path& folder) const;
+  // Whether `entry` holds these very bytes.
+  static bool holds(const GitEntry& entry, std::string_view bytes);
+
+  // Compares files whose bytes are not the commit's, but may be once git has converted them.
+  GitComparison compare_converted(const GitEntries& files) const;
 
  private:
-  GitHead() = default;
+  explicit GitHead(GitProgram git) : git_(std::move(git)) {}
+
+  void read_with_library(const fs::path& folder);
+  GitComparison compare_with_library(const GitEntries& files) const;
 
   GitLibrary library_;
-  std::shared_ptr<git_repository> repository_;
-  std::shared_ptr<git_tree> tree_;
-  fs::path work_tree_;
+  GitProgram git_;
+  std::shared_ptr<git_repository> repository_;  // Null if libgit2 cannot read it.
   std::string commit_;
+  GitEntries entries_;
+  bool tracks_modes_ = true;
 };
 
 }  // namespace kbuild

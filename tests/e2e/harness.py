@@ -242,7 +242,8 @@ class Project:
         return run("git", *identity, *arguments, cwd=self.path).stdout.strip()
 
     def commit(self):
-        self.git("init", "--quiet")
+        if not (self.path / ".git").exists():
+            self.git("init", "--quiet")
         self.git("add", "--all", ":!build")
         self.git("commit", "--quiet", "--allow-empty", "--no-gpg-sign", "--message", "change")
         return self.git("rev-parse", "HEAD")

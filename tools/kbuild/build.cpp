@@ -88,7 +88,7 @@ void BuildArguments::add_to(CommandLine& command) {
   command.flag("--no-cache", no_cache, "Compile everything again");
   command.flag("--plain", plain, "Use no speed-up: one compiler call for each source");
   command.flag("--explain", explain, "Say why each compile runs, and why a speed-up is not used");
-  command.flag("--keep-temps", keep_temps, "Keep PTX, cubins and assembly in <out>/temps");
+  command.flag("--keep-temps", project.keep_temps, "Keep PTX, cubins and assembly in <out>/temps");
   scale.add_to(command);
   add_identity_options(command);
   add_nix_options(command);
@@ -143,13 +143,14 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
                      {.hint = "use an empty remote cache and an empty KBUILD_CACHE_DIR"});
   }
   const OutputFolder output(project, out, arguments.out.empty());
+  for (const Variant& variant : workspace.plan.variants) {
+    output.require_room_for(variant.name);
+  }
   resolve_toolchains(workspace, arguments.project);
   generate_projects(context, workspace, arguments.project);
-  const BuildIdentity identity{.git = arguments.given_git_state().or_else([&] {
-                                 return read_git_state(project, workspace.used, reporter);
-                               }),
-                               .options = arguments.project.generate_options(),
-                               .sandboxed = context.host.runner.is_sandbox()};
+  BuildIdentity identity = arguments.project.identity(context);
+  identity.git = arguments.given_git_state().or_else(
+      [&] { return read_git_state(context.host, project, workspace.used); });
   fetch_toolchains(context, workspace, arguments.project);
 
   Findings findings = audit_sources(context, workspace);

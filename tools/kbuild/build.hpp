@@ -21,7 +21,6 @@ struct BuildArguments {
   bool plain = false;
   bool explain = false;
   bool keep_going = false;
-  bool keep_temps = false;
   bool nix_logs = false;
 
   void add_to(CommandLine& command);

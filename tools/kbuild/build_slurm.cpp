@@ -33,7 +33,7 @@ Strings shard_command(const Context& context, const Workspace& workspace,
   add_each("--unique-id=", {project.unique_id});
   for (const auto& [flag, is_set] :
        {std::pair("--quick", project.quick), std::pair("--debug", project.debug),
-        std::pair("--plain", arguments.plain), std::pair("--keep-temps", arguments.keep_temps),
+        std::pair("--plain", arguments.plain), std::pair("--keep-temps", project.keep_temps),
         std::pair("--keep-going", arguments.keep_going)}) {
     append(argv, is_set ? Strings{flag} : Strings{});
   }

@@ -31,7 +31,7 @@ Compiled compile_workspace(const Context& context, const Workspace& workspace,
   const Host& host = context.host;
   BuildOptions options = std::move(scope);
   options.keep_going = arguments.keep_going;
-  options.keep_temps = arguments.keep_temps;
+  options.keep_temps = arguments.project.keep_temps;
   // The steps of a split compile pass files that name fixed paths.
   options.plain = arguments.plain || !host.runner.is_sandbox();
   options.explain = arguments.explain;

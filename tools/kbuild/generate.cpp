@@ -87,8 +87,8 @@ int generate(const Context& context, Arguments arguments) {
     };
     add("all", job.cmake);
     for (const GpuArch& arch : archs_of(job.variant.kernels)) {
-      add(arch.target(), generate_project(workspace.project, narrowed_to(job.variant, arch),
-                                          job.toolchain, arguments.project.generate_options()));
+      add(arch.target(), generate_identified(workspace.project, narrowed_to(job.variant, arch),
+                                             job.toolchain, arguments.project.identity(context)));
     }
   }
   Json result{{"projects", projects}};

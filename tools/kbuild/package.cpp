@@ -97,7 +97,7 @@ BuiltVariant build_for_gpu(const Context& context, BuildArguments arguments,
   arguments.project.variants = {provenance.target};
   arguments.project.gpu_archs = texts_of(archs_serving(gpu, provenance.archs));
   arguments.project.debug = provenance.identity.options.debug;
-  if (whole.git) {
+  if (whole.git && !whole.git->commit.empty()) {
     arguments.kernel_sha = whole.git->commit;
     arguments.kernel_dirty = whole.git->dirty;
   }

@@ -89,8 +89,8 @@ Workspace reopen(const Context& context, ProjectArguments arguments, const Origi
   assign_architectures(variants, {}, context.host.reporter);
   resolve_toolchains(workspace, arguments);
   for (Job& job : workspace.jobs) {
-    job.cmake = generate_project(workspace.project, job.variant, job.toolchain,
-                                 originals.at(job.variant.name).provenance.identity.options);
+    job.cmake = generate_identified(workspace.project, job.variant, job.toolchain,
+                                    originals.at(job.variant.name).provenance.identity);
   }
   return workspace;
 }
@@ -133,28 +133,48 @@ Json to_json(const fs::path& folder, const VariantDifference& difference) {
           {"inputs", difference.inputs}};
 }
 
-int verify(const Context& context, Arguments arguments) {
-  const Originals originals = read_originals(arguments);
-  const Workspace workspace = reopen(context, arguments.build.project, originals);
-  fetch_toolchains(context, workspace, arguments.build.project);
-  arguments.build.no_cache = true;
-  arguments.build.plain = true;
-  const BuildResult result = compile_workspace(context, workspace, arguments.build, nullptr).result;
+using Differences = std::map<std::string, VariantDifference>;
+
+Differences rebuild_and_compare(const Context& context, BuildArguments arguments,
+                                const Originals& originals) {
+  const Workspace workspace = reopen(context, arguments.project, originals);
+  fetch_toolchains(context, workspace, arguments.project);
+  arguments.no_cache = true;
+  arguments.plain = true;
+  const BuildResult result = compile_workspace(context, workspace, arguments, nullptr).result;
   if (!std::ranges::all_of(result.jobs, &JobResult::finished)) {
     throw Error("the rebuild failed, so nothing was compared");
   }
-  bool identical = true;
-  Json variants = Json::array();
-  std::string text;
+  Differences differences;
   for (std::size_t i = 0; i < result.jobs.size(); ++i) {
     const Job& job = workspace.jobs[i];
     const Original& original = originals.at(job.variant.name);
     const VariantTree rebuilt = assemble_variant(workspace.project, job, result.jobs[i].library,
                                                  original.provenance.identity);
-    const VariantDifference difference = compare_variants(original.files, rebuilt.files);
+    differences[job.variant.name] = compare_variants(original.files, rebuilt.files);
+  }
+  return differences;
+}
+
+int verify(const Context& context, Arguments arguments) {
+  const Originals originals = read_originals(arguments);
+  // The option holds for a whole build, so the variants that had it are rebuilt by themselves.
+  std::map<bool, Originals> by_keep_temps;
+  for (const auto& entry : originals) {
+    by_keep_temps[entry.second.provenance.identity.keeps_temps].insert(entry);
+  }
+  Differences differences;
+  for (const auto& [keeps_temps, group] : by_keep_temps) {
+    arguments.build.project.keep_temps = keeps_temps;
+    differences.merge(rebuild_and_compare(context, arguments.build, group));
+  }
+  bool identical = true;
+  Json variants = Json::array();
+  std::string text;
+  for (const auto& [name, difference] : differences) {
     identical &= difference.files.empty();
-    variants.push_back(to_json(original.folder, difference));
-    text += describe(original.folder, difference);
+    variants.push_back(to_json(originals.at(name).folder, difference));
+    text += describe(originals.at(name).folder, difference);
   }
   context.print({{"ok", identical}, {"variants", variants}}, text);
   return identical ? 0 : 1;

@@ -53,6 +53,12 @@ GenerateOptions ProjectArguments::generate_options() const {
   return {.debug = debug, .unique_id = unique_id};
 }
 
+BuildIdentity ProjectArguments::identity(const Context& context) const {
+  return {.options = generate_options(),
+          .sandboxed = context.host.runner.is_sandbox(),
+          .keeps_temps = keep_temps};
+}
+
 std::vector<Backend> parse_backends(const Strings& lists) {
   std::vector<Backend> backends;
   for (const std::string& name : split(to_lower(join(lists, ",")), ",; ")) {
@@ -152,8 +158,8 @@ void generate_projects(const Context& context, Workspace& workspace,
   for (std::size_t i = 0; i < variants.size(); ++i) {
     Job& job = workspace.jobs.at(i);
     job.variant = std::move(variants[i]);
-    job.cmake = generate_project(workspace.project, job.variant, job.toolchain,
-                                 arguments.generate_options());
+    job.cmake = generate_identified(workspace.project, job.variant, job.toolchain,
+                                    arguments.identity(context));
   }
 }
 

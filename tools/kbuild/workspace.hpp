@@ -6,6 +6,7 @@
 #include "command_line.hpp"
 #include "context.hpp"
 #include "engine/build.hpp"
+#include "engine/provenance.hpp"
 #include "variant/selection.hpp"
 
 namespace kbuild {
@@ -21,6 +22,7 @@ struct ProjectArguments {
   bool quick = false;
   bool all = false;
   bool debug = false;
+  bool keep_temps = false;
   bool offline = false;
   bool locked = false;
   bool newest_catalog = false;  // Whatever the lock's revision.
@@ -32,6 +34,7 @@ struct ProjectArguments {
 
   Selection selection() const;
   GenerateOptions generate_options() const;
+  BuildIdentity identity(const Context& context) const;  // Without the git state.
 };
 
 std::vector<Backend> parse_backends(const Strings& lists);
