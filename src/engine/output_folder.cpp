@@ -7,20 +7,20 @@
 
 #include "engine/metadata.hpp"
 #include "engine/publish.hpp"
+#include "engine/recorded_folder.hpp"
+#include "engine/variant_record.hpp"
 #include "generate/card.hpp"
 
 namespace kbuild {
 namespace {
 
-Strings extra_names() { return {std::string(card_file), "benchmarks", "temps"}; }
-
 // Sorted, without hidden ones.
-Strings entries_of(const fs::path& folder, bool variants) {
+Strings variants_in(const fs::path& folder) {
   Strings names;
   std::error_code absent;
   for (const auto& entry : fs::directory_iterator(folder, absent)) {
     const std::string name = entry.path().filename();
-    if (!name.starts_with('.') && fs::exists(entry.path() / metadata_file, absent) == variants) {
+    if (!name.starts_with('.') && fs::exists(entry.path() / metadata_file, absent)) {
       names.push_back(name);
     }
   }
@@ -59,43 +59,29 @@ OutputFolder::OutputFolder(const Project& project, fs::path path, bool is_defaul
   }
 }
 
-// The extras have common names, so they are replaced only in a folder that is plainly a result.
-bool OutputFolder::is_ours() const {
-  const Strings others = entries_of(path_, false);
-  return is_default_ || others.empty() ||
-         (!entries_of(path_, true).empty() && std::ranges::all_of(others, [](const auto& name) {
-           return contains(extra_names(), name);
-         }));
+void OutputFolder::require_room_for(const std::string& variant) const {
+  require_replaceable_variant(path_ / variant);
 }
 
-void OutputFolder::write(std::map<std::string, FileSet> variants, const FileSet& temps,
+void OutputFolder::write(const std::map<std::string, FileSet>& variants, const FileSet& temps,
                          Reporter& reporter) const {
-  Strings kept = entries_of(path_, true);
+  Strings kept = variants_in(path_);
   std::erase_if(kept, [&](const std::string& name) { return variants.contains(name); });
 
+  const RecordedFolder extras(path_);
   FileSet files = card_of(project_, reporter);
-  std::map<std::string, FileSet> folders = std::move(variants);
-  folders.insert({{"benchmarks", read_benchmarks(project_)}, {"temps", temps}});
-  std::erase_if(folders, [](const auto& folder) { return folder.second.empty(); });
-
-  Strings stale;
-  const bool ours = is_ours();
-  for (const std::string& name : extra_names()) {
-    const bool wanted = files.contains(name) || folders.contains(name);
-    if (ours && !wanted) {
-      stale.push_back(name);
-    } else if (!ours && wanted && fs::exists(path_ / name)) {
-      files.erase(name);
-      folders.erase(name);
-      reporter.warning(
-          fmt::format("{} is left as it is, since its folder holds more than a build's result",
-                      (path_ / name).string()));
-    }
+  add_under(files, "temps", temps);
+  const FileSet benchmarks = read_benchmarks(project_);
+  // All in that folder is published, so the project's are not mixed with someone else's.
+  if (benchmarks.empty() || folder_entries(path_ / "benchmarks").empty() ||
+      extras.written().names_any_below("benchmarks")) {
+    add_under(files, "benchmarks", benchmarks);
+  } else {
+    reporter.warning(fmt::format("{} is left as it is, since kbuild has no record of writing it",
+                                 (path_ / "benchmarks").string()));
   }
-  publish(path_, folders, files);
-  for (const std::string& name : stale) {
-    remove_tree(path_ / name);
-  }
+  publish(path_, variants, reporter);
+  extras.update(std::move(files), OnConflict::leave, reporter);
   if (!kept.empty()) {
     reporter.notice(fmt::format("kept from earlier builds, and not updated: {}", join(kept, ", ")));
   }

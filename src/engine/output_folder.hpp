@@ -14,12 +14,13 @@ class OutputFolder {
   // Throws now, rather than after the build, if nothing could be written there.
   OutputFolder(const Project& project, fs::path path, bool is_default);
 
-  void write(std::map<std::string, FileSet> variants, const FileSet& temps,
+  // Likewise, if something that kbuild did not write has the variant's place.
+  void require_room_for(const std::string& variant) const;
+
+  void write(const std::map<std::string, FileSet>& variants, const FileSet& temps,
              Reporter& reporter) const;
 
  private:
-  bool is_ours() const;
-
   const Project& project_;
   fs::path path_;
   bool is_default_;

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "engine/metadata.hpp"
+#include "engine/variant_record.hpp"
 #include "support/text.hpp"
 
 namespace kbuild {
 namespace {
-
-constexpr std::string_view staging_prefix = ".kbuild-staging-";
 
 bool is_up_to_date(const fs::path& folder, const FileSet& files) {
   return fs::is_directory(fs::symlink_status(folder)) &&
@@ -20,29 +19,22 @@ bool is_up_to_date(const fs::path& folder, const FileSet& files) {
 }  // namespace
 
 void publish(const fs::path& out, const std::map<std::string, FileSet>& folders,
-             const FileSet& files) {
+             Reporter& reporter) {
   fs::create_directories(out);
   const FileLock lock = FileLock::acquire(out);
-  for (const auto& entry : fs::directory_iterator(out)) {
-    // Under the lock, these can only be left from a killed run.
-    if (entry.path().filename().string().starts_with(staging_prefix)) {
-      remove_tree(entry.path());
-    }
-  }
+  remove_staging_folders(out);
   const TempDir staging(out, staging_prefix);
   Strings changed;
   for (const auto& [name, contents] : folders) {
     if (!is_up_to_date(out / name, contents)) {
       write_files(contents, staging.path() / name);
+      keep_foreign_files(out / name, require_replaceable_variant(out / name), staging.path() / name,
+                         reporter);
       changed.push_back(name);
     }
   }
-  write_files(files, staging.path());
   for (const std::string& name : changed) {
     replace_folder(staging.path() / name, out / name);
-  }
-  for (const auto& [name, blob] : files) {
-    fs::rename(staging.path() / name, out / name);
   }
 }
 

@@ -4,12 +4,13 @@
 #include <string>
 
 #include "support/blob.hpp"
+#include "support/reporter.hpp"
 
 namespace kbuild {
 
-// Puts folders and files into `out`. All are written in full first, and then each replaces its
-// namesake by rename. One that has not changed is left alone, as is everything else in `out`.
+// Puts variants into `out`. All are written in full first, and then each replaces its namesake by
+// rename. One that has not changed is left alone, as is all that kbuild did not write.
 void publish(const fs::path& out, const std::map<std::string, FileSet>& folders,
-             const FileSet& files = {});
+             Reporter& reporter);
 
 }  // namespace kbuild

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "engine/metadata.hpp"
+#include "engine/written_files.hpp"
 #include "generate/card.hpp"
 #include "release/wheel.hpp"
 #include "support/archive_writer.hpp"
@@ -68,6 +69,31 @@ Json write_variant(const ReleaseTree& tree, const std::string& name, const Packa
   return entry;
 }
 
+// A manifest of release 0.1.0 has no list of files, but names all except the card and benchmarks.
+WrittenFiles written_in_package(const fs::path& package) {
+  WrittenFiles written;
+  if (!fs::exists(package / manifest_file)) {
+    return written;
+  }
+  const Blob text(read_file(package / manifest_file));
+  const Json manifest = Json::parse(text.read(), nullptr, false);
+  written.add(std::string(manifest_file), text.digest().hex());
+  if (manifest.contains("files")) {
+    written.add_listed(manifest.at("files"));
+    return written;
+  }
+  for (const Json& entry : value_at(manifest, "/variants")) {
+    written.add_listed(Json::array({value_at(entry, "/archive"), value_at(entry, "/wheel")}));
+    const fs::path variant = fs::path("build") / entry.at("name").get<std::string>();
+    const Json metadata = Json::parse(read_file(package / variant / metadata_file), nullptr, false);
+    written.add(variant / metadata_file, entry.at("metadata_sha256"));
+    for (const auto& [path, hash] : digest_files(metadata)) {
+      written.add(variant / path, hash);
+    }
+  }
+  return written;
+}
+
 }  // namespace
 
 fs::path package_path(const fs::path& out, const ReleaseTree& tree) {
@@ -92,7 +118,12 @@ Json write_package(const fs::path& out, const ReleaseTree& tree, const PackageOp
     manifest["variants"].push_back(write_variant(tree, name, options, package, reporter));
     activity.finish(Outcome::done);
   }
+  manifest["files"] = Json::array();
+  for (const std::string& path : list_files(package)) {
+    manifest["files"].push_back(describe_file(package / path, package));
+  }
   write_file(package / manifest_file, to_text(manifest));
+  keep_foreign_files(destination, written_in_package(destination), package, reporter);
   replace_folder(package, destination);
   remove_tree(leftovers);
   return manifest;

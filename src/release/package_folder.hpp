@@ -14,7 +14,8 @@ struct PackageOptions {
 fs::path package_path(const fs::path& out, const ReleaseTree& tree);
 
 // Writes the package in full, then puts it in place by rename. Gives its manifest. The tree may
-// have been read from the package that it replaces. The caller holds a lock on `out`.
+// have been read from the package that it replaces. The caller holds a lock on `out`, and has read
+// that package, so its manifest is sound.
 Json write_package(const fs::path& out, const ReleaseTree& tree, const PackageOptions& options,
                    Reporter& reporter);
 

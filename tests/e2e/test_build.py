@@ -108,8 +108,9 @@ def test_a_failure_shows_the_users_paths_and_keeps_the_previous_tree(two_backend
 
 def test_other_variants_stay_and_stale_files_go(two_backends):
     two_backends.build(CUDA)
+    two_backends.write({"torch-ext/demo/stale.py": ""}).build(CPU)
+    (two_backends.path / "torch-ext/demo/stale.py").unlink()
     two_backends.build(CPU)
-    two_backends.write({f"build/{CPU}/stale.py": ""}).build(CPU)
     assert sorted(path.name for path in (two_backends.path / "build").iterdir()) == [CPU, CUDA]
     assert not (two_backends.path / "build" / CPU / "stale.py").exists()
 

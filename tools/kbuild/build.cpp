@@ -202,7 +202,7 @@ BuildReport build_workspace(const Context& context, Workspace& workspace,
     variants.back()["reason"] = skipped.reason;
   }
   if (!folders.empty()) {
-    output.write(std::move(folders), temps, reporter);
+    output.write(folders, temps, reporter);
   }
 
   if (result.jobs.empty()) {

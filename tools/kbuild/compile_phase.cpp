@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "output_file.hpp"
 #include "scale/timings.hpp"
 #include "store/record.hpp"
 
@@ -36,6 +37,7 @@ Compiled compile_workspace(const Context& context, const Workspace& workspace,
   options.plain = arguments.plain || !host.runner.is_sandbox();
   options.explain = arguments.explain;
   options.history_folder = context.cache.root() / "history";
+  const auto trace = json_output(host, arguments.trace, "traceEvents");
   Executor executor(host, context.cache, !arguments.no_cache, arguments.limits(), remote);
   Compiled compiled{.result = run_jobs(host, executor, workspace.project, workspace.jobs, options)};
   const BuildResult& result = compiled.result;
@@ -53,8 +55,8 @@ Compiled compile_workspace(const Context& context, const Workspace& workspace,
     compiled.counts["cache"]["remote"] = to_json(compiled.remote);
     host.reporter.notice(describe(compiled.remote));
   }
-  if (!arguments.trace.empty()) {
-    write_file_atomically(arguments.trace, to_text(timeline.trace()));
+  if (trace) {
+    trace->write(to_text(timeline.trace()));
   }
   if (!arguments.scale.timings_out.empty()) {
     record_timings(arguments.scale.timings_out, result.timings);

@@ -3,7 +3,8 @@
 #include "commands.hpp"
 #include "engine/compile_database.hpp"
 #include "engine/metadata.hpp"
-#include "engine/publish.hpp"
+#include "engine/recorded_folder.hpp"
+#include "output_file.hpp"
 #include "variant/architectures.hpp"
 #include "workspace.hpp"
 
@@ -29,17 +30,25 @@ Variant narrowed_to(Variant variant, const GpuArch& arch) {
 }
 
 // Leaves all else in the folder, such as a build made there by hand.
-void write_project(const CMakeProject& cmake, const fs::path& folder) {
+void write_project(const CMakeProject& cmake, const fs::path& folder, Reporter& reporter) {
   if (fs::exists(folder.parent_path() / metadata_file)) {
     throw Error(fmt::format("{} is a built variant", folder.parent_path().string()),
                 {.hint = "give --out a folder of its own"});
   }
-  publish(folder,
-          {{"cmake", files_under(cmake.build_files, "cmake")},
-           {"generated", cmake.generated},
-           {"package", cmake.package},
-           {"src", cmake.sources}},
-          {{"CMakeLists.txt", cmake.build_files.at("CMakeLists.txt")}});
+  FileSet files = cmake.build_files;
+  add_under(files, "generated", cmake.generated);
+  add_under(files, "package", cmake.package);
+  add_under(files, "src", cmake.sources);
+  // Release 0.1.0 kept no record, but this file shows that the folder is for a generated project.
+  const RecordedFolder project(folder);
+  if (project.written() == WrittenFiles{} && !fs::exists(folder / "generated/library_name.txt")) {
+    for (const std::string& path : keys_of(files)) {
+      if (fs::exists(fs::symlink_status(folder / path))) {
+        throw in_the_way(folder / path);
+      }
+    }
+  }
+  project.update(std::move(files), OnConflict::save_aside, reporter);
 }
 
 // Beside the projects, or where clangd looks if their place was left to kbuild.
@@ -49,8 +58,12 @@ fs::path write_compile_commands(const Context& context, const Workspace& workspa
   Executor executor(context.host, context.cache, true);
   const fs::path folder = arguments.out.empty() ? arguments.project.folder : arguments.out;
   fs::path file = (folder / "compile_commands.json").lexically_normal();
-  write_file_atomically(file, to_text(compile_database(context.host, executor, workspace.project,
-                                                       workspace.jobs, projects)));
+  // Another tool's database names no compiler from a layer.
+  const OutputFile database(context.host, file, [](std::string_view text) {
+    return text == "[]\n" || (text.starts_with('[') && text.contains("/v1/layers/"));
+  });
+  database.write(to_text(
+      compile_database(context.host, executor, workspace.project, workspace.jobs, projects)));
   return file;
 }
 
@@ -80,7 +93,7 @@ int generate(const Context& context, Arguments arguments) {
       const fs::path top =
           fs::weakly_canonical(fs::absolute(arguments.out.empty() ? workspace.project.root : out));
       require_inside_project(top, fs::absolute(path));
-      write_project(cmake, path);
+      write_project(cmake, path, context.host.reporter);
       projects.push_back(
           {{"variant", job.variant.name}, {"arch", arch}, {"path", fs::absolute(path)}});
       text += path.string() + '\n';

@@ -53,10 +53,11 @@ ReleaseTree read_inputs(const Arguments& arguments, const std::optional<Workspac
 
 // The package that is about to be replaced.
 std::optional<ReleaseTree> read_destination(const fs::path& path) {
-  if (!fs::exists(path) || fs::is_empty(path)) {
+  const fs::file_status status = fs::symlink_status(path);
+  if (!fs::exists(status) || (fs::is_directory(status) && fs::is_empty(path))) {
     return std::nullopt;
   }
-  if (!fs::exists(path / manifest_file)) {
+  if (!fs::is_directory(status) || !fs::exists(path / manifest_file)) {
     throw Error(fmt::format("{} exists, and is not a package", path.string()),
                 {.hint = "move it away, or choose another --out"});
   }
