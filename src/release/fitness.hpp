@@ -8,6 +8,7 @@ namespace kbuild {
 struct Tolerance {
   bool dirty = false;
   bool failing = false;
+  bool stale = false;
 };
 
 // Throws if a variant is dirty or fails its audit, or warns if that is tolerated.

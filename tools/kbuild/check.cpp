@@ -11,6 +11,7 @@
 #include "engine/metadata.hpp"
 #include "engine/provenance.hpp"
 #include "engine/zip_layout.hpp"
+#include "release/staleness.hpp"
 #include "testing/load_check.hpp"
 #include "toolchain/fetch.hpp"
 #include "variant/variant_name.hpp"
@@ -112,6 +113,9 @@ int check(const Context& context, const Arguments& arguments) {
   for (const fs::path& folder : built) {
     append(findings, check_variant(context, workspace, folder, arguments));
   }
+  append(findings, without_ignored(check_staleness(project.folder, built),
+                                   workspace ? workspace->project.settings.ignored_checks
+                                             : std::vector<IgnoredCheck>{}));
   const auto count = [&](Severity severity) {
     return count_of(
         static_cast<std::size_t>(std::ranges::count(findings, severity, &Finding::severity)),

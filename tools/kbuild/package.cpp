@@ -7,6 +7,7 @@
 #include "release.hpp"
 #include "release/arch_split.hpp"
 #include "release/package_folder.hpp"
+#include "release/staleness.hpp"
 #include "release/version_guard.hpp"
 #include "release/wheel.hpp"
 
@@ -31,6 +32,9 @@ ReleaseTree read_inputs(const Arguments& arguments, const std::optional<Workspac
     // A project may be named only for its spec.
     if (spec_files_in(folder).empty() || !built_variants_in(folder).empty()) {
       trees.push_back(read_release_tree(folder));
+      if (const auto project = workspace ? workspace->project.shown_root : project_beside(folder)) {
+        require_fresh(trees.back(), *project, arguments.insistence.tolerance.stale, reporter);
+      }
     }
   }
   if (trees.empty()) {

@@ -12,6 +12,8 @@ struct Insistence {
 
   void add_to(CommandLine& command) {
     command.flag("--allow-dirty", tolerance.dirty, "Take builds of uncommitted changes");
+    command.flag("--allow-stale", tolerance.stale,
+                 "Take variants that were built from other sources than the project has now");
     command.flag("--allow-failing", tolerance.failing, "Take variants that fail a check");
     command.flag("--allow-api-change", api_change,
                  "Keep the version though the public API calls for a new one");

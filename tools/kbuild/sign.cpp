@@ -6,6 +6,7 @@
 #include "release/fitness.hpp"
 #include "release/hub_login.hpp"
 #include "release/signature.hpp"
+#include "release/staleness.hpp"
 
 namespace kbuild {
 namespace {
@@ -36,6 +37,10 @@ int sign(Context& context, Arguments arguments) {
       throw Error(variant.folder.string() + " has no digest in its metadata",
                   {.hint = "run `kbuild hash` first"});
     }
+  }
+  // A signature publishes nothing, so what is stale or dirty is left for `upload` to refuse.
+  if (const auto project = project_beside(arguments.folder)) {
+    require_fresh(tree, *project, true, host.reporter);
   }
   require_fit(tree, {.dirty = true, .failing = arguments.allow_failing}, host.reporter);
   Strings bundles;

@@ -7,6 +7,7 @@
 #include "commands.hpp"
 #include "engine/metadata.hpp"
 #include "engine/zip_layout.hpp"
+#include "release/staleness.hpp"
 #include "support/resources.hpp"
 #include "testing/python_environment.hpp"
 
@@ -85,6 +86,9 @@ int run_in_test_environment(const Context& context, Arguments arguments,
   if (!fs::exists(built / metadata_file)) {
     throw Error(fmt::format("{} has not been built", built.string()),
                 {.hint = fmt::format("run `kbuild build --variant {}` first", variant.name)});
+  }
+  if (arguments.current_env) {
+    report_findings(check_staleness(selection.folder, {built}), context.host.reporter);
   }
   const fs::path python = selection.for_python.empty()
                               ? test_environment(context.host, workspace.project, variant,

@@ -4,7 +4,9 @@
 
 #include "build.hpp"
 #include "commands.hpp"
+#include "output_file.hpp"
 #include "release.hpp"
+#include "release/staleness.hpp"
 #include "support/download.hpp"
 
 namespace kbuild {
@@ -63,7 +65,8 @@ void fill_in_destination(Arguments& arguments, const ReleaseTree& tree) {
 }
 
 void print_result(const Context& context, const Arguments& arguments,
-                  const HubRepository& repository, const UploadResult& result) {
+                  const HubRepository& repository, const UploadResult& result,
+                  const std::optional<OutputFile>& file) {
   const std::string& branch = result.plans.front().branch.name;
   const std::string url = without_credentials(repository.web_url()) + "/tree/" + branch;
   Json json{{"status", "no_changes"},
@@ -106,8 +109,8 @@ void print_result(const Context& context, const Arguments& arguments,
     text = fmt::format("Kernel uploaded: {}\n", url);
   }
   context.print(json, text);
-  if (!arguments.output_json.empty()) {
-    write_file(arguments.output_json, to_text(json));
+  if (file) {
+    file->write(to_text(json));
   }
 }
 
@@ -123,7 +126,8 @@ class UploadCommand {
               .reporter = arguments_.quiet ? quiet_ : context.host.reporter,
               .stop = context.host.stop,
               .environment = without_hub_secrets(environment_),
-              .micromamba = context.host.micromamba} {
+              .micromamba = context.host.micromamba},
+        result_file_(json_output(host_, arguments_.output_json, "pull_requests")) {
     context_.host.environment = host_.environment;
     arguments_.options.allow_api_change = arguments_.insistence.api_change;
     if (arguments_.repo_type != "kernel" && arguments_.repo_type != "model") {
@@ -183,12 +187,15 @@ class UploadCommand {
   }
 
   int send(const ReleaseTree& found) {
+    if (const auto project = project_beside(arguments_.build.project.folder)) {
+      require_fresh(found, *project, arguments_.insistence.tolerance.stale, host_.reporter);
+    }
     const ReleaseTree tree = merge_trees({found}, host_.reporter);
     fill_in_destination(arguments_, tree);
     require_fit(tree, arguments_.insistence.tolerance, host_.reporter);
     with_hub([&](Uploader& uploader, HubRepository& repository) {
       const std::string branch = arguments_.branch.empty() ? tree.label() : arguments_.branch;
-      print_result(context_, arguments_, repository, uploader.upload(tree, branch));
+      print_result(context_, arguments_, repository, uploader.upload(tree, branch), result_file_);
     });
     return 0;
   }
@@ -198,6 +205,7 @@ class UploadCommand {
   Context context_;
   QuietReporter quiet_;
   Host host_;
+  std::optional<OutputFile> result_file_;
 };
 
 void add_upload_options(CommandLine& command, Arguments& arguments) {

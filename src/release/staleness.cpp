@@ -1,0 +1,158 @@
+#include "release/staleness.hpp"
+
+#include <fmt/format.h>
+
+#include "audit/built_tree.hpp"
+#include "engine/variant_record.hpp"
+#include "spec/inputs.hpp"
+#include "toolchain/lock_file.hpp"
+
+namespace kbuild {
+namespace {
+
+// What became of each file, by path in the project.
+using SourceChanges = std::map<std::string, std::string>;
+
+SourceChanges changes_since(const Provenance& provenance, const Project& project) {
+  SourceChanges changes;
+  const FileSet inputs = inputs_of(project);
+  for (const auto& [path, blob] : inputs) {
+    const auto recorded = provenance.sources.find(path);
+    if (recorded == provenance.sources.end()) {
+      changes[path] = "added";
+    } else if (recorded->second != blob.digest().hex()) {
+      changes[path] = "changed";
+    }
+  }
+  for (const std::string& path : keys_of(provenance.sources)) {
+    if (!inputs.contains(path)) {
+      changes[path] = "removed";
+    }
+  }
+  // The lock grows with each variant that is built, so only the layers that this one used count.
+  for (const auto& [layer, packages] : read_lock(project).value_or(Lock{}).pins) {
+    std::set<std::string> hashes;
+    for (const Package& package : packages) {
+      hashes.insert(package.hash);
+    }
+    if (provenance.pins.contains(layer) && provenance.pins.at(layer) != hashes) {
+      changes[std::string(lock_file)] = "changed";
+    }
+  }
+  return changes;
+}
+
+std::string listed(const SourceChanges& changes) {
+  Strings parts;
+  for (const auto& [path, change] : changes) {
+    parts.push_back(fmt::format("{} ({})", path, change));
+  }
+  return join(parts, ", ");
+}
+
+using Records = std::map<std::string, Provenance>;  // By the variant's folder.
+
+// The stale variants, grouped by what has changed since they were built.
+std::map<std::string, Strings> stale_variants(const Records& variants, const fs::path& folder) {
+  std::map<std::string, Strings> groups;
+  if (variants.empty()) {
+    return groups;
+  }
+  try {
+    const Project project = load_project(folder);
+    for (const auto& [name, provenance] : variants) {
+      if (const SourceChanges changes = changes_since(provenance, project); !changes.empty()) {
+        groups[listed(changes)].push_back(name);
+      }
+    }
+  } catch (const Error& error) {
+    // It could be read when they were built.
+    return {{error.what(), keys_of(variants)}};
+  }
+  return groups;
+}
+
+bool is_project_of(const fs::path& folder, const fs::path& variant) {
+  try {
+    return read_spec(parse_spec_file(find_spec_file(folder))).name ==
+           read_metadata(variant).at("name").get<std::string>();
+  } catch (const Error&) {
+    return !spec_files_in(folder).empty() && variant.parent_path().filename() == "build";
+  }
+}
+
+}  // namespace
+
+Findings check_staleness(const fs::path& folder, const std::vector<fs::path>& variants) {
+  const auto project = project_beside(folder);
+  if (!project) {
+    return {};
+  }
+  Findings findings;
+  Records recorded;
+  for (const fs::path& variant : variants) {
+    if (auto provenance = read_provenance_in(variant)) {
+      recorded.emplace(variant, std::move(*provenance));
+    } else {
+      findings.push_back({.check = "stale",
+                          .severity = Severity::note,
+                          .message = "records no sources, so it may be stale",
+                          .folder = variant});
+    }
+  }
+  for (const auto& [changes, names] : stale_variants(recorded, *project)) {
+    for (const std::string& name : names) {
+      findings.push_back({.check = "stale",
+                          .severity = Severity::warning,
+                          .message = "is older than the project's sources: " + changes,
+                          .folder = name});
+    }
+  }
+  return findings;
+}
+
+std::optional<fs::path> project_beside(const fs::path& folder) {
+  if (!spec_files_in(folder).empty()) {
+    return folder;
+  }
+  const std::vector<fs::path> variants = built_variants_in(folder);
+  // A package is a finished release, wherever it is kept.
+  if (variants.empty() || fs::exists(folder / manifest_file)) {
+    return std::nullopt;
+  }
+  const fs::path variant = fs::absolute(variants.front()).lexically_normal();
+  const fs::path parent = variant.parent_path().parent_path();
+  return is_project_of(parent, variant) ? std::optional(parent) : std::nullopt;
+}
+
+void require_fresh(const ReleaseTree& tree, const fs::path& folder, bool tolerated,
+                   Reporter& reporter) {
+  Records recorded;
+  Strings unrecorded;
+  for (const auto& [name, variant] : tree.variants) {
+    if (auto provenance = read_provenance(variant.files)) {
+      recorded.emplace(variant.folder, std::move(*provenance));
+    } else {
+      unrecorded.push_back(name);
+    }
+  }
+  if (!unrecorded.empty()) {
+    reporter.warning("these record no sources, so they may be stale: " + join(unrecorded, ", "));
+  }
+  Strings lines;
+  for (const auto& [changes, names] : stale_variants(recorded, folder)) {
+    lines.push_back(fmt::format("{}: {}", join(names, ", "), changes));
+  }
+  if (lines.empty()) {
+    return;
+  }
+  const std::string message =
+      "these are stale, built from different sources than the project has now: " +
+      join(lines, "; ");
+  if (!tolerated) {
+    throw Error(message, {.hint = "build them again, delete them, or pass --allow-stale"});
+  }
+  reporter.warning(message);
+}
+
+}  // namespace kbuild

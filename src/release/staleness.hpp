@@ -1,0 +1,19 @@
+#pragma once
+
+#include "audit/finding.hpp"
+#include "release/release_tree.hpp"
+
+namespace kbuild {
+
+// A warning for each of `variants` that names the files which differ in the project beside
+// `folder`, or a note if the variant records no sources. Nothing if there is no such project.
+Findings check_staleness(const fs::path& folder, const std::vector<fs::path>& variants);
+
+// The folder of the project that a built tree stands in, such as the parent of build/.
+std::optional<fs::path> project_beside(const fs::path& folder);
+
+// Throws if a variant is stale against the project in `folder`, or warns if that is tolerated.
+void require_fresh(const ReleaseTree& tree, const fs::path& folder, bool tolerated,
+                   Reporter& reporter);
+
+}  // namespace kbuild
