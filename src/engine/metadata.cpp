@@ -9,6 +9,21 @@ namespace {
 
 constexpr const char* seal_field = "/provenance/kbuild/sha256";
 
+// From the record, since the modes on disk depend on how the tree was copied.
+void mark_executables(FileSet& files) {
+  const auto file = files.find(std::string(metadata_file));
+  const Json metadata = Json::parse(file == files.end() ? "" : file->second.read(), nullptr, false);
+  if (!metadata.contains("executables")) {
+    return;
+  }
+  for (const Json& path : metadata.at("executables")) {
+    if (const auto found = files.find(path.is_string() ? path.get<std::string>() : "");
+        found != files.end()) {
+      found->second = found->second.as_executable();
+    }
+  }
+}
+
 }  // namespace
 
 Json value_at(const Json& document, const char* pointer) {
@@ -69,6 +84,7 @@ FileSet read_variant_folder(const fs::path& folder) {
       files.emplace(path, Blob(Digest::of_file(folder / path), folder / path));
     }
   }
+  mark_executables(files);
   return files;
 }
 

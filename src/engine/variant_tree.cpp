@@ -63,6 +63,11 @@ Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
   if (!tree.archs.empty()) {
     metadata["backend"]["archs"] = tree.archs;
   }
+  for (const auto& [path, blob] : tree.files) {
+    if (blob.is_executable()) {
+      metadata["executables"].push_back(path);
+    }
+  }
   metadata["digest"] = digest_field(tree.files);
   // The client requires this key, whichever tool built the variant.
   metadata["provenance"]["kernel-builder"]["version"] = fmt::format("kbuild {}", kbuild_version());

@@ -171,7 +171,8 @@ void stage_package(ProjectReader& reader, const Location& where, Project& projec
     }
     const Blob content = reader.read(path, std::nullopt);
     if (path.starts_with(folder + "/")) {
-      project.package.emplace(path.substr(folder.size() + 1), content);
+      project.package.emplace(path.substr(folder.size() + 1),
+                              content.as_executable(is_executable(project.root / path)));
     }
     // Headers that ship for run-time compilation need not be listed again in src.
     if (!path.ends_with(".py") && !path.ends_with(".pyi")) {

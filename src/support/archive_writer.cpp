@@ -41,7 +41,9 @@ class Writer {
   void add(const std::string& path, const Blob& blob) {
     const Entry entry(archive_entry_new(), archive_entry_free);
     archive_entry_copy_pathname(entry.get(), path.c_str());
-    archive_entry_set_mode(entry.get(), path.ends_with('/') ? AE_IFDIR | 0755 : AE_IFREG | 0644);
+    const bool is_folder = path.ends_with('/');
+    archive_entry_set_filetype(entry.get(), is_folder ? AE_IFDIR : AE_IFREG);
+    archive_entry_set_perm(entry.get(), is_folder || blob.is_executable() ? 0755 : 0644);
     archive_entry_set_size(entry.get(), static_cast<la_int64_t>(blob.size()));
     // Zip keeps local time. With none set it holds its earliest, in 1980, in every time zone.
     if (format_ != ArchiveFormat::zip) {
@@ -106,7 +108,8 @@ std::string stored_zip(const FileSet& files) {
   std::string bytes;
   Writer writer(bytes);
   for (const auto& [path, blob] : members) {
-    writer.add(path, blob);
+    // Nothing is run from inside it, and a mode would change its digest but not the ops id.
+    writer.add(path, blob.as_executable(false));
   }
   writer.close();
   return bytes;

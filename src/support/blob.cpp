@@ -12,10 +12,21 @@ std::string Blob::read() const { return bytes_ ? *bytes_ : read_file(file_); }
 void Blob::write_to(const fs::path& path) const {
   if (bytes_) {
     write_file(path, *bytes_);
-    return;
+  } else {
+    fs::create_directories(path.parent_path());
+    fs::copy_file(file_, path, fs::copy_options::overwrite_existing);
   }
-  fs::create_directories(path.parent_path());
-  fs::copy_file(file_, path, fs::copy_options::overwrite_existing);
+  if (executable_) {
+    // Some file systems have no modes, and refuse to set one.
+    std::error_code unsupported;
+    fs::permissions(path, fs::perms(0755), unsupported);
+  }
+}
+
+Blob Blob::as_executable(bool executable) const {
+  Blob copy = *this;
+  copy.executable_ = executable;
+  return copy;
 }
 
 void add_under(FileSet& files, std::string_view folder, const FileSet& more) {

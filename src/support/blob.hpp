@@ -24,10 +24,15 @@ class Blob {
   // Empty for a blob in memory.
   const fs::path& file() const { return file_; }
 
+  // The one bit of a file's mode that is kept. No hash covers it, since the Hub drops it.
+  bool is_executable() const { return executable_; }
+  Blob as_executable(bool executable = true) const;
+
  private:
   Digest digest_;
   std::shared_ptr<const std::string> bytes_;
   fs::path file_;
+  bool executable_ = false;
 };
 
 // Files by relative path. Generators return one, and only then is anything written.
