@@ -21,7 +21,7 @@ const std::string& checked_path(const Entry& entry) {
   if (!cmake_can_name(entry.text)) {
     throw Error(fmt::format("CMake cannot build from the path '{}'", entry.text),
                 {.where = entry.where,
-                 .hint = "rename it, without ';', '|', '$(', '$<' or an unmatched bracket"});
+                 .hint = "rename it, without ';', '|', '\\', '$(', '$<' or an unmatched bracket"});
   }
   return entry.text;
 }

@@ -14,9 +14,15 @@ constexpr int format_version = 1;
 constexpr double longest_seconds = 1e7;
 
 void add_file(const fs::path& file, Timings& timings) {
-  const std::string hint = "write it anew with --record-timings";
+  const std::string hint =
+      "name another file, or delete this one and fill it with --record-timings";
+  const SourceText content = read_source_text(file);
+  // As mktemp and touch leave it: no compile has been timed yet.
+  if (trim(content.text).empty()) {
+    return;
+  }
   try {
-    const Json document = parse_shallow_json(read_source_text(file));
+    const Json document = parse_shallow_json(content);
     if (document.at("format").get<int>() != format_version) {
       throw Error(fmt::format("this kbuild cannot read format {} of {}",
                               document.at("format").dump(), file.string()),

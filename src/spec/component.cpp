@@ -4,15 +4,24 @@
 
 #include <algorithm>
 
+#include "spec/capability.hpp"
+
 namespace kbuild {
 namespace {
 
 void reject_control_characters(const Node& node) {
-  if (std::ranges::any_of(node.text(), [](unsigned char byte) { return byte < 0x20; })) {
-    node.reject(
-        fmt::format("{} must be free of line breaks and other control characters", node.path),
-        R"(in a double-quoted string, "\n" and "\t" are such characters)");
+  const auto found =
+      std::ranges::find_if(node.text(), [](unsigned char byte) { return byte < 0x20; });
+  if (found == node.text().end()) {
+    return;
   }
+  const std::size_t escape = std::string_view("\a\b\t\n\v\f\r\x1b").find(*found);
+  node.reject(
+      fmt::format("{} must be free of line breaks and other control characters", node.path),
+      escape == std::string_view::npos
+          ? fmt::format("remove the character U+{:04X}", static_cast<int>(*found))
+          : fmt::format(R"(in double quotes, \{} is such a character; write '/' between folders)",
+                        std::string_view("abtnvfre").at(escape)));
 }
 
 std::vector<Entry> read_paths(const Node& table, std::string_view key) {
@@ -28,7 +37,7 @@ Component read_kernel_sources(const Node& table, Backend backend) {
   Component component = read_sources(table);
   component.backend = backend;
   for (const Node& item : table.require("depends").items()) {
-    component.depends.push_back({.text = item.text(), .where = item.where});
+    component.depends.push_back({.text = to_lower(item.text()), .where = item.where});
   }
   if (backend == Backend::cuda) {
     component.archs = read_archs(table, "cuda-capabilities", backend);
@@ -80,7 +89,7 @@ std::string read_language(const Node& table, int edition) {
     }
   }
   table.allow_only(keys);
-  const std::string& kind = table.require(key).one_of(
+  const std::string kind = table.require(key).one_of(
       keys_of(kinds), edition < 6 ? "backend for compiled kernels" : "language");
   for (const auto& [other, own] : kinds) {
     for (const Node& entry : table.entries()) {
@@ -166,9 +175,9 @@ GpuArchs read_archs(const Node& table, std::string_view key, Backend backend) {
                                : R"(write it like "gfx942" or "gfx90a:xnack-")";
   GpuArchs archs;
   for (const Node& item : table.items_at(key)) {
-    const auto arch = GpuArch::parse(item.text());
+    const auto arch = GpuArch::parse(as_capability(item.text_or_number()));
     if (!arch || arch->backend() != backend) {
-      item.reject(fmt::format("'{}' is not a {} architecture", item.text(),
+      item.reject(fmt::format("'{}' is not a {} architecture", item.scalar,
                               backend == Backend::cuda ? "CUDA" : "ROCm"),
                   hint);
     }

@@ -68,25 +68,31 @@ const std::string& Node::text() const {
   return scalar;
 }
 
+const std::string& Node::text_or_number() const {
+  const bool is_plain_number =
+      kind == Kind::integer || (kind == Kind::other && match(scalar, R"([0-9]+\.(0|[0-9]*[1-9]))"));
+  return is_plain_number ? scalar : text();
+}
+
 std::uint64_t Node::number() const {
-  const auto value = parse_unsigned(scalar);
-  if (!value || (kind != Kind::integer && kind != Kind::untyped)) {
-    reject_kind(*this, "a whole number",
-                value ? "remove the quotes" : "write a number such as 1, without quotes");
+  const auto value =
+      parse_unsigned(scalar.ends_with(".0") ? scalar.substr(0, scalar.size() - 2) : scalar);
+  if (!value) {
+    reject_kind(*this, "a whole number", "write a number such as 1");
   }
   return *value;
 }
 
 bool Node::boolean() const {
   const std::string word = to_lower(scalar);
-  if ((kind != Kind::boolean && kind != Kind::untyped) || (word != "true" && word != "false")) {
-    reject_kind(*this, "true or false", "write true or false, without quotes");
+  if (word != "true" && word != "false") {
+    reject_kind(*this, "true or false", "write one of the two");
   }
   return word == "true";
 }
 
 Version Node::version() const {
-  const auto value = Version::parse(text());
+  const auto value = Version::parse(text_or_number());
   if (!value) {
     reject(fmt::format("'{}' is not a version", scalar), "write dotted numbers, such as \"12.8\"");
   }
@@ -109,11 +115,12 @@ const std::vector<Node>& Node::entries() const {
   return children;
 }
 
-const std::string& Node::one_of(const Strings& choices, std::string_view what) const {
-  if (!contains(choices, text())) {
+std::string Node::one_of(const Strings& choices, std::string_view what) const {
+  std::string choice = in_known_case(text(), choices);
+  if (!contains(choices, choice)) {
     reject(fmt::format("unknown {} '{}'", what, scalar), suggest(scalar, choices));
   }
-  return scalar;
+  return choice;
 }
 
 void Node::allow_only(const Strings& keys) const {

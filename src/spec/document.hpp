@@ -28,6 +28,8 @@ struct Node {
   Location end;  // Just past the value. TOML only.
 
   const std::string& text() const;
+  // Text, or a number that every reader of the file would spell as it is written: 8.0, not 2.10.
+  const std::string& text_or_number() const;
   std::uint64_t number() const;
   bool boolean() const;
   Version version() const;
@@ -38,7 +40,8 @@ struct Node {
   Enum choice(const EnumNames<Enum, Count>& names, std::string_view what) const {
     return names.parse(one_of(names.all(), what)).value();
   }
-  const std::string& one_of(const Strings& choices, std::string_view what) const;
+  // In any letter case. Gives the choice as it is listed.
+  std::string one_of(const Strings& choices, std::string_view what) const;
 
   void allow_only(const Strings& keys) const;
   const Node* find(std::string_view name) const;

@@ -82,7 +82,7 @@ void read_early_general(const Node& general, Spec& spec) {
   general.allow_only({"name", "universal", "cuda-minver", "cuda-maxver", "hub", "python-depends"});
   spec.cuda_versions = read_range(general, "cuda-minver", "cuda-maxver");
   for (const Node& item : general.items_at("python-depends")) {
-    const std::string& name = item.one_of({"einops", "nvidia-cutlass-dsl"}, "Python dependency");
+    const std::string name = item.one_of({"einops", "nvidia-cutlass-dsl"}, "Python dependency");
     (name == "einops" ? spec.depends : spec.backend_depends[Backend::cuda]).python.push_back(name);
   }
 }

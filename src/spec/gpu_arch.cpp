@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "spec/capability.hpp"
 #include "support/error.hpp"
 
 namespace kbuild {
@@ -59,7 +60,7 @@ GpuArchs parse_arch_list(std::string_view text) {
   for (const std::string& word : split(text, ",; \t\n")) {
     if (to_lower(word) == "+ptx" && !archs.empty() && archs.back().backend() == Backend::cuda) {
       archs.back() = archs.back().with_ptx(true);
-    } else if (const auto arch = GpuArch::parse(word)) {
+    } else if (const auto arch = GpuArch::parse(as_capability(word))) {
       archs.push_back(*arch);
     } else {
       throw UsageError(

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "spec/assembly.hpp"
@@ -14,6 +15,8 @@
 
 namespace kbuild {
 namespace {
+
+constexpr std::array spec_names{"build.toml", "build.yaml", "build.yml"};
 
 bool is_glob(std::string_view path) { return path.find_first_of("*?[") != std::string_view::npos; }
 
@@ -53,10 +56,12 @@ void list_below(const fs::path& root, const fs::path& folder, Listing& listing) 
        entry != fs::recursive_directory_iterator(); ++entry) {
     const fs::path path = entry->path().lexically_normal().lexically_relative(root);
     const std::string name = path.filename().string();
+    std::error_code broken_link;
+    const bool is_folder = entry->is_directory(broken_link);
     if (name.starts_with('.') || name == "__pycache__" || path == "build" || path == "result" ||
-        (entry->is_directory() && is_output(entry->path()))) {
+        (is_folder && is_output(entry->path()))) {
       entry.disable_recursion_pending();
-    } else if (entry->is_symlink() && entry->is_directory() && can_follow(root, path)) {
+    } else if (entry->is_symlink() && is_folder && can_follow(root, path)) {
       // They can make a few folders appear under any number of paths.
       if (++listing.links_followed > max_folder_links) {
         throw Error(fmt::format("at '{}', over {} links between folders have been followed",
@@ -64,8 +69,25 @@ void list_below(const fs::path& root, const fs::path& folder, Listing& listing) 
                     {.hint = "narrow the glob, or replace the links with copies"});
       }
       list_below(root, path, listing);
-    } else if (entry->is_symlink() || !entry->is_directory()) {
+    } else if (entry->is_symlink() || !is_folder) {
       listing.paths.push_back(path.string());
+    }
+  }
+}
+
+// Such a link is in every listing of its folder, so "does not exist" would puzzle.
+void reject_broken_link(const fs::path& root, const fs::path& path,
+                        const std::optional<Location>& where = {}) {
+  fs::path link;
+  for (const fs::path& part : path) {
+    link /= part;
+    std::error_code failure;
+    if (fs::is_symlink(root / link, failure) && !fs::exists(root / link, failure)) {
+      throw Error(
+          fmt::format("'{}' is a link to '{}', which {}", link.string(),
+                      fs::read_symlink(root / link).string(),
+                      failure ? "cannot be reached: " + failure.message() : "does not exist"),
+          {.where = where, .hint = "mend the link, or remove it"});
     }
   }
 }
@@ -76,6 +98,9 @@ class ProjectReader {
   explicit ProjectReader(fs::path root) : root_(std::move(root)) {}
 
   Blob read(const std::string& path, const std::optional<Location>& where) {
+    if (std::error_code failure; !fs::exists(root_ / path, failure)) {
+      reject_broken_link(root_, path, where);
+    }
     require_inside_project(root_, path, where);
     if (!is_utf8(path)) {
       throw Error(fmt::format("the name of '{}' is not valid UTF-8", path),
@@ -84,6 +109,10 @@ class ProjectReader {
     if (fs::is_directory(root_ / path)) {
       throw Error(fmt::format("'{}' is a folder", path),
                   {.where = where, .hint = fmt::format("list its files, or write '{}/**'", path)});
+    }
+    if (fs::is_other(root_ / path)) {
+      throw Error(fmt::format("'{}' is a pipe, a socket or a device", path),
+                  {.where = where, .hint = "put a plain file in its place"});
     }
     if (!fs::is_regular_file(root_ / path)) {
       const auto similar = closest(path, list_project_files(root_, "."));
@@ -116,6 +145,7 @@ class ProjectReader {
     while (is_glob(folder.string())) {
       folder = folder.parent_path();
     }
+    reject_broken_link(root_, folder, entry.where);
     require_inside_project(root_, folder.string(), entry.where);
     Strings paths = list_project_files(root_, folder);
     std::erase_if(paths, [&](const auto& path) { return !glob_matches(entry.text, path); });
@@ -161,6 +191,7 @@ void stage_component(ProjectReader& reader, Component& component, Project& proje
 void stage_package(ProjectReader& reader, const Location& where, Project& project) {
   const Spec& spec = project.spec;
   const std::string folder = package_folder(spec);
+  reject_broken_link(project.root, folder, where);
   require_inside_project(project.root, folder, where);
   for (const std::string& path : list_project_files(project.root, extension_folder(spec))) {
     if (!is_shipped(spec, path)) {
@@ -228,15 +259,23 @@ void add_spec_warnings(int edition, Project& project) {
 void require_inside_project(const fs::path& root, const std::string& path,
                             const std::optional<Location>& where) {
   const fs::path target = fs::weakly_canonical(root / path);
-  if (!is_within(target, root)) {
-    throw Error(fmt::format("'{}' leaves the project: it leads to {}", path, target.string()),
-                {.where = where, .hint = "replace the link with a copy"});
+  if (is_within(target, root)) {
+    return;
   }
+  // Results are often kept on another disk. A stranger's project could hold such a link too.
+  const fs::path results = fs::weakly_canonical(root / "build");
+  const bool is_result = !where && !is_within(results, root) && is_within(target, results);
+  throw Error(fmt::format("'{}' leaves the project: it leads to {}", path, target.string()),
+              {.where = where,
+               .hint = is_result ? fmt::format("kbuild uses that folder only where you name it: "
+                                               "build with `--out {0}`, and package or upload {0}",
+                                               results.string())
+                                 : "replace the link with a copy"});
 }
 
 Strings spec_files_in(const fs::path& folder) {
   Strings found;
-  for (const char* name : {"build.toml", "build.yaml", "build.yml"}) {
+  for (const char* name : spec_names) {
     if (fs::exists(folder / name)) {
       found.emplace_back(name);
     }
@@ -251,6 +290,9 @@ fs::path find_spec_file(const fs::path& folder) {
   }
   const Strings found = spec_files_in(folder);
   if (found.empty()) {
+    for (const char* name : spec_names) {
+      reject_broken_link(folder, name);
+    }
     throw Error(fmt::format("{} has no build.toml or build.yaml", fs::canonical(folder).string()),
                 {.hint = "name a kernel's folder, or start one with `kbuild init`"});
   }
@@ -278,7 +320,7 @@ Project load_project(const fs::path& folder) {
 
   ProjectReader reader(project.root);
   project.definition.emplace(project.spec_file, reader.read(project.spec_file, std::nullopt));
-  if (const std::string name(settings_file); fs::exists(folder / name)) {
+  if (const std::string name(settings_file); fs::exists(fs::symlink_status(folder / name))) {
     project.definition.emplace(name, reader.read(name, std::nullopt));
     project.settings = read_settings(parse_toml(read_source_text(folder / settings_file)));
   }

@@ -7,7 +7,10 @@
 namespace kbuild {
 namespace {
 
-Entry read_entry(const Node& node) { return {.text = node.text(), .where = node.where}; }
+Entry read_entry(const Node& node) { return {.text = node.text_or_number(), .where = node.where}; }
+
+// Checks, toolkits and variants are all named in lower case.
+Entry read_name(const Node& node) { return {.text = to_lower(node.text()), .where = node.where}; }
 
 const std::string& read_matching(const Node& node, const char* pattern, std::string_view what,
                                  const std::string& hint) {
@@ -69,7 +72,7 @@ OwnToolchain read_toolchain(const Node& table) {
 
 IgnoredCheck read_ignored_check(const Node& table) {
   table.allow_only({"name", "files", "reason"});
-  IgnoredCheck check{.name = read_entry(table.require("name")),
+  IgnoredCheck check{.name = read_name(table.require("name")),
                      .reason = table.require("reason").text()};
   if (trim(check.reason).empty()) {
     table.require("reason").reject("a check is switched off only with a reason",
@@ -124,10 +127,10 @@ Settings read_settings(const Node& document) {
   const Node& variants = document.table_at("variants");
   variants.allow_only({"include", "exclude"});
   for (const Node& item : variants.items_at("include")) {
-    settings.include_variants.push_back(read_entry(item));
+    settings.include_variants.push_back(read_name(item));
   }
   for (const Node& item : variants.items_at("exclude")) {
-    settings.exclude_variants.push_back(read_entry(item));
+    settings.exclude_variants.push_back(read_name(item));
   }
   for (const Node& table : document.table_at("dependency").entries()) {
     settings.dependencies.push_back(read_dependency(table));
@@ -136,8 +139,8 @@ Settings read_settings(const Node& document) {
     settings.toolchains.push_back(read_toolchain(table));
   }
   for (const Node& entry : document.table_at("ptxas").entries()) {
-    settings.ptxas.push_back({.toolkit = {.text = entry.key, .where = entry.key_where},
-                              .replacement = read_entry(entry)});
+    settings.ptxas.push_back({.toolkit = {.text = to_lower(entry.key), .where = entry.key_where},
+                              .replacement = read_name(entry)});
   }
   const Node& test = document.table_at("test");
   test.allow_only({"depends"});

@@ -40,11 +40,16 @@ void read_stable_abi(const Node& torch, int edition, Spec& spec) {
   }
   const bool per_backend = abi->kind == Node::Kind::table;
   require_edition(torch, "stable-abi", edition, per_backend ? 5 : 4);
+  Node versions = *abi;
   if (per_backend) {
-    abi->allow_only(backend_name.all());
+    for (Node& entry : versions.children) {
+      const std::string lower = to_lower(entry.key);
+      entry.key = versions.find(lower) == nullptr ? lower : entry.key;
+    }
+    versions.allow_only(backend_name.all());
   }
   for (const Backend backend : spec.backends) {
-    if (const Node* version = per_backend ? abi->find(backend_name(backend)) : abi) {
+    if (const Node* version = per_backend ? versions.find(backend_name(backend)) : abi) {
       spec.stable_abi.emplace(backend, version->version().series());
     }
   }

@@ -14,6 +14,9 @@ Error syntax_error(const std::string& message, const Location& where,
     hint = "the file holds no-break spaces; replace them with plain ones";
   } else if (text.contains("\u201C") || text.contains("\u2018")) {
     hint = "the file holds typographic quotes; replace them with straight ones";
+  } else if (message.contains("escape") || message.contains("hex")) {
+    hint =
+        "in double quotes, a backslash starts an escape; write '/' between folders, or double it";
   }
   return Error(message, {.where = where, .hint = hint});
 }

@@ -25,7 +25,7 @@ std::uint64_t parse_size(std::string_view text, std::string_view option) {
 }
 
 std::chrono::seconds parse_age(std::string_view text, std::string_view option) {
-  const auto parts = match(text, "([0-9]{1,4}) ?([shdw])");
+  const auto parts = match(to_lower(text), "([0-9]{1,4}) ?([shdw])");
   if (!parts) {
     throw UsageError(fmt::format("{} cannot be '{}'", option, text),
                      {.hint = "write seconds, hours, days or weeks, like 90s, 12h, 30d or 4w"});

@@ -143,6 +143,14 @@ bool glob_matches(std::string_view pattern, std::string_view path) {
   return matched.back();
 }
 
+std::string in_known_case(std::string_view word, const Strings& choices) {
+  const auto is_same = [&](const std::string& choice) {
+    return to_lower(choice) == to_lower(word);
+  };
+  return std::ranges::count_if(choices, is_same) == 1 ? *std::ranges::find_if(choices, is_same)
+                                                      : std::string(word);
+}
+
 std::optional<std::string> closest(std::string_view word, const Strings& choices) {
   std::optional<std::string> best;
   std::size_t limit = std::max<std::size_t>(2, word.size() / 3);

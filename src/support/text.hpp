@@ -29,6 +29,9 @@ std::optional<std::uint64_t> parse_unsigned(std::string_view text);
 // Shell-style wildcards within a path segment; a segment "**" stands for any number of segments.
 bool glob_matches(std::string_view pattern, std::string_view path);
 
+// The choice that `word` is but for its letter case, if there is just one. Otherwise `word`.
+std::string in_known_case(std::string_view word, const Strings& choices);
+
 // The choice that `word` is most likely a misspelling of.
 std::optional<std::string> closest(std::string_view word, const Strings& choices);
 

@@ -44,6 +44,9 @@ Compute find_compute(const Catalog& catalog, const Entry& entry, const ImportedS
     return catalog.computes.at(entry.text);
   }
   const auto sdk = imports.find(entry.text);
+  if (sdk == imports.end() && catalog.computes.contains(to_lower(entry.text))) {
+    return catalog.computes.at(to_lower(entry.text));
+  }
   if (sdk == imports.end() || sdk->second.torch) {
     reject_unknown(entry, keys_of(catalog.computes));
   }

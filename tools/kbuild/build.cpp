@@ -99,6 +99,7 @@ void BuildArguments::add_identity_options(CommandLine& command) {
                  "End the ops id in this, not in the inputs' hash");
   command.option("--kernel-sha", "COMMIT", kernel_sha,
                  "Record this commit, for sources outside git");
+  command.ignore_case("--kernel-sha");
   command.flag("--kernel-dirty", kernel_dirty,
                "With --kernel-sha: record that the sources differ from it");
 }

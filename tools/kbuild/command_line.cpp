@@ -115,6 +115,10 @@ void CommandLine::passed_on(Strings& values, const std::string& help) {
   app_->footer(help);
 }
 
+void CommandLine::ignore_case(const std::string& name) {
+  app_->get_option(name)->transform([](const std::string& value) { return to_lower(value); });
+}
+
 void CommandLine::json_flag() { flag("--json", state_->json, "Print the result as JSON"); }
 
 void CommandLine::runner_option() {

@@ -44,6 +44,8 @@ class CommandLine {
             const std::string& help);
   // Takes all that follows "--", untouched.
   void passed_on(Strings& values, const std::string& help);
+  // For an option, added before, whose values are all written in lower case.
+  void ignore_case(const std::string& name);
   void json_flag();
   void runner_option();
 

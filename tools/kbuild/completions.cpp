@@ -43,6 +43,7 @@ void add_completions(CommandLine& root) {
   const auto shell = std::make_shared<std::string>();
   CommandLine command = root.subcommand("completions", "Print a completion script for a shell");
   command.required("SHELL", "", *shell, "bash, fish or zsh");
+  command.ignore_case("SHELL");
   command.on_run([&root, shell](Context& /*context*/) {
     const Strings shells{"bash", "fish", "zsh"};
     if (!contains(shells, *shell)) {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "store/write_failure.hpp"
 #include "support/quantity.hpp"
 #include "support/text.hpp"
 
@@ -103,9 +104,13 @@ void Display::notice(const std::string& text) {
 
 void Display::warning(const std::string& text) { notice("warning: " + text); }
 
+Error Display::with_advice(const Error& error) const {
+  return paths_ ? with_storage_advice(error, *paths_) : error;
+}
+
 void Display::error(const Error& error) {
   const std::scoped_lock lock(mutex_);
-  write(describe(error));
+  write(describe(with_advice(error)));
 }
 
 void Display::expect(std::size_t tasks) {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "store/store.hpp"
 #include "support/reporter.hpp"
 
 namespace kbuild {
@@ -17,6 +18,11 @@ class Display final : public Reporter {
   explicit Display(bool live);
   Display(Display&&) = delete;
   ~Display() override;
+
+  // A write can fail anywhere, and only here is it known whether its file is the store's or the
+  // cache's.
+  void advise_on(const StorePaths& paths) { paths_ = paths; }
+  Error with_advice(const Error& error) const;
 
   void notice(const std::string& text) override;
   void warning(const std::string& text) override;
@@ -43,6 +49,7 @@ class Display final : public Reporter {
   std::string status_block() const;
 
   bool live_;
+  std::optional<StorePaths> paths_;
   std::mutex mutex_;
   std::map<TaskId, Task> running_;
   TaskId next_task_ = 0;

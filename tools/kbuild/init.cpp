@@ -80,6 +80,7 @@ void add_init(CommandLine& root) {
                  "Its repository on the Hub (default: after the folder)");
   command.option("--license", "ID", arguments->license, "Its licence (default: Apache-2.0)");
   command.list("--backends", "BACKEND", arguments->backends, "One or more, or all (default: cuda)");
+  command.ignore_case("--backends");
   command.flag("--overwrite", arguments->overwrite, "Replace files that exist");
   command.json_flag();
   command.on_run([arguments](Context& context) { return init(context, *arguments); });

@@ -11,6 +11,7 @@
 #include "display.hpp"
 #include "sandbox/runners.hpp"
 #include "store/cache_upkeep.hpp"
+#include "store/write_failure.hpp"
 
 namespace kbuild {
 namespace {
@@ -84,9 +85,9 @@ Json to_json(const Error& error) {
 
 RunnerKind chosen_runner(const CommandLine::Invocation& invocation,
                          const Environment& environment) {
-  const std::string name = invocation.runner.empty()
-                               ? variable(environment, "KBUILD_RUNNER").value_or("auto")
-                               : invocation.runner;
+  const std::string name =
+      to_lower(invocation.runner.empty() ? variable(environment, "KBUILD_RUNNER").value_or("auto")
+                                         : invocation.runner);
   const auto kind = runner_name.parse(name == "bwrap" ? "bubblewrap" : name);
   if (!kind) {
     throw UsageError(fmt::format("unknown runner '{}'", name),
@@ -98,6 +99,7 @@ RunnerKind chosen_runner(const CommandLine::Invocation& invocation,
 int run_command(const CommandLine::Invocation& invocation, const Environment& environment,
                 Display& display, const std::stop_token& stop) {
   const StorePaths paths = StorePaths::from(environment);
+  display.advise_on(paths);
   Store store(paths.home);
   // The host's bwrap comes first, since it may have an AppArmor profile that the bundled one lacks.
   const auto bwraps = helper_candidates(environment, "bwrap");
@@ -139,7 +141,7 @@ int run(Strings arguments) {
   const auto report = [&](const Error& error, int status) {
     display.error(error);
     if (json) {
-      fmt::print("{}", to_text(to_json(error)));
+      fmt::print("{}", to_text(to_json(display.with_advice(error))));
     }
     return status;
   };
@@ -163,8 +165,7 @@ int run(Strings arguments) {
   } catch (const Error& error) {
     return report(error, failure_status);
   } catch (const fs::filesystem_error& error) {
-    return report(Error(fmt::format("{}: {}", error.path1().string(), error.code().message())),
-                  failure_status);
+    return report(error_of(error), failure_status);
   } catch (const std::exception& error) {
     return report(Error(error.what(), {.hint = "this is a fault in kbuild; please report it"}),
                   failure_status);

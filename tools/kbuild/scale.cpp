@@ -31,6 +31,7 @@ void ScaleArguments::add_to(CommandLine& command) {
   command.option("--record-timings", "FILE", timings_out,
                  "Add the times of the compiles that run to this file");
   command.option("--executor", "NAME", executor, "Where compiles run: local (default) or slurm");
+  command.ignore_case("--executor");
   command.count("--shards", shards, "Slurm tasks to split the compiles over (default: 16)");
   command.option("--slurm-partition", "NAME", slurm.partition, "The tasks' partition");
   command.option("--slurm-account", "NAME", slurm.account, "The account to charge");

@@ -96,6 +96,7 @@ void add_single_checks(CommandLine& root) {
       root.subcommand("check-abi", "Check the symbols that built libraries import");
   arguments->project.add_folder(command);
   command.option("-m,--manylinux", "POLICY", arguments->manylinux, "Default: manylinux_2_28");
+  command.ignore_case("--manylinux");
   command.option("-p,--python-abi", "VERSION", arguments->python,
                  "Default: as in the variant's name, or 3.9");
   command.option("--torch-stable-abi", "VERSION", arguments->torch,

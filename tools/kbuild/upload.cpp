@@ -212,6 +212,7 @@ void add_upload_options(CommandLine& command, Arguments& arguments) {
   command.option("--repo-id", "OWNER/NAME", arguments.repo_id, "Default: the spec's repo-id");
   command.option("--branch", "NAME", arguments.branch, "Default: the spec's, or else v<version>");
   command.option("--repo-type", "TYPE", arguments.repo_type, "kernel (the default) or model");
+  command.ignore_case("--repo-type");
   command.flag("--private", arguments.options.make_private, "Create the repository as private");
   command.flag("--create-pr", arguments.options.create_pr,
                "Open pull requests, and commit nothing");

@@ -191,6 +191,7 @@ void add_verify(CommandLine& root) {
   command.option("--against", "FOLDER", arguments->against,
                  "The variants to compare with (default: DIR/build)");
   command.repeated("--variant", "GLOB", project.variants, "Only these of them; may be repeated");
+  command.ignore_case("--variant");
   command.repeated("--backend", "LIST", project.backends, "Only these backends, such as cuda,rocm");
   project.add_fetch_options(command);
   arguments->build.add_run_options(command);

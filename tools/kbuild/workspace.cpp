@@ -20,6 +20,7 @@ void ProjectArguments::add_folder(CommandLine& command) {
 void ProjectArguments::add_selection(CommandLine& command) {
   add_folder(command);
   command.repeated("--variant", "GLOB", variants, "Choose from all variants; may be repeated");
+  command.ignore_case("--variant");
   command.repeated("--backend", "LIST", backends, "Only these backends, such as cuda,rocm");
   command.option("--for-python", "PYTHON", for_python,
                  "Only the variant that this interpreter's Torch loads");
