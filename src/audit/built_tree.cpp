@@ -12,6 +12,11 @@ namespace kbuild {
 
 std::vector<fs::path> built_variants_in(const fs::path& folder) {
   for (const fs::path& parent : {folder / "result", folder / "build", folder}) {
+    // A package may have a subfolder with a metadata.json of its own.
+    if (parent == folder && fs::exists(folder / metadata_file) &&
+        fs::exists(folder / "__init__.py")) {
+      break;
+    }
     std::vector<fs::path> variants;
     std::error_code absent;
     for (const auto& entry : fs::directory_iterator(parent, absent)) {

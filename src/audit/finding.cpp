@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "support/resources.hpp"
 
@@ -67,7 +68,13 @@ std::string describe(const Findings& findings, std::size_t limit) {
       text += fmt::format("{}: {}: {} [{}]\n", group[i].place(), severity_name(group[i].severity),
                           group[i].message, check.key);
     }
-    if (group.size() > limit) {
+    // Nothing is dropped in silence, so each of these is named.
+    if (group.size() > limit && check.key == "unshipped-file") {
+      Strings rest;
+      std::ranges::transform(group | std::views::drop(limit), std::back_inserter(rest),
+                             &Finding::place);
+      text += fmt::format("  and {} more: {}\n", rest.size(), join(rest, ", "));
+    } else if (group.size() > limit) {
       text += fmt::format("  and {} more, which `kbuild check` lists\n", group.size() - limit);
     }
     if (!group.empty()) {

@@ -1,58 +1,115 @@
 #include "audit/python_checks.hpp"
 
+#include <algorithm>
+#include <set>
+
+#include "audit/package_files.hpp"
+#include "generate/framework.hpp"
 #include "support/resources.hpp"
 
 namespace kbuild {
+namespace {
+
+FileSet checker_for(const PythonPackage& package) {
+  const Json request{{"module", package.module},     {"files", keys_of(package.files)},
+                     {"is_built", package.is_built}, {"unshipped", package.unshipped},
+                     {"depends", package.depends},   {"framework", package.framework}};
+  FileSet files{{"request.json", Blob(to_text(request))}};
+  for (const auto& [path, bytes] : all_resources()) {
+    if (path.starts_with("templates/python/check_package/")) {
+      files.emplace(fs::path(path).filename(), Blob(std::string(bytes)));
+    }
+  }
+  return files;
+}
+
+FileSet modules_of(const PythonPackage& package) {
+  FileSet modules;
+  for (const auto& [path, blob] : package.files) {
+    if (path.ends_with(".py")) {
+      modules.emplace(path, blob.as_executable(false));
+    }
+  }
+  return modules;
+}
+
+void require_success(const ProcessResult& process) {
+  if (!process.succeeded()) {
+    throw Error("cannot check the Python package", {.detail = process.output});
+  }
+}
+
+// The checker sees no compiled code, so it leaves open whether that defines an operator.
+std::set<std::string> operators_never_spelled(const Json& report, const FileSet& compiled) {
+  std::set<std::string> names;
+  for (const Json& entry : report) {
+    names.insert(entry.at("operator").get<std::string>());
+  }
+  names.erase("");
+  for (auto file = compiled.begin(); file != compiled.end() && !names.empty(); ++file) {
+    const std::string bytes = file->second.read();
+    std::erase_if(names, [&](const std::string& name) { return bytes.contains(name); });
+  }
+  return names;
+}
+
+Findings read_report(const std::string& text, const PythonPackage& package) {
+  const Json report = Json::parse(text);
+  const std::set<std::string> undefined = operators_never_spelled(report, package.compiled);
+  Findings findings;
+  for (const Json& entry : report) {
+    if (const std::string name = entry.at("operator"); name.empty() || undefined.contains(name)) {
+      findings.push_back({.check = entry.at("check"),
+                          .severity = entry.at("fatal") ? Severity::error : Severity::warning,
+                          .message = entry.at("message"),
+                          .file = package.prefix + entry.at("file").get<std::string>(),
+                          .line = entry.at("line"),
+                          .folder = package.folder});
+    }
+  }
+  return findings;
+}
+
+}  // namespace
 
 PythonPackage package_of(const Project& project) {
   const Spec& spec = project.spec;
   PythonPackage package{.folder = project.shown_root,
                         .prefix = package_folder(spec) + "/",
                         .module = spec.module,
-                        .files = project.package,
+                        .files = rules_for(spec.framework).package_files(project, "_"),
+                        .unshipped = unshipped_files(project),
+                        .compiled = project.sources,
                         .depends = spec.depends.python,
                         .framework = replace_all(framework_name(spec.framework), "-noarch", "")};
   for (const auto& [backend, depends] : spec.backend_depends) {
     append_missing(package.depends, depends.python);
   }
-  for (const std::string& path : list_project_files(project.root, package_folder(spec))) {
-    if (!is_shipped(spec, path) && !path.ends_with(".py")) {
-      package.unshipped.push_back(path.substr(package.prefix.size()));
-    }
-  }
   return package;
 }
 
 Findings check_python(Executor& executor, const Toolchain& python, const PythonPackage& package) {
-  const Json request{{"module", package.module},
-                     {"unshipped", package.unshipped},
-                     {"depends", package.depends},
-                     {"framework", package.framework}};
-  const FileSet script{
-      {"check.py", Blob(std::string(resource("templates/python/check_package.py")))},
-      {"request.json", Blob(to_text(request))}};
-  FileSet modules = package.files;
-  std::erase_if(modules, [](const auto& file) { return !file.first.ends_with(".py"); });
   const ActionResult result =
       executor.run({.label = "check the Python package",
-                    .argv = {"python", "-I", "-B", "/kbuild/check.py", "/package", "findings.json"},
+                    .argv = {"python", "-I", "-B", "/kbuild", "/package", "findings.json"},
                     .toolchain = &python,
-                    .inputs = {std::make_shared<InputFolder>("/kbuild", script),
-                               std::make_shared<InputFolder>("/package", modules)},
+                    .inputs = {std::make_shared<InputFolder>("/kbuild", checker_for(package)),
+                               std::make_shared<InputFolder>("/package", modules_of(package))},
                     .outputs = {"findings.json"}});
-  if (!result.process.succeeded()) {
-    throw Error("cannot check the Python package", {.detail = result.process.output});
-  }
-  Findings findings;
-  for (const Json& entry : Json::parse(result.outputs.at("findings.json").read())) {
-    findings.push_back({.check = entry.at("check"),
-                        .severity = entry.at("fatal") ? Severity::error : Severity::warning,
-                        .message = entry.at("message"),
-                        .file = package.prefix + entry.at("file").get<std::string>(),
-                        .line = entry.at("line"),
-                        .folder = package.folder});
-  }
-  return findings;
+  require_success(result.process);
+  return read_report(result.outputs.at("findings.json").read(), package);
+}
+
+Findings check_python(const Host& host, const fs::path& python, const PythonPackage& package) {
+  const TempDir scratch(fs::temp_directory_path(), "kbuild-check-");
+  const fs::path& folder = scratch.path();
+  write_files(checker_for(package), folder / "checker");
+  write_files(modules_of(package), folder / "package");
+  require_success(run_process({.argv = {python, "-I", "-S", "-B", folder / "checker",
+                                        folder / "package", folder / "findings.json"},
+                               .environment = host.environment},
+                              host.stop));
+  return read_report(read_file(folder / "findings.json"), package);
 }
 
 }  // namespace kbuild

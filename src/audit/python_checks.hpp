@@ -12,7 +12,9 @@ struct PythonPackage {
   std::string prefix;  // The package's path in that folder, with a final '/', or empty.
   std::string module;
   FileSet files;
-  Strings unshipped;      // Files beside those that pyext leaves out.
+  bool is_built = false;
+  Strings unshipped;      // Files beside those that do not ship.
+  FileSet compiled;       // The sources or libraries that may define operators.
   Strings depends;        // As python-depends names them.
   std::string framework;  // The Python package that it is written for: "torch", "tvm-ffi", "mlx".
 };
@@ -22,5 +24,9 @@ PythonPackage package_of(const Project& project);
 // Reads the package with Python's own parser, in the sandbox, and runs none of it. `python` is any
 // toolchain with the base layer.
 Findings check_python(Executor& executor, const Toolchain& python, const PythonPackage& package);
+
+// The same with an interpreter of the host's, for a machine that has no toolchain or no sandbox.
+// Throws if it is older than 3.10.
+Findings check_python(const Host& host, const fs::path& python, const PythonPackage& package);
 
 }  // namespace kbuild

@@ -7,6 +7,8 @@
 #include "audit/abi.hpp"
 #include "audit/built_tree.hpp"
 #include "audit/coverage.hpp"
+#include "audit/loading.hpp"
+#include "audit/registrations.hpp"
 #include "engine/metadata.hpp"
 #include "engine/provenance.hpp"
 #include "engine/zip_layout.hpp"
@@ -91,6 +93,27 @@ Findings check_even_coverage(const DeviceImages& images) {
                                   join(partly, ", "))}};
 }
 
+std::string text_of(const FileSet& files, const std::string& path) {
+  return files.contains(path) ? files.at(path).read() : "";
+}
+
+// Without such a line, the package may open its library in another way, or not at all.
+bool plainly_imports_ops(const FileSet& package) {
+  return std::ranges::any_of(split(text_of(package, "__init__.py"), "\r\n"), [](const auto& line) {
+    return match(line, R"(from +\.(_ops +import[ (*].*| +import +([^#]*, *)?_ops([ ,].*)?))")
+        .has_value();
+  });
+}
+
+// A damaged archive is reported with the layout.
+FileSet package_in(const FileSet& files, const Json& metadata) {
+  try {
+    return unzipped(files, metadata);
+  } catch (const Error&) {
+    return files;
+  }
+}
+
 class LibraryAudit {
  public:
   LibraryAudit(const std::string& variant, const Json& metadata, const FileSet& files,
@@ -100,19 +123,22 @@ class LibraryAudit {
                      .value_or(Backend::cpu)),
         policy_(manylinux_policy, VariantName::parse(variant).value_or(VariantName{}).python,
                 stable_abi_of(variant)),
-        layers_(layers) {
+        layers_(layers),
+        platform_(VariantName::parse(variant).value_or(VariantName{}).platform),
+        package_(package_in(files, metadata)) {
     for (const auto& [path, blob] : files) {
       shipped_.push_back(fs::path(path).filename());
     }
   }
 
-  Findings check(const Blob& blob) {
+  Findings check(const fs::path& path, const Blob& blob) {
     const ElfFile library(blob);
     Findings findings = policy_.violations(library);
     append(findings, check_needed_libraries(library, framework_, backend_, shipped_));
     if (layers_) {
       append(findings, check_symbols(library, framework_, backend_, *layers_));
     }
+    append(findings, check_loading(library, path));
     const DeviceImages images = read_images(library);
     append(archs_, archs_of(images));
     append(findings, check_even_coverage(images));
@@ -122,10 +148,29 @@ class LibraryAudit {
   const GpuArchs& archs() const { return archs_; }
 
  private:
+  Findings check_loading(const ElfFile& library, const fs::path& path) const {
+    const std::string module = path.string().substr(0, path.string().find('.'));
+    const bool is_extension =
+        !module.empty() && !path.has_parent_path() && text_of(package_, "_ops.py").contains(module);
+    Findings findings = check_loader(library, path, platform_, package_);
+    if (is_extension && framework_ == Framework::torch) {
+      append(findings, check_module_init(library, module));
+      append(findings, check_registrations(library, module));
+    }
+    if (!is_extension || !plainly_imports_ops(package_)) {
+      for (Finding& finding : findings) {
+        finding.severity = Severity::warning;
+      }
+    }
+    return findings;
+  }
+
   Framework framework_;
   Backend backend_;
   AbiPolicy policy_;
   const std::optional<LayerFolders>& layers_;
+  std::string platform_;
+  FileSet package_;
   Strings shipped_;
   GpuArchs archs_;
 };
@@ -142,7 +187,7 @@ Findings check_libraries(const std::string& variant, const Json& metadata, const
     has_library = true;
     Findings own;
     try {
-      own = audit.check(blob);
+      own = audit.check(path, blob);
     } catch (const Error& error) {
       own = {{.check = "metadata", .message = fmt::format("is damaged: {}", error.what())}};
     }
@@ -174,7 +219,7 @@ Findings check_layout(const FileSet& files, const Json& metadata) {
 
 Findings check_files(const fs::path& folder, const FileSet& files,
                      const std::optional<LayerFolders>& layers) {
-  const std::string variant = folder.filename();
+  const std::string variant = variant_name_of(folder, files);
   Json metadata;
   try {
     const auto file = files.find(std::string(metadata_file));
@@ -197,6 +242,13 @@ Findings check_files(const fs::path& folder, const FileSet& files,
 std::optional<Version> stable_abi_of(const std::string& variant) {
   const auto name = VariantName::parse(variant);
   return name && name->kind == VariantName::Kind::stable_abi ? name->version : std::nullopt;
+}
+
+std::string variant_name_of(const fs::path& folder, const FileSet& files) {
+  const std::string name = folder.filename();
+  const std::string target =
+      VariantName::parse(name) ? "" : read_provenance(files).value_or(Provenance{}).target;
+  return target.empty() ? name : target;
 }
 
 Findings audit_variant(const fs::path& folder, const FileSet& files,

@@ -60,11 +60,53 @@ std::vector<DefinedSymbol> defined_in(Elf* elf, const Table& symbols) {
     if (symbol.st_shndx != SHN_UNDEF) {
       defined.push_back({.name = string_at(elf, symbols, symbol.st_name),
                          .index = static_cast<std::size_t>(i),
+                         .address = symbol.st_value,
+                         .size = symbol.st_size,
                          .is_function = GELF_ST_TYPE(symbol.st_info) == STT_FUNC,
                          .other = symbol.st_other});
     }
   }
   return defined;
+}
+
+std::vector<GElf_Xword> dynamic_values(Elf* elf, GElf_Sxword tag) {
+  const Table table = find_table(elf, SHT_DYNAMIC);
+  std::vector<GElf_Xword> values;
+  GElf_Dyn entry;
+  for (int i = 0; gelf_getdyn(table.data, i, &entry) != nullptr; ++i) {
+    if (entry.d_tag == tag) {
+      values.push_back(entry.d_un.d_val);
+    }
+  }
+  return values;
+}
+
+Strings dynamic_texts(Elf* elf, GElf_Sxword tag) {
+  const Table table = find_table(elf, SHT_DYNAMIC);
+  Strings texts;
+  for (const GElf_Xword offset : dynamic_values(elf, tag)) {
+    texts.push_back(string_at(elf, table, offset));
+  }
+  return texts;
+}
+
+// DF_STATIC_TLS would not tell: it is also set for a variable of another library's.
+bool has_own_static_tls(Elf* elf, GElf_Half machine) {
+  const GElf_Xword wanted = machine == EM_AARCH64 ? R_AARCH64_TLS_TPREL : R_X86_64_TPOFF64;
+  const Table symbols = find_table(elf, SHT_DYNSYM);
+  // Linkers put .rela.dyn before .rela.plt.
+  const Table relocations = find_table(elf, SHT_RELA);
+  GElf_Rela entry;
+  for (int i = 0; gelf_getrela(relocations.data, i, &entry) != nullptr; ++i) {
+    const auto index = static_cast<int>(GELF_R_SYM(entry.r_info));
+    GElf_Sym symbol;
+    if (GELF_R_TYPE(entry.r_info) == wanted &&
+        (index == 0 ||
+         (gelf_getsym(symbols.data, index, &symbol) != nullptr && symbol.st_shndx != SHN_UNDEF))) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -124,16 +166,34 @@ std::vector<DefinedSymbol> ElfFile::defined_symbols() const {
   return defined_in(elf_.get(), full.data != nullptr ? full : find_table(elf_.get(), SHT_DYNSYM));
 }
 
-Strings ElfFile::needed_libraries() const {
-  const Table table = find_table(elf_.get(), SHT_DYNAMIC);
-  Strings names;
-  GElf_Dyn entry;
-  for (int i = 0; gelf_getdyn(table.data, i, &entry) != nullptr; ++i) {
-    if (entry.d_tag == DT_NEEDED) {
-      names.push_back(string_at(elf_.get(), table, entry.d_un.d_val));
+Strings ElfFile::needed_libraries() const { return dynamic_texts(elf_.get(), DT_NEEDED); }
+
+Strings ElfFile::search_path() const {
+  const Strings runpath = dynamic_texts(elf_.get(), DT_RUNPATH);
+  return split(join(runpath.empty() ? dynamic_texts(elf_.get(), DT_RPATH) : runpath, ":"), ":");
+}
+
+LoaderDemands ElfFile::loader_demands() const {
+  GElf_Ehdr header{};
+  gelf_getehdr(elf_.get(), &header);
+  const auto flags = dynamic_values(elf_.get(), DT_FLAGS_1);
+  const auto has_flag = [&](GElf_Xword flag) { return !flags.empty() && (flags[0] & flag) != 0; };
+  LoaderDemands demands{.is_shared_library = header.e_type == ET_DYN && !has_flag(DF_1_PIE),
+                        .forbids_dlopen = has_flag(DF_1_NOOPEN),
+                        // The default, where no segment says otherwise.
+                        .executable_stack = header.e_machine == EM_X86_64};
+  if (header.e_machine == EM_X86_64 || header.e_machine == EM_AARCH64) {
+    demands.machine = header.e_machine == EM_X86_64 ? "x86_64" : "aarch64";
+  }
+  GElf_Phdr segment;
+  for (int i = 0; gelf_getphdr(elf_.get(), i, &segment) != nullptr; ++i) {
+    if (segment.p_type == PT_GNU_STACK) {
+      demands.executable_stack = (segment.p_flags & GElf_Word{PF_X}) != 0;
+    } else if (segment.p_type == PT_TLS && has_own_static_tls(elf_.get(), header.e_machine)) {
+      demands.static_tls_bytes = segment.p_memsz;
     }
   }
-  return names;
+  return demands;
 }
 
 std::vector<Section> ElfFile::sections() const {
@@ -149,6 +209,7 @@ std::vector<Section> ElfFile::sections() const {
     if (gelf_getshdr(section, &header) != nullptr) {
       const bool has_bytes = header.sh_type != SHT_NOBITS && header.sh_offset <= file.size();
       sections.push_back({.name = string_at(elf_.get(), names, header.sh_name),
+                          .address = header.sh_addr,
                           .size = header.sh_size,
                           .bytes = has_bytes ? file.substr(header.sh_offset, header.sh_size) : ""});
     }

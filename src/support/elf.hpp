@@ -22,14 +22,26 @@ struct ImportedSymbol {
 struct DefinedSymbol {
   std::string name;
   std::size_t index = 0;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
   bool is_function = false;
   unsigned char other = 0;  // st_other, where CUDA marks kernels.
 };
 
 struct Section {
   std::string name;
+  std::uint64_t address = 0;  // Once loaded. Zero if it is not.
   std::uint64_t size = 0;
   std::string_view bytes;  // Empty if the section takes no room in the file.
+};
+
+// What the dynamic loader must grant before it runs any of the file's code.
+struct LoaderDemands {
+  std::string machine;  // "x86_64", "aarch64", or empty for any other.
+  bool is_shared_library = false;
+  bool forbids_dlopen = false;
+  bool executable_stack = false;
+  std::uint64_t static_tls_bytes = 0;
 };
 
 // Views that it gives are valid as long as this object.
@@ -47,6 +59,10 @@ class ElfFile {
   std::vector<ImportedSymbol> imported_symbols() const;
   Strings exported_symbols() const;
   Strings needed_libraries() const;
+
+  // DT_RUNPATH, or else DT_RPATH.
+  Strings search_path() const;
+  LoaderDemands loader_demands() const;
 
   // From the full symbol table, or the dynamic one if the file is stripped.
   std::vector<DefinedSymbol> defined_symbols() const;

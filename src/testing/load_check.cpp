@@ -2,10 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <ranges>
+
+#include "audit/built_tree.hpp"
+#include "audit/variant_audit.hpp"
+#include "engine/provenance.hpp"
 #include "support/resources.hpp"
+#include "testing/python_environment.hpp"
+#include "variant/variant_name.hpp"
 
 namespace kbuild {
 namespace {
+
+using Kind = VariantName::Kind;
 
 Findings not_loaded(const fs::path& folder, const std::string& reason) {
   return {{.check = "load",
@@ -14,21 +24,98 @@ Findings not_loaded(const fs::path& folder, const std::string& reason) {
            .folder = folder}};
 }
 
-}  // namespace
+Framework framework_of(const VariantName& name) {
+  if (name.platform.empty()) {
+    return name.framework == "mlx" ? Framework::mlx_noarch : Framework::torch_noarch;
+  }
+  // An SDK, like a TVM-FFI module, loads beside any Torch.
+  return name.framework == "torch" ? Framework::torch : Framework::tvm_ffi;
+}
 
-Findings check_load(const Host& host, const Project& project, const Catalog& catalog,
-                    const Variant& variant, const fs::path& folder, fs::path python, bool offline) {
-  if (variant.framework == Framework::library) {
-    return not_loaded(folder, "the client does not load plain libraries");
-  }
-  if (python.empty()) {
-    if (const Runtime runtime = installable_runtime(variant, catalog); !runtime.can_load(variant)) {
-      return not_loaded(folder, "the Torch that can be installed here is " + runtime.describe());
+// As much of a variant as decides which Torch loads it.
+Variant variant_of(const VariantName& name) {
+  Variant variant{.backend = backend_name.parse(name.backend).value_or(Backend::cpu),
+                  .framework = framework_of(name),
+                  .stable_abi = name.kind == Kind::stable_abi ? name.version : std::nullopt};
+  variant.target.release.version = name.version.value_or(Version(0, 0));
+  variant.target.compute.version = name.toolkit.value_or(Version(0, 0));
+  return variant;
+}
+
+// The row that it was built with, or else the newest that would load it.
+const Target* catalog_row(const Variant& variant, const std::string& recorded,
+                          const Catalog& catalog) {
+  const Target* newest = nullptr;
+  for (const Target& row : catalog.targets) {
+    if (row.name() == recorded) {
+      return &row;
     }
-    python = test_environment(host, project, variant, catalog, offline);
-  } else if (const Runtime runtime = inspect_python(host, python); !runtime.can_load(variant)) {
-    return not_loaded(folder, fmt::format("{} has {}", python.string(), runtime.describe()));
+    const Runtime runtime{
+        .torch = row.release.version, .backend = row.compute.backend, .sdk = row.compute.version};
+    if (row.release.framework == Framework::torch && row.compute.backend == variant.backend &&
+        row.compute.version == variant.target.compute.version && runtime.can_load(variant) &&
+        (newest == nullptr || newest->release.version < row.release.version)) {
+      newest = &row;
+    }
   }
+  return newest;
+}
+
+// What test_environment reads of a project.
+Project project_like(const Variant& variant, const Json& metadata) {
+  Project project;
+  project.spec.framework = variant.framework;
+  for (const Json& entry : metadata.at("python-depends")) {
+    // Anything but a name could be an option to pip.
+    if (entry.is_string() && match(entry.get<std::string>(), "[a-z][-a-z0-9]*")) {
+      project.spec.depends.python.push_back(entry);
+    }
+  }
+  return project;
+}
+
+// A GPU machine often has a Torch but no network.
+fs::path installed_or_own_python(const Host& host, const Variant& variant, const fs::path& folder,
+                                 const LoadOptions& options) {
+  try {
+    return test_environment(host,
+                            options.project != nullptr
+                                ? *options.project
+                                : project_like(variant, read_metadata(folder)),
+                            variant, options.catalog, options.offline);
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const Error& error) {
+    const auto own = find_on_path(host.environment, "python3");
+    const char* probe =
+        "from importlib.util import find_spec as f; assert f('torch') and f('kernels')";
+    if (!own ||
+        !run_process({.argv = {*own, "-c", probe}, .environment = host.environment}, host.stop)
+             .succeeded()) {
+      throw Error(error.what(),
+                  {.detail = error.parts().detail,
+                   .hint = "name a Python that has Torch and kernels with --for-python"});
+    }
+    host.reporter.notice(fmt::format("loading with {}: {}", own->string(), error.what()));
+    return *own;
+  }
+}
+
+// A library that aborts prints its reason before a stack trace.
+std::string reason_in(const ProcessResult& result) {
+  const Strings lines = split(result.output, "\n");
+  const auto thrown =
+      std::ranges::find_if(lines, [](const auto& line) { return line.contains("what():"); });
+  if (thrown != lines.end()) {
+    return std::string(trim(replace_all(*thrown, "what():", "")));
+  }
+  if (result.status > 128) {
+    return fmt::format("Python died of signal {}", result.status - 128);
+  }
+  return lines.empty() ? fmt::format("status {}", result.status) : lines.back();
+}
+
+Findings load_with(const Host& host, const fs::path& python, const fs::path& folder) {
   const ProcessResult result = run_process(
       {.argv = {python, "-B", "-c", std::string(resource("templates/python/load_variant.py")),
                 fs::absolute(folder)},
@@ -41,12 +128,42 @@ Findings check_load(const Host& host, const Project& project, const Catalog& cat
   if (result.output.contains("libcuda.so.1: cannot open") && local_backend() != Backend::cuda) {
     return not_loaded(folder, "it calls CUDA's driver, which this machine lacks");
   }
-  const Strings lines = split(result.output, "\n");
-  return {{.check = "load",
-           .message =
-               fmt::format("does not load: {}",
-                           lines.empty() ? fmt::format("status {}", result.status) : lines.back()),
-           .folder = folder}};
+  return {{.check = "load", .message = "does not load: " + reason_in(result), .folder = folder}};
+}
+
+}  // namespace
+
+Findings check_load(const Host& host, const fs::path& folder, const FileSet& files,
+                    const LoadOptions& options) {
+  const VariantName name =
+      VariantName::parse(variant_name_of(folder, files)).value_or(VariantName{});
+  if (name.kind == Kind::library) {
+    return not_loaded(folder, "the client does not load plain libraries");
+  }
+  if (!name.platform.empty() && name.platform != platform_suffix) {
+    return not_loaded(folder, "it is for " + name.platform);
+  }
+  Variant variant = variant_of(name);
+  fs::path python = options.python;
+  if (python.empty()) {
+    if (variant.is_compiled()) {
+      const Target* row = catalog_row(variant, read_provenance(files).value_or(Provenance{}).target,
+                                      options.catalog);
+      if (row == nullptr) {
+        return not_loaded(folder, "the catalog has no Torch for it; name one with --for-python");
+      }
+      variant.target = *row;
+    }
+    if (const Runtime runtime = installable_runtime(variant, options.catalog);
+        !runtime.can_load(variant)) {
+      return not_loaded(folder, "the Torch that can be installed here is " + runtime.describe());
+    }
+    python = installed_or_own_python(host, variant, folder, options);
+  }
+  if (const Runtime runtime = inspect_python(host, python); !runtime.can_load(variant)) {
+    return not_loaded(folder, fmt::format("{} has {}", python.string(), runtime.describe()));
+  }
+  return load_with(host, python, folder);
 }
 
 }  // namespace kbuild

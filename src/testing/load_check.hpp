@@ -1,13 +1,23 @@
 #pragma once
 
+#include <optional>
+
 #include "audit/finding.hpp"
-#include "testing/python_environment.hpp"
+#include "spec/project.hpp"
+#include "toolchain/host.hpp"
+#include "variant/catalog.hpp"
 
 namespace kbuild {
 
-// Imports a built variant through the kernels client, which runs its code outside the sandbox. It
-// takes `python` if that is set, and else installs the variant's Torch if PyPI has it.
-Findings check_load(const Host& host, const Project& project, const Catalog& catalog,
-                    const Variant& variant, const fs::path& folder, fs::path python, bool offline);
+struct LoadOptions {
+  Catalog catalog;
+  const Project* project = nullptr;  // If there is one, its test environment is used.
+  fs::path python;                   // Empty: one is installed.
+  bool offline = false;
+};
+
+// Imports a built variant through the kernels client, which runs its code outside the sandbox.
+Findings check_load(const Host& host, const fs::path& folder, const FileSet& files,
+                    const LoadOptions& options);
 
 }  // namespace kbuild

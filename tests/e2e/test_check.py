@@ -2,28 +2,11 @@
 
 import json
 import shutil
-import sys
 
 import pytest
 import tomllib
+from auditing import INIT, LOAD, findings, names, python_only
 from harness import CPU, CUDA, KBUILD, PLAIN, ROCM, ROOT, gpu_source, kernel, snapshot
-
-INIT = "torch-ext/demo/__init__.py"
-
-
-def findings(project, *arguments, status=0):
-    return project.json("check", *arguments, status=status)["findings"]
-
-
-def names(found):
-    return {finding["check"] for finding in found}
-
-
-def python_only(project, files, general=""):
-    spec = '[general]\nname = "demo"\nedition = 5\nversion = 1\nlicense = "MIT"\n'
-    spec += f'backends = ["cpu"]\n{general}\n[torch-noarch]\n'
-    package = {f"torch-ext/demo/{name}": text for name, text in files.items()}
-    return project.write({"build.toml": spec, INIT: "", **package})
 
 
 @pytest.mark.parametrize(
@@ -43,11 +26,10 @@ def python_only(project, files, general=""):
             "import einops",
             "try:\n  import einops\nexcept ImportError:\n  pass",
         ),
-        ("unshipped-data", False, "open('table.json')", "'''table.json'''"),
     ],
 )
 def test_python_checks(project, check, fatal, trips, near_miss):
-    python_only(project, {"__init__.py": "\n" + trips, "util.py": "", "table.json": ""})
+    python_only(project, {"__init__.py": "\n" + trips, "util.py": "demo = 1"})
     (finding,) = findings(project, status=int(fatal))
     assert (finding["check"], finding["file"], finding["line"]) == (check, INIT, 2)
     assert finding["hint"]
@@ -202,12 +184,11 @@ def test_architectures(project, variant, backend, arch_key, archs, flags):
 
 
 def test_load(project):
-    load = ("--load", "--for-python", sys.executable)
     project.torch(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": "", INIT: "from ._ops import ops"})
     project.build(CPU)
-    assert f"loaded build/{CPU}" in project.kbuild("check", *load).stderr
+    assert f"loaded build/{CPU}" in project.kbuild("check", *LOAD).stderr
     project.write({INIT: "raise ValueError('on import')"}).build(CPU)
-    (finding,) = findings(project, *load, status=1)
+    (finding,) = findings(project, *LOAD, status=1)
     assert finding["check"] == "load" and "on import" in finding["message"]
 
 

@@ -6,8 +6,20 @@
 
 namespace kbuild {
 
-// The checks that need nothing built. The workspace's Python must have been fetched.
-Findings audit_sources(const Context& context, const Workspace& workspace);
+// What may read a Python package where the store or the sandbox is not ready for it.
+struct SparePython {
+  fs::path python;  // Empty: the one on PATH.
+  bool offline = false;
+};
+
+// The checks that need nothing built. Without `spare`, the workspace's Python must have been
+// fetched.
+Findings audit_sources(const Context& context, const Workspace& workspace,
+                       const std::optional<SparePython>& spare = {});
+
+// For a variant that comes without its project.
+Findings audit_built_python(const Context& context, const fs::path& folder, const FileSet& files,
+                            const SparePython& spare);
 
 // Those of the toolchain's layers that the store has.
 LayerFolders folders_of(const Toolchain& toolchain, const Store& store);

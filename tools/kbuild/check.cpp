@@ -5,16 +5,12 @@
 
 #include "audit.hpp"
 #include "audit/built_tree.hpp"
-#include "audit/python_checks.hpp"
 #include "audit/variant_audit.hpp"
 #include "commands.hpp"
 #include "engine/metadata.hpp"
 #include "engine/provenance.hpp"
-#include "engine/zip_layout.hpp"
 #include "release/staleness.hpp"
 #include "testing/load_check.hpp"
-#include "toolchain/fetch.hpp"
-#include "variant/variant_name.hpp"
 
 namespace kbuild {
 namespace {
@@ -23,6 +19,11 @@ struct Arguments {
   ProjectArguments project;
   std::string python;
   bool load = false;
+
+  SparePython spare_python(const Context& context) const {
+    return {.python = python.empty() ? "" : find_python(context, python),
+            .offline = project.offline};
+  }
 };
 
 // kbuild's own variants name their layers. Any other is taken for the catalog's row of its name.
@@ -45,36 +46,6 @@ LayerFolders layers_for(const Store& store, const std::string& name, const FileS
   return folders;
 }
 
-// For a variant that comes without its project.
-Findings check_built_python(const Context& context, const fs::path& folder, const FileSet& files,
-                            bool offline) {
-  const Toolchain python{.layers = {LayerResolver().resolve("base")}};
-  fetch_layers(context.host, python.layers, offline);
-  const Json metadata = read_metadata(folder);
-  const auto name = VariantName::parse(folder.filename());
-  PythonPackage package{.folder = folder,
-                        .module = replace_all(metadata.at("name").get<std::string>(), "-", "_"),
-                        .files = unzipped(files, metadata),
-                        .framework = name ? name->framework : "torch"};
-  for (const Json& entry : metadata.at("python-depends")) {
-    package.depends.push_back(entry.is_string() ? entry.get<std::string>() : "");
-  }
-  Executor executor(context.host, context.cache, true);
-  return without_ignored(check_python(executor, python, package),
-                         read_provenance(files).value_or(Provenance{}).ignored);
-}
-
-Findings load_variant(const Context& context, const Workspace& workspace, const fs::path& folder,
-                      const FileSet& files, const Arguments& arguments) {
-  const std::string target = read_provenance(files).value_or(Provenance{}).target;
-  const Plan plan =
-      select_variants(workspace.project, workspace.catalog,
-                      {.patterns = {target.empty() ? folder.filename().string() : target}});
-  return check_load(context.host, workspace.project, workspace.catalog, plan.variants.at(0), folder,
-                    arguments.python.empty() ? "" : find_python(context, arguments.python),
-                    arguments.project.offline);
-}
-
 Findings check_variant(const Context& context, const std::optional<Workspace>& workspace,
                        const fs::path& folder, const Arguments& arguments) {
   const FileSet files = read_variant_folder(folder);
@@ -83,12 +54,17 @@ Findings check_variant(const Context& context, const std::optional<Workspace>& w
   if (std::ranges::contains(findings, "metadata", &Finding::check)) {
     return findings;
   }
-  if (!workspace) {
-    append(findings, check_built_python(context, folder, files, arguments.project.offline));
-    return findings;
-  }
+  const SparePython spare = arguments.spare_python(context);
   if (arguments.load) {
-    append(findings, load_variant(context, *workspace, folder, files, arguments));
+    append(findings, check_load(context.host, folder, files,
+                                {.catalog = workspace ? workspace->catalog : builtin_catalog(),
+                                 .project = workspace ? &workspace->project : nullptr,
+                                 .python = spare.python,
+                                 .offline = spare.offline}));
+  }
+  if (!workspace) {
+    append(findings, audit_built_python(context, folder, files, spare));
+    return findings;
   }
   return without_ignored(std::move(findings), workspace->project.settings.ignored_checks);
 }
@@ -100,12 +76,11 @@ int check(const Context& context, const Arguments& arguments) {
   }
   Findings findings;
   std::optional<Workspace> workspace;
-  if (arguments.load || !spec_files_in(project.folder).empty()) {
+  if (!spec_files_in(project.folder).empty()) {
     workspace = open_project(context, project);
     workspace->plan.variants.clear();
     resolve_toolchains(*workspace, project);
-    fetch_layers(context.host, workspace->python.layers, project.offline);
-    findings = audit_sources(context, *workspace);
+    findings = audit_sources(context, *workspace, arguments.spare_python(context));
   }
   const std::vector<fs::path> built = workspace && !arguments.load
                                           ? built_variants_in(project.folder)

@@ -1,0 +1,160 @@
+"""Checks that each import would succeed under the client, which gives the package its own name."""
+
+import ast
+import sys
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from import_sites import Import, aliases_in, global_names, imports_in
+from parsed import UNKNOWN, Finding, Package, last_name
+
+# Torch brings Triton, and the client is what loads the package.
+ALWAYS_THERE = {"kernels", "torch", "triton", "typing_extensions", *sys.stdlib_module_names}
+MODULES_OF = {"nvidia-cutlass-dsl": ["cutlass", "cuda"], "tvm-ffi": ["tvm_ffi"]}
+SET_BY_PYTHON = {"__builtins__", "__cached__", "__file__", "__path__", *vars(type(sys)("module"))}
+# With these, one module can give names to another.
+INJECTORS = {"__dict__", "__globals__", "exec", "f_globals", "global_enum", "setattr", "vars"}
+
+
+def paths_to(file: str, entry: Import) -> list[PurePath]:
+    """The modules that a relative import passes through, ending in the one that it names."""
+    folders = PurePath(file).parents
+    paths = [folders[entry.level - 1]] if 0 < entry.level <= len(folders) else []
+    for part in entry.module.split(".") if paths and entry.module else []:
+        paths.append(paths[-1] / part)
+    return paths
+
+
+class ImportOrder:
+    """Follows the imports that are certain to run when the client loads the package."""
+
+    def __init__(self, package: Package) -> None:
+        self.package = package
+        self.loaded: set[str] = set()
+        self.running: dict[str, int] = {}  # The line that each unfinished module has reached.
+        self.before_alias: set[tuple[str, Import]] = set()
+        self.too_early: dict[tuple[str, Import], str] = {}
+        self.run("__init__.py")
+
+    def may_alias(self, file: str, before: float) -> bool:
+        names = (self.package.name, UNKNOWN)
+        aliases = aliases_in(self.package.modules[file])
+        return any(line <= before and key.startswith(names) for line, key in aliases)
+
+    def run(self, file: str | None) -> None:
+        if file is None or file in self.loaded or file not in self.package.modules:
+            return
+        self.loaded.add(file)
+        for entry in imports_in(self.package.modules[file]):
+            if entry.guards.certain:
+                self.running[file] = entry.line
+                self.follow(file, entry)
+        self.running.pop(file, None)
+
+    def follow(self, file: str, entry: Import) -> None:
+        if entry.module.partition(".")[0] == self.package.name and not any(
+            self.may_alias(other, self.running.get(other, sys.maxsize)) for other in self.loaded
+        ):
+            self.before_alias.add((file, entry))
+        paths = paths_to(file, entry)
+        for path in paths:
+            self.run(self.package.find(path))
+        for name in entry.names if paths else ():
+            source = self.package.find(paths[-1]) or ""
+            if submodule := self.package.find(paths[-1] / name):
+                self.run(submodule)
+            elif source in self.running:
+                names = global_names(self.package.modules[source]) or {}
+                if names.get(name, 0) >= self.running[source]:
+                    self.too_early[file, entry] = name
+
+
+class ImportChecker:
+    def __init__(self, package: Package, depends: list[str]) -> None:
+        self.package = package
+        self.order = ImportOrder(package)
+        modules = package.modules.values()
+        aliases = {key for module in modules for _, key in aliases_in(module)}
+        self.known = ALWAYS_THERE.union(*(MODULES_OF.get(entry, [entry]) for entry in depends))
+        self.known |= {key.partition(".")[0] for key in aliases} - {package.name}
+        # A module that only a branch imports may make the alias at any time.
+        unordered = package.modules.keys() - self.order.loaded
+        self.has_unordered_alias = any(self.order.may_alias(x, sys.maxsize) for x in unordered)
+        nodes = [node for module in modules for node in module.nodes]
+        stored = [x for x in nodes if isinstance(getattr(x, "ctx", None), ast.Store)]
+        self.assigned = {node.attr for node in stored if isinstance(node, ast.Attribute)}
+        self.sets_attributes = any(last_name(node) in INJECTORS for node in nodes)
+        self.makes_modules = any(UNKNOWN in key for key in aliases) or any(
+            last_name(node) == "__path__" for node in nodes
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        for file in sorted(self.package.modules, key=lambda x: x not in self.order.loaded):
+            for entry in imports_in(self.package.modules[file]):
+                check = self.check_relative if entry.level else self.check_absolute
+                yield from check(file, entry)
+
+    def check_absolute(self, file: str, entry: Import) -> Iterator[Finding]:
+        root = entry.module.partition(".")[0]
+        if root in self.known or entry.may_fail("ModuleNotFoundError"):
+            return
+        if root == self.package.name:
+            message = f"imports its own package by the name '{root}'"
+            fatal = (file, entry) in self.order.before_alias and not self.has_unordered_alias
+            yield Finding("absolute-self-import", message, file, entry.line, fatal)
+        elif not entry.guards.reraised:
+            self.known.add(root)
+            message = f"imports '{root}', which python-depends does not provide"
+            if any(self.package.find(x / root) for x in (PurePath(file).parent, PurePath())):
+                message += "; only a relative import finds the package's own module of that name"
+            yield Finding("undeclared-import", message, file, entry.line)
+
+    def check_relative(self, file: str, entry: Import) -> Iterator[Finding]:
+        runs = entry.guards.certain and file in self.order.loaded
+        paths = paths_to(file, entry)
+        written = "." * entry.level + entry.module
+        if not paths:
+            if not entry.may_fail("ImportError"):
+                message = f"imports '{written}', which is above the top of the package"
+                yield Finding("relative-import", message, file, entry.line, runs)
+        elif not self.is_importable(paths):
+            if not entry.may_fail("ModuleNotFoundError"):
+                message = f"imports '{written}', but the package ships no such module"
+                fatal = runs and not self.makes_modules
+                yield Finding("relative-import", message, file, entry.line, fatal)
+        elif not entry.may_fail("ImportError"):
+            for name in [x for x in entry.names if self.lacks(paths[-1], x)]:
+                message = f"imports '{name}' from '{written}', which has no such name or module"
+                fatal = runs and not (self.makes_modules or self.sets_attributes)
+                yield Finding("relative-import", message, file, entry.line, fatal)
+            # Only a warning: an import in a branch may have changed the order.
+            if early := self.order.too_early.get((file, entry)):
+                message = f"imports '{early}' from '{written}' before that module has defined it"
+                yield Finding("circular-import", message, file, entry.line)
+
+    def is_library(self, path: PurePath) -> bool:
+        """Its name is not known before the build."""
+        return not self.package.is_built and str(path).startswith(f"_{self.package.name}_")
+
+    def is_importable(self, paths: list[PurePath]) -> bool:
+        found = [self.package.find(path) for path in paths]
+        # A plain module has no submodules, though a folder of its name lies beside it.
+        is_plain = [file == f"{path}.py" for file, path in zip(found, paths, strict=True)]
+        return (all(found) and not any(is_plain[:-1])) or self.is_library(paths[-1])
+
+    def lacks(self, path: PurePath, name: str) -> bool:
+        source = self.package.find(path)
+        if name == "*" or name in SET_BY_PYTHON or name in self.assigned:
+            return False
+        if source != f"{path}.py" and (
+            self.package.find(path / name) or self.is_library(path / name)
+        ):
+            return False
+        if source in self.package.modules:
+            names = global_names(self.package.modules[source])
+            return names is not None and name not in names
+        return source in self.package.folders
+
+
+def check_imports(package: Package, depends: list[str]) -> Iterator[Finding]:
+    return ImportChecker(package, depends).findings()
