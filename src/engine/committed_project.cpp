@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "spec/inputs.hpp"
 #include "support/lfs_pointer.hpp"
@@ -63,6 +64,8 @@ CommittedProject::CommittedProject(const Host& host, const Project& project, con
     resolve(project.root / path);
   }
   add_repository(top, std::move(head));
+  while (follow_idle_links() || open_wanted_submodules()) {
+  }
 }
 
 // Like fs::canonical, but notes each link on the way.
@@ -93,10 +96,47 @@ void CommittedProject::add_repository(const fs::path& top, GitHead head) {
     const std::string path = top / name;
     if (entry.mode != GitMode::submodule) {
       committed_[path] = {.entry = entry, .repository = &repository};
-    } else if (passed_.contains(path) || is_wanted(path, true)) {
-      open_submodule(path, entry);
+    } else {
+      closed_submodules_[path] = entry;
     }
   }
+}
+
+// A link through which no input is left may lead to some in the commit. Gives whether it found one.
+bool CommittedProject::follow_idle_links() {
+  const std::size_t known = links_.size();
+  for (const auto& [path, committed] : committed_) {
+    if (committed.entry.mode != GitMode::link || links_.contains(path) || !fs::is_symlink(path) ||
+        !(is_wanted(path, false) || is_wanted(path, true))) {
+      continue;
+    }
+    std::error_code loops;
+    const fs::path target = fs::weakly_canonical(
+        fs::path(path).parent_path() / committed.repository->head.read(committed.entry), loops);
+    if (loops || (!is_wanted(path, false) && fs::is_regular_file(target, loops))) {
+      continue;
+    }
+    links_[path] = fs::read_symlink(path);
+    for (const fs::path& name : names_of(path)) {
+      aliases_.emplace(target, name);
+    }
+  }
+  return links_.size() > known;
+}
+
+bool CommittedProject::open_wanted_submodules() {
+  bool opened = false;
+  for (const auto& [path, entry] : std::exchange(closed_submodules_, {})) {
+    const auto linked = aliases_.lower_bound(path + "/");
+    if (passed_.contains(path) || is_wanted(path, true) ||
+        (linked != aliases_.end() && linked->first.starts_with(path + "/"))) {
+      open_submodule(path, entry);
+      opened = true;
+    } else {
+      closed_submodules_[path] = entry;
+    }
+  }
+  return opened;
 }
 
 void CommittedProject::open_submodule(const std::string& path, const GitEntry& entry) {
@@ -114,8 +154,8 @@ void CommittedProject::open_submodule(const std::string& path, const GitEntry& e
   }
 }
 
-// Whether a file at `path` would be an input, under that name or through a link to a folder.
-bool CommittedProject::is_wanted(const std::string& path, bool as_folder) const {
+// Its own, and those through links.
+std::vector<fs::path> CommittedProject::names_of(const std::string& path) const {
   std::vector<fs::path> names{path};
   for (fs::path above = path; above.has_relative_path(); above = above.parent_path()) {
     const auto [first, last] = aliases_.equal_range(above);
@@ -123,8 +163,13 @@ bool CommittedProject::is_wanted(const std::string& path, bool as_folder) const 
       names.emplace_back(alias->second.string() + path.substr(above.string().size()));
     }
   }
+  return names;
+}
+
+// Whether a file at `path` would be an input, under any of its names.
+bool CommittedProject::is_wanted(const std::string& path, bool as_folder) const {
   const fs::path generated = fs::path(package_folder(project_.spec)) / "_ops.py";
-  return std::ranges::any_of(names, [&](const fs::path& name) {
+  return std::ranges::any_of(names_of(path), [&](const fs::path& name) {
     const fs::path relative = name.lexically_relative(project_.root);
     return relative != generated && std::ranges::any_of(patterns_, [&](const auto& pattern) {
              return finds(pattern, relative, as_folder);

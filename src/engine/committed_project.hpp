@@ -38,8 +38,11 @@ class CommittedProject {
   };
 
   void add_repository(const fs::path& top, GitHead head);
+  bool follow_idle_links();
+  bool open_wanted_submodules();
   void open_submodule(const std::string& path, const GitEntry& entry);
   fs::path resolve(const fs::path& path);
+  std::vector<fs::path> names_of(const std::string& path) const;
   bool is_wanted(const std::string& path, bool as_folder) const;
   void compare_link(const fs::path& link, const fs::path& target);
   void compare_file(const std::string& path, const Blob& content);
@@ -48,9 +51,10 @@ class CommittedProject {
   const Project& project_;
   fs::path top_;
   std::deque<Repository> repositories_;
-  std::map<std::string, Committed> committed_;  // By absolute path, like the next four.
-  std::map<std::string, fs::path> resolved_;    // Each path that leads to an input, and its target.
-  std::set<std::string> passed_;                // Those targets.
+  std::map<std::string, Committed> committed_;  // By absolute path, like the next five.
+  std::map<std::string, GitEntry> closed_submodules_;
+  std::map<std::string, fs::path> resolved_;  // Each path that leads to an input, and its target.
+  std::set<std::string> passed_;              // Those targets.
   std::map<std::string, fs::path> links_;
   std::multimap<std::string, fs::path> aliases_;  // A folder, and the links that lead to it.
   Strings patterns_;                              // For the files that are inputs if they exist.

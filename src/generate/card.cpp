@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "generate/render.hpp"
+#include "support/lfs_pointer.hpp"
 
 namespace kbuild {
 namespace {
@@ -78,7 +79,11 @@ FileSet read_benchmarks(const Project& project) {
   for (const std::string& path : list_project_files(project.root, "benchmarks")) {
     require_inside_project(project.root, path);
     if (fs::is_regular_file(project.root / path)) {
-      files.emplace(path, Blob(Digest::of_file(project.root / path), project.root / path));
+      const Blob content(Digest::of_file(project.root / path), project.root / path);
+      if (content.size() < longest_lfs_pointer) {
+        reject_lfs_pointer(path, content.read());
+      }
+      files.emplace(path, content);
     }
   }
   return files_under(files, "benchmarks");

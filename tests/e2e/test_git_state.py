@@ -185,6 +185,29 @@ def test_a_submodule_that_a_glob_reaches_must_be_checked_out(project):
     assert state["dirty"] and in_doubt
 
 
+@pytest.mark.parametrize("change", ["deleted", "retargeted"])
+def test_the_last_input_behind_a_link_to_a_folder_is_missed(project, change):
+    project.write({"linked/.keep": "", "empty/.keep": "", "inc/a.h": ""})
+    (project.path / "inc/folder").symlink_to("../linked")
+    assert not is_dirty(committed(project))
+    if change == "deleted":
+        (project.path / "linked/b.h").unlink()
+    else:
+        (project.path / "inc/folder").unlink()
+        (project.path / "inc/folder").symlink_to("../empty")
+    assert is_dirty(project)
+
+
+def test_a_submodule_that_a_link_reaches_must_be_checked_out(project):
+    add_submodule(committed(project), "vendor")
+    (project.path / "inc/folder").symlink_to("../vendor")
+    project.commit()
+    assert not is_dirty(project)
+    project.git("submodule", "deinit", "--quiet", "vendor")
+    state, in_doubt = built_state(project)
+    assert in_doubt and state["dirty"]
+
+
 def test_line_endings_are_understood_without_git(project, tmp_path):
     check_out_anew(committed(project, files={**FILES, ".gitattributes": "*.py text eol=crlf"}))
     assert not is_dirty(project, env={"PATH": tmp_path})
@@ -202,9 +225,9 @@ def test_no_program_of_the_repository_runs(project, tmp_path, options):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("name", ["inc/a.h", f"{PACKAGE}/table.bin"])
+@pytest.mark.parametrize("name", ["inc/a.h", f"{PACKAGE}/table.bin", "benchmarks/data.bin"])
 def test_an_lfs_pointer_is_no_source(project, name):
-    pointer = project.write(FILES).git("lfs", "pointer", f"--file={name}")
+    pointer = project.write(FILES | {name: "data"}).git("lfs", "pointer", f"--file={name}")
     error = project.write({name: pointer + "\n"}).fail("build", "--variant", VARIANT)
     assert f"'{name}' is a Git LFS pointer" in error
 
