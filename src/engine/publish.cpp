@@ -12,7 +12,8 @@ namespace {
 bool is_up_to_date(const fs::path& folder, const FileSet& files) {
   return fs::is_directory(fs::symlink_status(folder)) &&
          std::ranges::equal(read_variant_folder(folder), files, [](const auto& a, const auto& b) {
-           return a.first == b.first && a.second.digest() == b.second.digest();
+           return a.first == b.first && a.second.digest() == b.second.digest() &&
+                  (!b.second.is_executable() || is_executable(a.second.file()));
          });
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "engine/metadata.hpp"
 #include "engine/written_files.hpp"
 #include "generate/card.hpp"
@@ -69,6 +71,13 @@ Json write_variant(const ReleaseTree& tree, const std::string& name, const Packa
   return entry;
 }
 
+// The hash of all else in it, by which an edit shows.
+Json sealed_manifest(Json manifest) {
+  manifest["sha256"] = "";
+  manifest["sha256"] = Digest::of(to_text(manifest)).hex();
+  return manifest;
+}
+
 // A manifest of release 0.1.0 has no list of files, but names all except the card and benchmarks.
 WrittenFiles written_in_package(const fs::path& package) {
   WrittenFiles written;
@@ -77,7 +86,9 @@ WrittenFiles written_in_package(const fs::path& package) {
   }
   const Blob text(read_file(package / manifest_file));
   const Json manifest = Json::parse(text.read(), nullptr, false);
-  written.add(std::string(manifest_file), text.digest().hex());
+  if (!manifest.contains("sha256") || sealed_manifest(manifest) == manifest) {
+    written.add(std::string(manifest_file), text.digest().hex());
+  }
   if (manifest.contains("files")) {
     written.add_listed(manifest.at("files"));
     return written;
@@ -92,6 +103,24 @@ WrittenFiles written_in_package(const fs::path& package) {
     }
   }
   return written;
+}
+
+// What the user put into the package does not become kbuild's by being carried into the next one.
+std::set<fs::path> carried_over(const ReleaseTree& tree, const fs::path& package,
+                                const WrittenFiles& written) {
+  FileSet files = extras_of(tree);
+  for (const auto& [name, variant] : tree.variants) {
+    add_under(files, "build/" + name, variant.files);
+  }
+  std::set<fs::path> paths;
+  for (const auto& [path, blob] : files) {
+    std::error_code absent;
+    if (fs::equivalent(blob.file(), package / path, absent) &&
+        !written.is_unchanged(package, path)) {
+      paths.insert(path);
+    }
+  }
+  return paths;
 }
 
 }  // namespace
@@ -119,11 +148,16 @@ Json write_package(const fs::path& out, const ReleaseTree& tree, const PackageOp
     activity.finish(Outcome::done);
   }
   manifest["files"] = Json::array();
+  const WrittenFiles written = written_in_package(destination);
+  const std::set<fs::path> foreign = carried_over(tree, destination, written);
   for (const std::string& path : list_files(package)) {
-    manifest["files"].push_back(describe_file(package / path, package));
+    if (!foreign.contains(path)) {
+      manifest["files"].push_back(describe_file(package / path, package));
+    }
   }
+  manifest = sealed_manifest(std::move(manifest));
   write_file(package / manifest_file, to_text(manifest));
-  keep_foreign_files(destination, written_in_package(destination), package, reporter);
+  keep_foreign_files(destination, written, package, reporter);
   replace_folder(package, destination);
   remove_tree(leftovers);
   return manifest;

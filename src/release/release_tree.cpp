@@ -154,6 +154,10 @@ ReleaseTree read_release_tree(const fs::path& folder, const Strings& only) {
       tree.version = variant.metadata.at("version");
     }
   }
+  // What lies beside a folder that was named alone is not part of it.
+  if (fs::equivalent(found.front(), folder)) {
+    return tree;
+  }
   // In a project, the CARD.md at the top is the template; the finished one is beside the variants.
   fs::path extras = found.front().parent_path();
   if (fs::exists(folder / manifest_file)) {
@@ -165,7 +169,7 @@ ReleaseTree read_release_tree(const fs::path& folder, const Strings& only) {
   }
   if (fs::is_regular_file(extras / card_file) && spec_files_in(extras).empty()) {
     require_own_file(folder, extras / card_file);
-    tree.card = Blob(read_file(extras / card_file));
+    tree.card = Blob(Digest::of_file(extras / card_file), extras / card_file);
   }
   if (fs::is_directory(extras / "benchmarks")) {
     tree.benchmarks = read_own_files(folder, extras / "benchmarks");

@@ -4,6 +4,7 @@
 
 #include "audit/built_tree.hpp"
 #include "engine/variant_record.hpp"
+#include "generate/card.hpp"
 #include "spec/inputs.hpp"
 #include "toolchain/lock_file.hpp"
 
@@ -73,11 +74,35 @@ std::map<std::string, Strings> stale_variants(const Records& variants, const fs:
 }
 
 bool is_project_of(const fs::path& folder, const fs::path& variant) {
+  if (spec_files_in(folder).empty()) {
+    return false;
+  }
   try {
     return read_spec(parse_spec_file(find_spec_file(folder))).name ==
            read_metadata(variant).at("name").get<std::string>();
   } catch (const Error&) {
-    return !spec_files_in(folder).empty() && variant.parent_path().filename() == "build";
+    return variant.parent_path() == folder / "build";
+  }
+}
+
+// An author may edit these by hand, and `build` then leaves them. So they only earn a warning.
+void warn_of_other_extras(const ReleaseTree& tree, const fs::path& folder, Reporter& reporter) {
+  const Project project = load_project(folder);
+  Strings differing;
+  if (tree.card && fs::exists(folder / card_file) && tree.card->read() != render_card(project)) {
+    differing.emplace_back(card_file);
+  }
+  const FileSet benchmarks = read_benchmarks(project);
+  for (const auto& [path, blob] : tree.benchmarks) {
+    if (!benchmarks.contains(path) || benchmarks.at(path).digest() != blob.digest()) {
+      differing.push_back("benchmarks/" + path);
+    }
+  }
+  if (!differing.empty()) {
+    reporter.warning(
+        fmt::format("these are released as they stand beside the variants, but differ from the "
+                    "project's: {}; to renew them, delete them there and build again",
+                    join(differing, ", ")));
   }
 }
 
@@ -116,13 +141,23 @@ std::optional<fs::path> project_beside(const fs::path& folder) {
     return folder;
   }
   const std::vector<fs::path> variants = built_variants_in(folder);
-  // A package is a finished release, wherever it is kept.
-  if (variants.empty() || fs::exists(folder / manifest_file)) {
+  if (variants.empty()) {
     return std::nullopt;
   }
-  const fs::path variant = fs::absolute(variants.front()).lexically_normal();
-  const fs::path parent = variant.parent_path().parent_path();
-  return is_project_of(parent, variant) ? std::optional(parent) : std::nullopt;
+  const fs::path& variant = variants.front();
+  for (const fs::path& start : {fs::absolute(variant).lexically_normal(), fs::canonical(variant)}) {
+    for (fs::path above = start; above.has_relative_path();) {
+      above = above.parent_path();
+      // A package is a finished release, wherever it is kept.
+      if (fs::exists(above / manifest_file)) {
+        return std::nullopt;
+      }
+      if (is_project_of(above, start)) {
+        return above;
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 void require_fresh(const ReleaseTree& tree, const fs::path& folder, bool tolerated,
@@ -144,6 +179,11 @@ void require_fresh(const ReleaseTree& tree, const fs::path& folder, bool tolerat
     lines.push_back(fmt::format("{}: {}", join(names, ", "), changes));
   }
   if (lines.empty()) {
+    try {
+      warn_of_other_extras(tree, folder, reporter);
+    } catch (const Error& error) {
+      reporter.warning(error.what());
+    }
     return;
   }
   const std::string message =

@@ -91,6 +91,22 @@ def test_a_package_keeps_the_users_files(python_kernel, tmp_path):
     assert snapshot(tmp_path / "dist/demo/.kbuild-kept") == {"v1/CARD.md": b"edited"}
 
 
+def test_repackaging_does_not_make_the_users_files_kbuilds(python_kernel, tmp_path):
+    python_kernel.kbuild("build")
+    python_kernel.kbuild("package", "--out=../dist")
+    package = Project(tmp_path / "dist/demo/v1", {})
+    package.write({"benchmarks/mine.csv": "mine", "CARD.md": "edited"})
+    python_kernel.kbuild("package", package.path, "--out=../dist")
+    package.edit("kbuild-package.json", "org/demo", "org/other")
+    manifest = text(package, "kbuild-package.json")
+    python_kernel.kbuild("package", "--out=../dist", "--overwrite")
+    assert text(package, "benchmarks/mine.csv") == "mine"
+    assert snapshot(tmp_path / "dist/demo/.kbuild-kept/v1") == {
+        "CARD.md": b"edited",
+        "kbuild-package.json": manifest.encode(),
+    }
+
+
 def test_the_first_releases_outputs_are_recognised(project):
     shutil.copytree(ROOT / "tests/outputs/0.1.0", project.path, dirs_exist_ok=True)
     shutil.copytree(project.path / "dist/demo/v1" / VARIANT, project.path / VARIANT)

@@ -80,3 +80,18 @@ def test_a_variant_with_no_record_only_warns(python_kernel):
     python_kernel.kbuild("hash")
     assert "record no sources" in python_kernel.kbuild(*PACKAGE).stderr
     assert [severity for severity, _ in stale_findings(python_kernel)] == ["note"]
+
+
+@pytest.mark.parametrize("folder", ["out/linux/tree", "out/linux/tree/torch-cpu", "../link"])
+def test_the_project_is_found_from_any_depth_and_through_a_link(python_kernel, folder):
+    python_kernel.kbuild("build", "--backend=cpu", "--out=out/linux/tree")
+    (python_kernel.path / "../link").symlink_to(python_kernel.path / "out/linux/tree")
+    python_kernel.write({"torch-ext/demo/new.txt": ""})
+    assert "new.txt (added)" in python_kernel.fail(*PACKAGE, folder)
+
+
+def test_an_old_card_or_benchmark_is_named(python_kernel):
+    python_kernel.kbuild("build")
+    assert "differ from the project's" not in python_kernel.kbuild(*PACKAGE).stderr
+    python_kernel.write({"CARD.md": "new", "benchmarks/benchmark.py": "# new"})
+    assert "CARD.md, benchmarks/benchmark.py;" in python_kernel.kbuild(*PACKAGE).stderr
