@@ -16,8 +16,8 @@ from harness import CPU, CUDA, KBUILD, PLAIN, ROCM, ROOT, gpu_source, kernel, sn
         (
             "op-namespace",
             True,
-            "@torch.library.custom_op('demo::f')\ndef f(): pass",
-            "@torch.library.custom_op(add_op_namespace_prefix('f'))\ndef f(): pass",
+            "@torch.library.custom_op('demo::f')\ndef f() -> None: pass",
+            "@torch.library.custom_op(add_op_namespace_prefix('f'))\ndef f() -> None: pass",
         ),
         ("absolute-self-import", True, "from demo.util import f", "from .util import demo"),
         (

@@ -121,7 +121,7 @@ PRAGMA = "#pragma omp parallel for"
         ("k.cu", PRAGMA, {"cxx_flags": ["-fopenmp"]}, True),
         ("k.c", PRAGMA, {"cxx_flags": ["-fopenmp"]}, True),
         ("k.cpp", PRAGMA, {"cxx_flags": ["-fopenmp"]}, False),
-        ("k.cpp", PRAGMA, {"cxx_flags": ["@flags.txt"]}, False),
+        ("k.cpp", PRAGMA, {"cxx_flags": ["@/project/src/flags.txt"]}, False),
         ("k.cu", PRAGMA, {"cuda_flags": ["-Xcompiler=-O2,-fopenmp"]}, False),
         ("k.cu", PRAGMA, {"cuda_flags": ["--compiler-options", "-fopenmp"]}, False),
         ("k.cpp", f"// {PRAGMA}\n#pragma omp simd", {}, False),

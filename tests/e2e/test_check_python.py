@@ -52,6 +52,41 @@ CASES = [
         [("circular-import", "warning")],
         False,
     ),
+    *(
+        ("from .a import X", {"a.py": text, **UTIL}, BROKEN_IMPORT, False)
+        for text in (
+            "import typing\nif typing.TYPE_CHECKING:\n  X = 1",
+            "X: int",
+            "X = 1\ndel X",
+            "def f(): return locals()",
+            "from .util import *",
+        )
+    ),
+    *(
+        ("from .a import X", {"a.py": text, "b.py": "X = 1"}, [], True)
+        for text in (
+            "from .b import *",
+            "X = 1\ndel X\nX = 2",
+            "locals()['X'] = 1",
+            "def f(a=(X := 1)): pass",
+            "match {}:\n  case {**X}: pass",
+        )
+    ),
+    ("from .a import *", {"a.py": "__all__ = ['X']"}, BROKEN_IMPORT, False),
+    (
+        "import pathlib\npathlib.Path(__file__).with_name('a.py').write_text('')\nfrom . import a",
+        {},
+        MAY_BREAK,
+        True,
+    ),
+    (OPS + TWICE.replace(": torch.Tensor", ""), {}, [("op-registration", "error")], False),
+    (OPS + TWICE.replace('"twice"', '"a-b"'), {}, [("op-registration", "error")], False),
+    (
+        OPS + "a = torch.library.Library('two', 'DEF')\nb = torch.library.Library('two', 'DEF')",
+        {},
+        [*FIXED, *FIXED, ("op-registration", "warning")],
+        False,
+    ),
     ("return", {}, [("python-syntax", "warning")], False),
     ("import sys\nsys.modules['demo'] = sys.modules[__name__]" + USE_SELF, UTIL, ALIASED, True),
     ("from sys import modules as m\nm.update(demo=m[__name__])" + USE_SELF, UTIL, ALIASED, True),
@@ -166,6 +201,8 @@ def test_an_executable_file_keeps_its_mode(project):
     (project.path / "torch-ext/demo/odd.py").chmod(0o600)
     project.json("build", umask=0o022)
     expected = {"run.py": 0o755, "odd.py": 0o644}
+    (project.path / "build/torch-cpu/run.py").chmod(0o644)
+    project.json("build", umask=0o022)
     built = {name: (project.path / "build/torch-cpu" / name).stat().st_mode for name in expected}
     # As a CI artifact would.
     (project.path / "build/torch-cpu/run.py").chmod(0o644)

@@ -5,15 +5,20 @@ import sys
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from import_sites import Import, aliases_in, global_names, imports_in
+from import_sites import Import, aliases_in, exported_names, global_names, imports_in
 from parsed import UNKNOWN, Finding, Package, last_name
 
 # Torch brings Triton, and the client is what loads the package.
 ALWAYS_THERE = {"kernels", "torch", "triton", "typing_extensions", *sys.stdlib_module_names}
 MODULES_OF = {"nvidia-cutlass-dsl": ["cutlass", "cuda"], "tvm-ffi": ["tvm_ffi"]}
-SET_BY_PYTHON = {"__builtins__", "__cached__", "__file__", "__path__", *vars(type(sys)("module"))}
+SET_BY_PYTHON = {"__annotations__", "__builtins__", "__cached__", "__file__", "__path__"}
+SET_BY_PYTHON |= vars(type(sys)("module")).keys()
 # With these, one module can give names to another.
 INJECTORS = {"__dict__", "__globals__", "exec", "f_globals", "global_enum", "setattr", "vars"}
+INJECTORS |= {"f_locals"}
+# With these, a package can have modules that it does not ship.
+MODULE_MAKERS = {"__path__", "copyfile", "copytree", "extractall", "path_hooks", "symlink_to"}
+MODULE_MAKERS |= {"write", "write_bytes", "write_text"}
 
 
 def paths_to(file: str, entry: Import) -> list[PurePath]:
@@ -85,7 +90,7 @@ class ImportChecker:
         self.assigned = {node.attr for node in stored if isinstance(node, ast.Attribute)}
         self.sets_attributes = any(last_name(node) in INJECTORS for node in nodes)
         self.makes_modules = any(UNKNOWN in key for key in aliases) or any(
-            last_name(node) == "__path__" for node in nodes
+            last_name(node) in MODULE_MAKERS for node in nodes
         )
 
     def findings(self) -> Iterator[Finding]:
@@ -123,7 +128,9 @@ class ImportChecker:
                 fatal = runs and not self.makes_modules
                 yield Finding("relative-import", message, file, entry.line, fatal)
         elif not entry.may_fail("ImportError"):
-            for name in [x for x in entry.names if self.lacks(paths[-1], x)]:
+            source = self.package.modules.get(self.package.find(paths[-1]) or "")
+            names = exported_names(source) if source and entry.names == ("*",) else entry.names
+            for name in [x for x in names if self.lacks(paths[-1], x)]:
                 message = f"imports '{name}' from '{written}', which has no such name or module"
                 fatal = runs and not (self.makes_modules or self.sets_attributes)
                 yield Finding("relative-import", message, file, entry.line, fatal)
@@ -142,7 +149,7 @@ class ImportChecker:
         is_plain = [file == f"{path}.py" for file, path in zip(found, paths, strict=True)]
         return (all(found) and not any(is_plain[:-1])) or self.is_library(paths[-1])
 
-    def lacks(self, path: PurePath, name: str) -> bool:
+    def lacks(self, path: PurePath, name: str, asked: tuple[str, ...] = ()) -> bool:
         source = self.package.find(path)
         if name == "*" or name in SET_BY_PYTHON or name in self.assigned:
             return False
@@ -152,7 +159,13 @@ class ImportChecker:
             return False
         if source in self.package.modules:
             names = global_names(self.package.modules[source])
-            return names is not None and name not in names
+            if names is None or name in names:
+                return False
+            stars = [x for x in imports_in(self.package.modules[source]) if x.names == ("*",)]
+            return source in asked or all(
+                paths and self.lacks(paths[-1], name, (*asked, source))
+                for paths in (paths_to(source, entry) for entry in stars)
+            )
         return source in self.package.folders
 
 

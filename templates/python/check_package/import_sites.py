@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
-from parsed import UNKNOWN, Module, global_nodes, last_name
+from parsed import UNKNOWN, Module, global_nodes, is_never_true, last_name
 
 CATCH_ALL = {"BaseException", "Exception", "ImportError"}
 # With any of these, a module may have names that its text does not show.
-REFLECTION = {"__dict__", "__getattr__", "__class__", "exec", "globals", "locals", "vars"}
+REFLECTION = {"__dict__", "__getattr__", "__class__", "exec", "globals", "vars"}
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,6 @@ class Import:
     def may_fail(self, error: str) -> bool:
         """Whether the package goes on after this error."""
         return bool(self.guards.caught & {error, *CATCH_ALL}) and not self.guards.reraised
-
-
-def is_never_true(test: ast.expr) -> bool:
-    if isinstance(test, ast.BoolOp):
-        return (any if isinstance(test.op, ast.And) else all)(map(is_never_true, test.values))
-    if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
-        return "'__main__'" in ast.unparse(test)
-    return last_name(test) == "TYPE_CHECKING" or (isinstance(test, ast.Constant) and not test.value)
 
 
 def is_never_false(test: ast.expr) -> bool:
@@ -133,23 +125,55 @@ def aliases_in(module: Module) -> list[tuple[int, str]]:
     ]
 
 
+def deleted_names(module: Module, bound: list[tuple[int, str]]) -> set[str]:
+    """Those that are gone before any other module of the package can ask for them."""
+    if any(entry.level for entry in imports_in(module)):
+        return set()
+    deletions = [x for x in module.tree.body if isinstance(x, ast.Delete)]
+    gone = {x.id: x.lineno for node in deletions for x in node.targets if isinstance(x, ast.Name)}
+    alive = {name for line, name in bound if name in gone and not 0 < line < gone[name]}
+    return (gone.keys() & {name for _, name in bound}) - alive
+
+
+def exported_names(module: Module) -> list[str]:
+    """What `import *` is certain to ask of it."""
+    if sum(last_name(node) == "__all__" for node in module.nodes) > 1:
+        return []
+    listed = getattr(module.constants.get("__all__"), "elts", [])
+    is_certain = any(
+        last_name(x) == "__all__" for node in module.tree.body for x in getattr(node, "targets", [])
+    )
+    return [x for x in map(module.text, listed) if UNKNOWN not in x] if is_certain else []
+
+
 @cache
 def global_names(module: Module) -> dict[str, int] | None:
-    """The first line that may bind each name. Nothing if the text does not show them all."""
+    """The first line that may bind each name. Nothing if the text does not show them all.
+
+    Those that a relative `import *` brings are left to the caller.
+    """
     bound = [(0, x) for node in module.nodes if isinstance(node, ast.Global) for x in node.names]
     is_package = module.file.endswith("__init__.py")
-    for node in global_nodes(module.tree):
+    nodes = list(global_nodes(module.tree))
+    for node in nodes:
         # In a package, `from . import name` finds the name rather than making it.
         finds_own = isinstance(node, ast.ImportFrom) and (node.level, node.module) == (1, None)
+        line = getattr(node, "lineno", 0)
         if isinstance(node, ast.Import | ast.ImportFrom):
             own = [x for x in node.names if x.asname or not (is_package and finds_own)]
-            bound += [(node.lineno, x.asname or x.name.partition(".")[0]) for x in own]
+            own = [x for x in own if x.name != "*" or not getattr(node, "level", 0)]
+            bound += [(line, x.asname or x.name.partition(".")[0]) for x in own]
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            bound.append((node.lineno, node.id))
-        elif not isinstance(node, ast.alias) and isinstance(getattr(node, "name", None), str):
-            bound.append((getattr(node, "lineno", 0), getattr(node, "name", "")))
+            bound.append((line, node.id))
+        elif not isinstance(node, ast.alias):
+            bound += [
+                (line, x) for x in map(vars(node).get, ("name", "rest")) if isinstance(x, str)
+            ]
     names = {name: line for line, name in sorted(bound, reverse=True)}
+    for name in deleted_names(module, bound):
+        del names[name]
     used = {x.id for x in module.nodes if isinstance(x, ast.Name)}
+    used |= {"globals" for x in nodes if last_name(x) == "locals"}
     reaches_itself = any(last_name(x) == "modules" for x in module.nodes) and "__name__" in used
     is_open = "*" in names or REFLECTION & {*names, *used} or reaches_itself
     return None if is_open else names

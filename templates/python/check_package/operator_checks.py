@@ -25,6 +25,7 @@ class Registration:
     is_torchs: bool  # A function of torch.library, and no method or wrapper of the same name.
     is_strict: bool
     is_certain: bool  # It runs whenever its module is imported.
+    call: ast.Call
 
     def finding(self, check: str, message: str, fatal: bool = False, operator: str = "") -> Finding:
         return Finding(check, message, self.module.file, self.line, fatal, operator)
@@ -52,7 +53,8 @@ def registrations_in(module: Module) -> Iterator[Registration]:
             is_torchs = module.dotted(call.func) == f"torch.library.{function}"
             line = arguments[0].lineno
             is_strict = call in decorators and bool(call.args) and last_name(call.func) in STRICT
-            yield Registration(module, function, name, line, is_torchs, is_strict, call in certain)
+            is_certain = call in certain
+            yield Registration(module, function, name, line, is_torchs, is_strict, is_certain, call)
 
 
 def check_name(entry: Registration, runs: bool) -> Iterator[Finding]:
@@ -66,6 +68,9 @@ def check_name(entry: Registration, runs: bool) -> Iterator[Finding]:
         if "::" in rest.partition("(")[0]:
             message = "gives an operator's name a second namespace, which Torch refuses"
             yield entry.finding("op-registration", message, runs and entry.is_torchs)
+        elif entry.is_torchs and entry.function in DEFINERS and re.search(r"[-/+@]|^\d", rest):
+            message = "gives an operator a name that is no identifier, which Torch refuses"
+            yield entry.finding("op-registration", message, runs)
     elif separator and UNKNOWN not in namespace:
         # An implementation for one of Torch's own operators has to name it.
         if entry.function in STRICT | DEFINERS or namespace not in {"aten", "prims"}:
@@ -74,6 +79,33 @@ def check_name(entry: Registration, runs: bool) -> Iterator[Finding]:
     elif entry.is_torchs and UNKNOWN not in entry.name:
         message = f"the operator '{entry.name}' has no namespace, which Torch refuses"
         yield entry.finding("op-namespace", message, runs)
+
+
+def check_signature(entry: Registration, runs: bool) -> Iterator[Finding]:
+    """Torch infers a schema from the annotations of the function below the decorator."""
+    if not entry.is_torchs or entry.function not in {"custom_op", "triton_op"}:
+        return
+    if any(word.arg in {"schema", None} for word in entry.call.keywords):
+        return
+    for node in entry.module.nodes:
+        if isinstance(node, ast.FunctionDef) and node.decorator_list[-1:] == [entry.call]:
+            parameters = [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
+            bare = [f"'{x.arg}'" for x in parameters if not x.annotation]
+            if bare := bare + ([] if node.returns else ["its result"]):
+                message = f"{node.name} has no type for {', '.join(bare)}, which Torch refuses"
+                yield entry.finding("op-registration", message, runs)
+
+
+def check_definitions(entries: list[Registration]) -> Iterator[Finding]:
+    defined = set()
+    for entry in entries:
+        is_library = entry.function == "Library" and entry.is_torchs and UNKNOWN not in entry.name
+        if is_library and "DEF" in map(entry.module.text, ast.walk(entry.call)):
+            if entry.name in defined:
+                # Only a warning: Torch forgets a library that nothing holds.
+                message = f"defines the namespace '{entry.name}' again, which Torch refuses"
+                yield entry.finding("op-registration", message)
+            defined.add(entry.name)
 
 
 def python_may_define(package: Package, entries: list[Registration]) -> set[str] | None:
@@ -101,6 +133,8 @@ def check_operators(package: Package) -> Iterator[Finding]:
     defined = set()
     for entry in entries:
         yield from check_name(entry, entry.is_certain and entry.module.file in loaded)
+        yield from check_signature(entry, entry.is_certain and entry.module.file in loaded)
+    yield from check_definitions([x for x in entries if x.is_certain and x.module.file in loaded])
     for entry in own:
         name = entry.name.removeprefix(OWN_PREFIX)
         operator = name.partition(".")[0]

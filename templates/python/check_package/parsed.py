@@ -28,13 +28,28 @@ def last_name(node: ast.AST | None) -> str | None:
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", None)
 
 
+def is_never_true(test: ast.expr) -> bool:
+    if isinstance(test, ast.BoolOp):
+        return (any if isinstance(test.op, ast.And) else all)(map(is_never_true, test.values))
+    if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
+        return "'__main__'" in ast.unparse(test)
+    return last_name(test) == "TYPE_CHECKING" or (isinstance(test, ast.Constant) and not test.value)
+
+
 def global_nodes(parent: ast.AST) -> Iterator[ast.AST]:
-    """All but what is inside a function or a class."""
+    """All that may act on the module's own names when it is imported."""
     pending = [parent]
     while pending:
         node = pending.pop()
         yield node
-        pending += [] if isinstance(node, SCOPES) else ast.iter_child_nodes(node)
+        body = getattr(node, "body", [])
+        is_hidden = isinstance(node, SCOPES) or (
+            isinstance(node, ast.If) and is_never_true(node.test)
+        )
+        hidden = set(body if isinstance(body, list) else [body]) if is_hidden else set()
+        if isinstance(node, ast.AnnAssign) and not node.value:
+            hidden = {node.target}
+        pending += [x for x in ast.iter_child_nodes(node) if x not in hidden]
 
 
 class Module:
