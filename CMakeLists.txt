@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(kbuild VERSION 0.2.0 LANGUAGES CXX)
+project(kbuild VERSION 0.3.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -33,14 +33,18 @@ pkg_check_modules(system REQUIRED IMPORTED_TARGET libelf libgit2 liblz4 libzstd 
 file(GLOB_RECURSE resources CONFIGURE_DEPENDS catalog/* templates/*)
 list(FILTER resources EXCLUDE REGEX "__pycache__")
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.cpp)
+file(GLOB speedup_sources CONFIGURE_DEPENDS src/backend/*_steps.?pp src/backend/nvcc_output.?pp
+     src/backend/step_list.?pp src/engine/compile.?pp src/engine/preamble.?pp src/engine/split_*.?pp
+     src/lean/*.?pp src/support/cxx_tokens.?pp)
 file(GLOB command_sources CONFIGURE_DEPENDS tools/kbuild/*.cpp)
 file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)
 
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" "-DVERSION=${PROJECT_VERSION}"
-          "-DFILES=${resources}" -DOUTPUT=embedded.cpp -P "${PROJECT_SOURCE_DIR}/ci/embed.cmake"
-  DEPENDS ${resources} ci/embed.cmake
+          "-DFILES=${resources}" "-DSPEEDUPS=${speedup_sources}" -DOUTPUT=embedded.cpp
+          -P "${PROJECT_SOURCE_DIR}/ci/embed.cmake"
+  DEPENDS ${resources} ${speedup_sources} ci/embed.cmake
   COMMENT "Embedding catalog/ and templates/"
   VERBATIM)
 

@@ -14,30 +14,10 @@
 namespace kbuild {
 namespace {
 
-// Also those that are forwarded to the host compiler, or stand in a listed option file.
-Strings words_of(const std::string& flags, const FileSet& sources, std::set<std::string>& read) {
-  Strings words;
-  for (const std::string& word : split(flags, " \t\r\n,=\"'")) {
-    const bool names_file =
-        word.starts_with('@') || (!words.empty() && match(words.back(), "--options-file|-optf"));
-    words.push_back(word);
-    if (!names_file) {
-      continue;
-    }
-    const fs::path name = fs::path(word.substr(word.starts_with('@') ? 1 : 0)).filename();
-    for (const auto& [path, blob] : sources) {
-      if (fs::path(path).filename() == name && read.insert(path).second) {
-        append(words, words_of(blob.read(), sources, read));
-      }
-    }
-  }
-  return words;
-}
-
-bool enables_openmp(const Strings& flags, const FileSet& sources) {
-  std::set<std::string> read;
+// Also where the flag is forwarded to the host compiler.
+bool enables_openmp(const Strings& flags) {
   bool enabled = false;
-  for (const std::string& word : words_of(join(flags, " "), sources, read)) {
+  for (const std::string& word : split(join(flags, " "), " ,=\"'")) {
     if (word == "-fopenmp" || word == "--openmp" || word == "-fno-openmp") {
       enabled = word != "-fno-openmp";
     }
@@ -102,7 +82,7 @@ std::map<std::string, std::string> serial_files(const Project& project, Backend 
   std::map<std::string, Unit> units = units_of(project.spec, backend);
   FileSet threaded;
   std::erase_if(units, [&](const auto& unit) {
-    const bool has_openmp = enables_openmp(unit.second.flags, project.sources);
+    const bool has_openmp = enables_openmp(unit.second.flags);
     if (has_openmp) {
       threaded.merge(graph.files_seen_from({unit.first}, unit.second.flags));
     }

@@ -6,6 +6,7 @@ namespace kbuild {
 
 // The steps of one Clang call for HIP, with fixed names in /tmp in place of its random ones.
 struct HipSteps {
+  static constexpr const char* device_source = "device.hipi";
   static constexpr const char* device_object = "device.o";
   static constexpr const char* device_image = "device.out";
   static constexpr const char* bundle = "bundle.hipfb";
@@ -23,5 +24,9 @@ struct HipSteps {
 
 // From the commands that `clang -###` lists.
 HipSteps read_hip_steps(StepList list);
+
+// A pass's compile as two commands. The first writes device_source, with a list of its macros.
+Strings preprocessing(const HipSteps::DevicePass& pass);
+Strings compiling_preprocessed(const HipSteps::DevicePass& pass);
 
 }  // namespace kbuild

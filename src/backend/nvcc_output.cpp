@@ -43,8 +43,8 @@ std::string prepared_host_source(std::string_view text) {
       from = end;
     }
   }
-  return replace_all(kept.append(text.substr(from)), "{ ::cudaLaunchKernel(0, 0, 0, 0, 0, 0);}",
-                     fmt::format("{{ __asm__(\"{}\");}}", missing_kernel_mark));
+  return replace_all(kept.append(text.substr(from)), "{ ::cudaLaunchKernel(0, 0, 0, 0, 0, 0);}\n",
+                     fmt::format("{{ __asm__(\"{}\");}}\n", missing_kernel_mark));
 }
 
 std::string deferred_fatbin_source(std::string_view empty, const std::string& fatbin) {
@@ -56,28 +56,6 @@ std::string deferred_fatbin_source(std::string_view empty, const std::string& fa
   }
   return fmt::format("{}\".incbin \\\"{}\\\"\\n\"\n{}", empty.substr(0, start + label.size()),
                      fatbin, empty.substr(end));
-}
-
-std::set<std::string> kernels_in_stub(std::string_view stub) {
-  constexpr std::string_view call = "__cudaRegisterEntry(";
-  std::set<std::string> names;
-  for (std::size_t at = stub.find(call); at != nowhere; at = stub.find(call, at + 1)) {
-    // The name is the last argument but one.
-    std::string_view arguments = stub.substr(at, stub.find(';', at) - at);
-    arguments = arguments.substr(0, arguments.rfind(','));
-    names.emplace(trim(arguments.substr(arguments.rfind(',') + 1)));
-  }
-  return names;
-}
-
-std::set<std::string> kernels_in_ptx(std::string_view ptx) {
-  constexpr std::string_view directive = ".entry ";
-  std::set<std::string> names;
-  for (std::size_t at = ptx.find(directive); at != nowhere; at = ptx.find(directive, at + 1)) {
-    const std::string_view rest = ptx.substr(at + directive.size());
-    names.emplace(rest.substr(0, rest.find_first_of("( \n")));
-  }
-  return names;
 }
 
 }  // namespace kbuild

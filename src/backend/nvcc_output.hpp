@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 
@@ -11,13 +10,11 @@ namespace kbuild {
 inline constexpr std::string_view missing_kernel_mark = "# kbuild: a kernel without device code";
 
 // cudafe++'s output, without the device code that it leaves under "#if 0", so that an edit there
-// need not compile the host code again. Launches of missing kernels get their mark.
+// need not compile the host code again. The preprocessor would skip those lines, and their number
+// stays. Launches of missing kernels get their mark.
 std::string prepared_host_source(std::string_view text);
 
 // From fatbinary's C file for no images, one that leaves it to the assembler to read `fatbin`.
 std::string deferred_fatbin_source(std::string_view empty, const std::string& fatbin);
-
-std::set<std::string> kernels_in_stub(std::string_view stub);
-std::set<std::string> kernels_in_ptx(std::string_view ptx);
 
 }  // namespace kbuild

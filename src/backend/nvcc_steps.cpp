@@ -29,8 +29,10 @@ NvccSteps::DevicePass read_pass(StepList& list, std::string& stub) {
     if (contains(assembly.ptxas, "-o")) {
       assembly.cubin = rename_value(assembly.ptxas, "-o", NvccSteps::device_cubin);
     }
+    require_self_contained(assembly.ptxas);
     pass.assemblies.push_back(std::move(assembly));
   }
+  require_self_contained(pass.cicc);
   return pass;
 }
 
@@ -55,6 +57,9 @@ NvccSteps read_nvcc_steps(StepList list) {
   steps.fatbin = file_after(steps.fatbinary, "--create=");
   steps.fatbin_source = file_after(steps.fatbinary, "--embedded-fatbin=");
   std::erase(steps.fatbinary, "--embedded-fatbin=" + in_tmp(steps.fatbin_source));
+
+  require_self_contained(steps.cudafe);
+  require_self_contained(steps.fatbinary);
 
   steps.host_compile = list.take(host_compiler);
   list.require_end();

@@ -3,22 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 namespace kbuild {
 namespace {
 
-// With these, temporary names or the text of dropped headers can reach the object.
-bool forbids_splitting(std::string_view word) {
-  constexpr std::array prefixes{"-g",          "--generate-line-info",
-                                "--debug",     "-debug-info",
-                                "--device-c",  "--compile-only",
-                                "-fgpu-rdc",   "-flto",
-                                "-lto",        "-olto",
-                                "-M",          "-dependency-file",
-                                "-save-temps", "-fprofile",
-                                "-frecord",    "@"};
-  return std::ranges::any_of(prefixes, [&](const char* start) { return word.starts_with(start); });
+// With these, temporary names or the text of dropped headers can reach the object, or a file can
+// bring options that are not seen here.
+bool forbids_splitting(const std::string& word) {
+  const auto is_forbidden = [](const std::string& option) {
+    return match(option,
+                 "(-g|--generate-line-info|--debug|-debug-info|--device-c|--compile-only|-fgpu-rdc|"
+                 "-flto|-lto|-olto|-M|-dependency-file|--?save-temps|-fprofile|-frecord|"
+                 "--?coverage|-ftest-coverage|--gdwarf|--?specs|-wrapper|-fplugin|@).*")
+        .has_value();
+  };
+  const bool is_list = word.starts_with("-Wa,") || word.starts_with("-Wp,");
+  return std::ranges::any_of(is_list ? split(word, ",") : Strings{word}, is_forbidden);
 }
 
 }  // namespace
@@ -55,6 +55,17 @@ std::string& value_of(Strings& argv, std::string_view option) {
     throw NotUnderstood(fmt::format("{} does not get one {}", argv.at(0), option));
   }
   return found[1];
+}
+
+void require_self_contained(const Strings& argv) {
+  for (std::size_t i = 1; i < argv.size(); ++i) {
+    // These two only label the output.
+    if (!argv[i - 1].starts_with("--orig_src_") && argv[i].contains('/') &&
+        !match(argv[i], "([^/]*=)?(/tmp/[^/]*|/dev/null)")) {
+      throw NotUnderstood(
+          fmt::format("its step {} may read {}", argv[0].substr(argv[0].rfind('/') + 1), argv[i]));
+    }
+  }
 }
 
 std::string temporary_name(const std::string& path) {

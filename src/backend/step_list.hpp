@@ -37,6 +37,9 @@ std::string& value_of(Strings& argv, std::string_view option);
 // `from` must stand exactly once.
 void replace_word(Strings& argv, const std::string& from, const std::string& to);
 
+// For a step that runs without the project's files and Torch's.
+void require_self_contained(const Strings& argv);
+
 inline std::string in_tmp(std::string_view name) { return "/tmp/" + std::string(name); }
 
 // The name of a file that lies directly in /tmp.

@@ -9,6 +9,7 @@
 #include "engine/command_plan.hpp"
 #include "engine/diagnostics.hpp"
 #include "engine/speedups.hpp"
+#include "support/resources.hpp"
 #include "support/scheduler.hpp"
 
 namespace kbuild {
@@ -222,7 +223,7 @@ class JobRunner {
       append(action.argv, rules.keep_temps_flags());
       action.temp_extensions = {".ptx", ".cubin", ".s"};
     } else if (!shared_.options.plain) {
-      action.speedups = speedups_version;
+      action.speedups = speedups_digest();
       const std::size_t threads =
           std::min(command.group->archs.size(), shared_.executor.limits().cores);
       action.thread_flags = rules.thread_flags(threads);
@@ -289,13 +290,16 @@ class JobRunner {
     const Language language = group.language;
     if (compile.whole().speedups.empty() || language == Language::c ||
         language == Language::assembly) {
+      if (shared_.options.keep_temps && !shared_.options.plain) {
+        compile.explain("it gets no speed-up, because of --keep-temps");
+      }
       compile.run_whole();
     } else if (language == Language::cxx) {
       compile_with_preamble(compile);
     } else if (!has_known_driver(job_) || group.relocatable) {
-      if (group.relocatable) {
-        compile.explain("it runs in one call, because its device code is relocatable");
-      }
+      compile.explain(group.relocatable
+                          ? "it runs in one call, because its device code is relocatable"
+                          : "it runs in one call, because its SDK's steps have never been tried");
       compile.note(Way::whole);
       compile.run_whole();
     } else {

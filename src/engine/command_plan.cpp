@@ -132,6 +132,7 @@ CommandPlan read_plan(const CMakeProject& cmake, const FileSet& configure_output
       command_and_object[source] = {command, output};
     }
   }
+  std::map<std::string, std::string> source_of;
   for (const CompileGroup& group : cmake.groups) {
     const fs::path root = group.in_hipified_tree ? hipified_sources_folder() : sources_folder();
     for (const std::string& source : group.sources) {
@@ -141,6 +142,11 @@ CommandPlan read_plan(const CMakeProject& cmake, const FileSet& configure_output
                     {.hint = "give the file a plainer name"});
       }
       const auto& [command, object] = found->second;
+      if (const auto [other, is_new] = source_of.emplace(object, source); !is_new) {
+        throw Error(
+            fmt::format("CMake planned one object for '{}' and '{}'", other->second, source),
+            {.hint = "rename one of them"});
+      }
       plan.compiles.push_back({.source = source,
                                .group = &group,
                                .argv = without_depfile(only_command(command), object),

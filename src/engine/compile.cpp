@@ -115,7 +115,7 @@ void Compile::run_whole() { finish(run(whole_).outputs); }
 void Compile::finish(const FileSet& outputs) {
   history_.read.clear();
   for (const std::string& path : read_) {
-    // Steps also read kbuild's own stand-ins, which the choice of speed-ups covers.
+    // A step may also read a precompiled header, whose own inputs are in this list.
     if (const auto digest = whole_.digest_of(path)) {
       history_.read.emplace(path, digest->hex());
     }

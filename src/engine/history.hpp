@@ -16,7 +16,7 @@ struct CompileHistory {
   std::map<std::string, std::string> read;     // Each file's digest.
   double seconds = 0;                          // Over all its steps.
   std::map<std::string, std::uint64_t> peaks;  // By step.
-  std::string failed_lean;                     // Names the lean headers that did not do.
+  std::string failed_lean;                     // Names the words for which lean headers failed.
   std::string preamble;                        // Names the includes that start the source.
   std::size_t same_preamble = 0;               // Compiles in a row with those, and equal headers.
 

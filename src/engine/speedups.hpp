@@ -5,9 +5,6 @@
 // The ways to an object that are faster than the whole call. Each is a compile's first task.
 namespace kbuild {
 
-// Part of a fast result's key. Raise it when a speed-up or a stand-in changes.
-inline constexpr std::string_view speedups_version = "fast 1";
-
 // Runs the steps that the driver lists, side by side and each with its own cache entry.
 void compile_cuda_in_steps(Compile& compile);
 void compile_hip_in_steps(Compile& compile);

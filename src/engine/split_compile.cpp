@@ -4,12 +4,24 @@
 
 #include <algorithm>
 
-#include "generate/lean_headers.hpp"
-
 namespace kbuild {
 namespace {
 
-constexpr const char* lean_folder = "/kbuild/lean";
+// Without Torch's headers there is little to drop. A wrong guess costs only time.
+bool may_include_torch(const Compile::Setting& setting) {
+  const Strings& flags = setting.command.group->flags;
+  return std::ranges::any_of(
+      possible_includes(setting.graph().files_seen_from({setting.command.source}, flags), flags),
+      [](const std::string& path) { return match(path, "(ATen|THC|c10|torch)/.*").has_value(); });
+}
+
+// With these, code that nothing uses can leave a trace, or host code can be device code.
+bool needs_unused_code(const std::string& flag) {
+  return match(flag,
+               "--?(keep|femit|fkeep|fsanitize|fcoverage-m|fembed|fmodules|fplugin|load|plugin|"
+               "include-pch|default.device|foffload-implicit|hipstdpar|fopenmp).*")
+      .has_value();
+}
 
 }  // namespace
 
@@ -56,66 +68,63 @@ void SplitCompile::schedule(std::int64_t rank, Compile::Task task) {
   compile_.schedule(rank, [self = shared_from_this(), task = std::move(task)] { task(); });
 }
 
-void SplitCompile::choose_headers(Action macro_listing) {
-  const Compile::Setting& setting = compile_.setting();
-  if (compile_.has_way(Way::lean_fallback)) {
+void SplitCompile::choose_headers(const Strings& device_compile) {
+  if (compile_.has_way(Way::lean_fallback) || !may_include_torch(compile_.setting())) {
     return;
   }
-  const auto headers = lean_headers_for(
-      setting.graph().files_seen_from({setting.command.source}, setting.command.group->flags),
-      setting.job.variant.backend);
-  if (!headers) {
-    return;
-  }
-  KeyHasher name("lean 1");
-  hash_files(name.add("toolchain", setting.job.toolchain.digest()), headers->files);
-  lean_name_ = name.finish().hex();
-  if (compile_.history().failed_lean == lean_name_) {
-    compile_.explain("it uses the real headers, since the lean ones did not do last time");
-    return;
-  }
-  lean_folder_ = std::make_shared<InputFolder>(lean_folder, headers->files);
-  lean_ = true;
-
-  macro_listing.transient = true;
-  Action lean_listing = macro_listing;
-  make_lean(lean_listing);
-  any_pass_was_lean_ = false;
-  const ActionResult lean = compile_.attempt(lean_listing);
-  if (!lean.process.succeeded()) {
-    give_up_lean("the source does not preprocess with them");
-    return;
-  }
-  lean_ = std::ranges::any_of(lean.read,
-                              [](const auto& path) { return path.starts_with(lean_folder); });
+  const auto flag = std::ranges::find_if(device_compile, needs_unused_code);
+  lean_ = flag == device_compile.end();
   if (!lean_) {
-    return;
-  }
-  const std::string& output = macro_listing.outputs.front();
-  if (const auto macro = headers->differing_macro(
-          lean.outputs.at(output).read(), compile_.run(macro_listing).outputs.at(output).read())) {
-    give_up_lean(fmt::format("they differ from the real ones in the macro {}", *macro));
+    compile_.explain("it uses the real headers, because of the option " + *flag);
   }
 }
 
-bool SplitCompile::make_lean(Action& pass) {
+std::optional<FileSet> SplitCompile::try_lean(
+    const Blob& preprocessed, const std::function<FileSet(const LeanText&)>& compile) {
   if (!lean_) {
-    return false;
+    return std::nullopt;
   }
-  // First among the system's folders, and so after the project's own.
-  const auto place = pass.argv.begin() + (pass.argv.at(1) == "-cc1" ? 2 : 1);
-  pass.argv.insert(place, {"-isystem", lean_folder, "-DAT_PER_OPERATOR_HEADERS"});
-  pass.inputs.push_back(lean_folder_);
-  any_pass_was_lean_ = true;
-  return true;
+  std::string name;
+  try {
+    const LeanText lean(preprocessed.read());
+    name = KeyHasher("lean 2")
+               .add("speed-ups", compile_.whole().speedups)
+               .add("toolchain", compile_.setting().job.toolchain.digest())
+               .add_all("word", {lean.author_words.begin(), lean.author_words.end()})
+               .finish()
+               .hex();
+    if (compile_.previous() && compile_.previous()->failed_lean == name) {
+      if (lean_.exchange(false)) {
+        compile_.explain("it uses the real headers, since the lean ones did not do last time");
+      }
+      return std::nullopt;
+    }
+    FileSet outputs = compile(lean);
+    any_pass_was_lean_ = true;
+    return outputs;
+  } catch (const Unprovable& reason) {
+    if (lean_.exchange(false)) {
+      compile_.history().failed_lean = name;
+      give_up_lean(reason.what());
+    }
+    return std::nullopt;
+  }
+}
+
+ActionResult SplitCompile::run_lean(Action action) {
+  ActionResult result = compile_.attempt(std::move(action));
+  if (was_killed(result.process)) {
+    compile_.accept(result);
+  }
+  if (!result.process.succeeded()) {
+    throw Unprovable("a device pass does not compile with them");
+  }
+  return result;
 }
 
 void SplitCompile::give_up_lean(const std::string& reason) {
-  if (lean_.exchange(false)) {
-    compile_.history().failed_lean = lean_name_;
-    compile_.note(Way::lean_fallback);
-    compile_.explain("it falls back from the lean headers, because " + reason);
-  }
+  compile_.note(Way::lean_fallback);
+  compile_.explain("it falls back from the lean headers, because " + reason);
 }
 
 void SplitCompile::start_again(const std::string& reason) {

@@ -4,6 +4,7 @@
 #include "backend/nvcc_steps.hpp"
 #include "engine/speedups.hpp"
 #include "engine/split_compile.hpp"
+#include "lean/symbol_order.hpp"
 
 namespace kbuild {
 namespace {
@@ -17,6 +18,19 @@ constexpr std::int64_t ptxas_rank = 0;
 
 constexpr const char* host_assembly = "host.s";
 
+void require_real_output(const FileSet& outputs, const LeanText& lean) {
+  // nvcc numbers such lambdas through the whole file, dropped code included.
+  const std::string stub = outputs.at(NvccSteps::device_stub).read();
+  if (stub.contains("__nv_dl_tag") || stub.contains("__nv_hdl_wrapper")) {
+    throw Unprovable("a kernel takes an extended lambda");
+  }
+  require_settled_order(symbols_in_ptx(outputs.at(NvccSteps::device_ptx).read()), lean);
+}
+
+// Two of the steps depart from nvcc's. g++ stops at assembly, which `as` then reads as it would
+// from g++, with the fat binary as a file in place of the same bytes as numbers. And each pass
+// works out the module's name for itself, so disagreement() compares them.
+//
 //   preprocess -> cudafe++ ------------> g++ -S ------> as
 //   preprocess -> cicc (last pass) --/               /
 //   preprocess -> cicc -> ptxas (each pass) -> fatbinary
@@ -44,7 +58,7 @@ class SplitCuda final : public SplitCompile {
 
     unfinished_ = steps_.passes.size() + 1;
     schedule(host_rank, [this] { host_front_end(); });
-    choose_headers(macro_listing());
+    choose_headers(steps_.passes.back().cicc);
     for (const NvccSteps::DevicePass& pass : steps_.passes) {
       schedule(&pass == &steps_.passes.back() ? stub_rank : device_rank,
                [this, &pass] { device_pass(pass); });
@@ -90,12 +104,6 @@ class SplitCuda final : public SplitCompile {
     return action;
   }
 
-  Action macro_listing() const {
-    Action action = preprocess(steps_.passes.back().preprocess, NvccSteps::device_source);
-    action.argv.emplace_back("-dM");
-    return action;
-  }
-
   void host_front_end() {
     const FileSet source = files_under(
         compile_.run(preprocess(steps_.preprocess, steps_.preprocessed)).outputs, "/tmp");
@@ -111,26 +119,18 @@ class SplitCuda final : public SplitCompile {
   }
 
   FileSet device_front_end(const NvccSteps::DevicePass& pass) {
-    Action first = preprocess(pass.preprocess, NvccSteps::device_source);
-    const bool lean = make_lean(first);
-    ActionResult result = compile_.attempt(first);
-    if (result.process.succeeded()) {
-      result = compile_.attempt(
-          toolkit_step("cicc", pass.cicc, files_under(result.outputs, "/tmp"),
-                       {NvccSteps::device_ptx, NvccSteps::device_stub, NvccSteps::module_id}));
-    }
-    if (lean && !result.process.succeeded() && !was_killed(result.process)) {
-      give_up_lean("a device pass does not compile with them");
-      return device_front_end(pass);
-    }
-    FileSet outputs = files_under(compile_.accept(result).outputs, "/tmp");
-    // Their numbering follows all the host code that comes before them.
-    if (const std::string stub = outputs.at(NvccSteps::device_stub).read();
-        lean && (stub.contains("__nv_dl_tag") || stub.contains("__nv_hdl_wrapper"))) {
-      give_up_lean("a kernel takes an extended lambda");
-      return device_front_end(pass);
-    }
-    return outputs;
+    const Blob real = compile_.run(preprocess(pass.preprocess, NvccSteps::device_source))
+                          .outputs.at(in_tmp(NvccSteps::device_source));
+    const auto cicc = [&](const Blob& text) {
+      return toolkit_step("cicc", pass.cicc, {{NvccSteps::device_source, text}},
+                          {NvccSteps::device_ptx, NvccSteps::device_stub, NvccSteps::module_id});
+    };
+    const auto outputs = try_lean(real, [&](const LeanText& lean) {
+      const ActionResult result = run_lean(cicc(Blob(lean.text)));
+      require_real_output(files_under(result.outputs, "/tmp"), lean);
+      return compile_.accept(result).outputs;
+    });
+    return files_under(outputs ? *outputs : compile_.run(cicc(real)).outputs, "/tmp");
   }
 
   void device_pass(const NvccSteps::DevicePass& pass) {
@@ -192,13 +192,6 @@ class SplitCuda final : public SplitCompile {
     }
     if (host_result_.outputs.at(in_tmp(host_assembly)).read().contains(missing_kernel_mark)) {
       return "its host code launches a kernel that the device pass lacks";
-    }
-    const auto registered = kernels_in_stub(host_files_.at(steps_.stub).read());
-    const auto lacks_one = [&](const NvccSteps::DevicePass& pass) {
-      return !std::ranges::includes(kernels_in_ptx(images_.at(pass.ptx).read()), registered);
-    };
-    if (any_pass_was_lean() && std::ranges::any_of(steps_.passes, lacks_one)) {
-      return "a device image lacks a kernel that the host code registers";
     }
     return std::nullopt;
   }

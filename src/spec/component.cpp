@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "spec/capability.hpp"
+#include "spec/flags.hpp"
 
 namespace kbuild {
 namespace {
@@ -159,12 +160,8 @@ std::vector<Entry> read_flags(const Node& table, std::string_view key) {
     if (flag.empty()) {
       item.reject("a flag cannot be empty", "remove it");
     }
-    if (flag == "native" ||
-        match(flag, "(.*[=, ])?-[-a-z]*(arch|tune|cpu)[a-z]*=native([, ].*)?")) {
-      item.reject(fmt::format("'{}' would make the result depend on the build machine", flag),
-                  "name the instruction set or GPU, such as -march=x86-64-v3");
-    }
     flags.push_back({.text = flag, .where = item.where});
+    require_portable_flag(flags.back());
   }
   return flags;
 }

@@ -61,6 +61,15 @@ void check_entries(const std::vector<Entry>& flags, std::vector<Entry>& remarks)
 
 }  // namespace
 
+void require_portable_flag(const Entry& flag) {
+  if (flag.text == "native" ||
+      match(flag.text, "(.*[=, ])?-[-a-z]*(arch|tune|cpu)[a-z]*=native([, ].*)?")) {
+    throw Error(
+        fmt::format("'{}' would make the result depend on the build machine", flag.text),
+        {.where = flag.where, .hint = "name the instruction set or GPU, such as -march=x86-64-v3"});
+  }
+}
+
 bool forwards_next_flag(const std::string& flag) {
   return match(flag, "-X[-a-z_]+|--[a-z]+-options|-mllvm").has_value();
 }

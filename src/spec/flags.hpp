@@ -8,6 +8,9 @@ inline constexpr const char* openmp_advice =
     "HIP sources have no OpenMP runtime; move the parallel loops to a .cpp file, and -fopenmp to "
     "cxx-flags";
 
+// Throws at -march=native and its like.
+void require_portable_flag(const Entry& flag);
+
 // Whether the entry after it is meant for another program, such as ptxas.
 bool forwards_next_flag(const std::string& flag);
 

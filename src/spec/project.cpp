@@ -9,6 +9,7 @@
 #include "spec/assembly.hpp"
 #include "spec/flags.hpp"
 #include "spec/flake.hpp"
+#include "spec/option_files.hpp"
 #include "support/json.hpp"
 #include "support/lfs_pointer.hpp"
 #include "support/limits.hpp"
@@ -130,10 +131,7 @@ class ProjectReader {
                            "in kbuild.toml"});
     }
     std::string bytes = read_file(root_ / path);
-    if (is_lfs_pointer(bytes)) {
-      throw Error(fmt::format("'{}' is a Git LFS pointer, not the file itself", path),
-                  {.where = where, .hint = "install git-lfs, and run `git lfs pull`"});
-    }
+    reject_lfs_pointer(path, bytes, where);
     return Blob(std::move(bytes));
   }
 
@@ -335,7 +333,10 @@ Project load_project(const fs::path& folder) {
   for (Component* component : components) {
     stage_component(reader, *component, project);
   }
-  for (const Component* component : components) {
+  for (Component* component : components) {
+    for (auto* flags : {&component->c_flags, &component->cxx_flags, &component->gpu_flags}) {
+      *flags = with_option_files(*flags, project.sources);
+    }
     // Other backends' tables have sources that kbuild does not know.
     if (component->backend <= Backend::rocm && !component->is_rust) {
       for (const auto& [text, where] : flag_remarks(*component)) {

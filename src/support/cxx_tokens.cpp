@@ -35,24 +35,18 @@ std::size_t word_length(std::string_view text) {
   return length;
 }
 
+// `text` starts at the opening quote.
+std::size_t raw_literal_length(std::string_view text) {
+  const std::size_t open = std::min(text.find('('), text.size());
+  return length_through(text, ")" + std::string(text.substr(1, open - 1)) + "\"", open);
+}
+
 // The length of what `text` starts with, and its token if it is one.
 std::pair<std::size_t, std::string_view> next_piece(std::string_view text) {
-  constexpr std::string_view literal = "\"\"";
-  if (text.starts_with("//") || text.starts_with("/*")) {
-    return {length_through(text, text[1] == '/' ? "\n" : "*/", 2), {}};
+  auto [kind, length] = first_piece(text);
+  if (kind == Piece::Kind::blank || kind == Piece::Kind::literal) {
+    return {length, kind == Piece::Kind::blank ? "" : "\"\""};
   }
-  if (text.starts_with("R\"")) {
-    const std::size_t open = std::min(text.find('('), text.size());
-    return {length_through(text, ")" + std::string(text.substr(2, open - 2)) + "\"", open),
-            literal};
-  }
-  if (text[0] == '"' || text[0] == '\'') {
-    return {literal_length(text), literal};
-  }
-  if (std::isspace(static_cast<unsigned char>(text[0])) != 0 || text[0] == '\\') {
-    return {1, {}};
-  }
-  std::size_t length = is_word_byte(text[0]) ? word_length(text) : 1;
   for (const std::string_view mark : {"<<<", ">>>", "->", "::"}) {
     length = text.starts_with(mark) ? mark.size() : length;
   }
@@ -80,6 +74,29 @@ std::vector<Token> without_disabled_blocks(const std::vector<Token>& tokens) {
 }
 
 }  // namespace
+
+Piece first_piece(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  if (is_word_byte(text[0])) {
+    const std::string_view word = text.substr(0, word_length(text));
+    const std::string_view rest = text.substr(word.size());
+    if (rest.starts_with('"') &&
+        (word == "R" || word == "LR" || word == "uR" || word == "UR" || word == "u8R")) {
+      return {.kind = Piece::Kind::literal, .length = word.size() + raw_literal_length(rest)};
+    }
+    return {.kind = std::isdigit(first) != 0 ? Piece::Kind::number : Piece::Kind::word,
+            .length = word.size()};
+  }
+  if (first == '/' && (text.starts_with("//") || text.starts_with("/*"))) {
+    return {.length = length_through(text, text[1] == '/' ? "\n" : "*/", 2)};
+  }
+  if (first == '"' || first == '\'') {
+    return {.kind = Piece::Kind::literal, .length = literal_length(text)};
+  }
+  return {
+      .kind = std::isspace(first) != 0 || first == '\\' ? Piece::Kind::blank : Piece::Kind::mark,
+      .length = 1};
+}
 
 std::vector<Token> cxx_tokens(std::string_view text) {
   std::vector<Token> tokens;

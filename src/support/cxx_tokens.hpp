@@ -1,10 +1,21 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
 namespace kbuild {
+
+// What a text starts with. A mark is one character, and a comment is a blank.
+struct Piece {
+  enum class Kind : std::uint8_t { blank, word, number, literal, mark };
+
+  Kind kind = Kind::blank;
+  std::size_t length = 0;
+};
+
+Piece first_piece(std::string_view text);
 
 struct Token {
   std::string_view text;

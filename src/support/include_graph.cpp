@@ -68,10 +68,15 @@ IncludeGraph::IncludeGraph(const FileSet& files) : files_(files) {
 }
 
 std::set<std::string> IncludeGraph::files_seeing(std::string_view text) const {
+  return files_seeing([&](const std::string& content) { return content.contains(text); });
+}
+
+std::set<std::string> IncludeGraph::files_seeing(
+    const std::function<bool(const std::string&)>& test) const {
   std::map<std::string, Strings> includers_of;
   Strings spelling;
   for (const auto& [path, blob] : files_) {
-    if (blob.read().contains(text)) {
+    if (test(blob.read())) {
       spelling.push_back(path);
     }
     for (const std::string& name : names_included_by_.at(path)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -23,7 +24,8 @@ class IncludeGraph {
  public:
   explicit IncludeGraph(const FileSet& files);
 
-  // Those that spell `text`, and those that may include one of them.
+  // Those whose text passes `test`, and those that may include one of them.
+  std::set<std::string> files_seeing(const std::function<bool(const std::string&)>& test) const;
   std::set<std::string> files_seeing(std::string_view text) const;
 
   // `sources`, the files that `flags` may name, and all that those may include.

@@ -8,7 +8,6 @@ import random
 import pytest
 from harness import (
     BWRAP,
-    CUDA,
     PLAIN,
     ROCM,
     TOOLKITS,
@@ -61,68 +60,6 @@ def test_unusual_calls(project, flag, way):
     project.library(table, {"k.cu": "namespace { __global__ void k() {} }\n"})
     assert project.build(TOOLKITS[0], "--gpu-arch=8.0,9.0", "-j2")["speedups"][way] == 1
     assert_equals_plain(project, TOOLKITS[0])
-
-
-# Only device passes see the umbrella header, which spares the host passes their minute.
-DEVICE_ONLY = (
-    "#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)\n"
-    "#include <ATen/ATen.h>\n{}\n#endif\n"
-)
-
-
-@pytest.mark.parametrize(("variant", "backend"), [(CUDA, "cuda"), (ROCM, "rocm")])
-def test_lean_headers(project, variant, backend):
-    host_code = "at::Tensor f(at::Tensor x) { return at::zeros_like(x) + 1; }"
-    # nvcc's host pass must know every device variable that the headers define.
-    frame = DEVICE_ONLY if backend == "rocm" else "#include <ATen/ATen.h>\n{}\n"
-    source = frame.format("inline " + host_code) + gpu_source()
-    project.torch(kernel("k", backend, ["k.cu"]), {"k.cu": source})
-    assert project.build(variant, "--gpu-arch=9.0,gfx942")["speedups"]["lean"] == 1
-    assert_equals_plain(project, variant)
-
-
-@pytest.mark.parametrize(
-    ("text", "reason"),
-    [
-        ("inline int f(at::Tensor x) { return numel(x); }", "does not compile with them"),
-        ("#ifdef REGISTER_CUDA_HOOKS\n#endif", "REGISTER_CUDA_HOOKS"),
-    ],
-)
-def test_a_fall_back_from_lean_headers_is_remembered(project, text, reason):
-    project.torch(kernel("k", "rocm", ["k.cu"]), {"k.cu": DEVICE_ONLY.format(text) + gpu_source()})
-    build = ("build", "--variant", ROCM, "--gpu-arch=gfx942", "--explain")
-    assert reason in project.kbuild(*build).stderr
-    if "numel" in text:
-        # A mistake ends the second compile early.
-        project.edit(
-            "k.cu", "#include <ATen/ATen.h>", "#include <absent.h>\n#include <ATen/ATen.h>"
-        )
-        assert "did not do last time" in project.fail(*build)
-
-
-@pytest.mark.parametrize(("variant", "backend"), [(CUDA, "cuda"), (ROCM, "rocm")])
-def test_a_kernel_that_only_the_real_headers_instantiate_is_noticed(project, variant, backend):
-    source = """
-        #include <cuda_runtime.h>
-        #include "pick.h"
-        template <int N> __global__ void k(int* x) { *x = N; }
-        void f(int* x, cudaStream_t s) { k<pick><<<1, 1, 0, s>>>(x); }
-    """
-    # Stands for an overload that the lean headers lack, at none of the real ones' cost.
-    pick = """
-        #if __has_include(<kbuild_named.h>)
-        #include <ATen/TracerMode.h>
-        constexpr int pick = 1;
-        #else
-        constexpr int pick = 2;
-        #endif
-    """
-    files = {"k.cu": source, "pick.h": pick}
-    project.torch(kernel("k", backend, list(files)), files)
-    result = project.kbuild("build", "--variant", variant, "--gpu-arch=9.0,gfx942", "--explain")
-    assert "falls back" in result.stderr and "lacks" in result.stderr
-    (library,) = project.json("inspect")["libraries"]
-    assert [x["name"] for x in library["code"][0]["kernels"]] == ["void k<2>(int*)"]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@
 #include "engine/history.hpp"
 #include "engine/provenance.hpp"
 #include "engine/speedups.hpp"
+#include "lean/lasting_state.hpp"
+#include "lean/symbol_order.hpp"
 #include "spec/settings.hpp"
 #include "spec/upgrade.hpp"
 #include "store/action_result.hpp"
@@ -70,8 +72,13 @@ void compiler_text(const std::string& text) {
   static_cast<void>(included_paths(text));
   static_cast<void>(lint_capture(text));
   static_cast<void>(prepared_host_source(text));
-  static_cast<void>(kernels_in_stub(text));
-  static_cast<void>(kernels_in_ptx(text));
+  may_refuse([&] {
+    const std::string from_torch = "# 1 \"/opt/kbuild/torch/a.h\"\n" + text;
+    const LeanText lean(from_torch);
+    require(std::ranges::count(lean.text, '\n') == std::ranges::count(from_torch, '\n'));
+    static_cast<void>(lasting_directive(Preprocessed(text)));
+    require_settled_order(symbols_in_ptx(text), lean);
+  });
 }
 
 void fat_binaries(const std::string& bytes) {

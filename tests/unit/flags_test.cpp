@@ -2,6 +2,7 @@
 
 #include "backend/backend.hpp"
 #include "helpers.hpp"
+#include "spec/option_files.hpp"
 
 namespace kbuild {
 namespace {
@@ -84,6 +85,31 @@ TEST_CASE("any list of ROCm architectures becomes one that Clang takes, for the 
       CHECK(std::ranges::any_of(asked, serves) == std::ranges::any_of(given, serves));
     }
   }
+}
+
+TEST_CASE("an option file stands for its words") {
+  const FileSet files{
+      {"a", Blob("\xEF\xBB\xBF-O1\r\n\r\n'-DA=b c' -DD=\\\"e\\\" @../project/src/b")},
+      {"b", Blob("-mavx2")},
+      {"nvcc", Blob(R"(-DA='a' -DB=\"b,c\" -DD=\\\"d\\\" "-DE=e f")")},
+      {"loop", Blob("@/project/src/loop")},
+      {"native", Blob("-march=native")}};
+  const auto expanded = [&](const Strings& texts) {
+    std::vector<Entry> flags;
+    for (const std::string& text : texts) {
+      flags.push_back({.text = text});
+    }
+    return texts_of(with_option_files(flags, files));
+  };
+  CHECK(expanded({"@/project/src/a"}) == Strings{"-O1", "-DA=b c", "-DD=\"e\"", "-mavx2"});
+  CHECK(expanded({"-optf", "/project/src/b,/project/src/b"}) == Strings{"-mavx2", "-mavx2"});
+  CHECK(expanded({"-Xcompiler", "@/project/src/b"}) == Strings{"-Xcompiler=-mavx2"});
+  CHECK(expanded({"-optf=/project/src/nvcc"}) ==
+        Strings{"-DA='a'", R"(-DB=b\,c)", R"(-DD=\"d\")", "-DE=e f"});
+  const Strings kept{"@absent", "-Xptxas", "-optf=/project/src/b", "-Xcompiler=@/project/src/a"};
+  CHECK(expanded(kept) == kept);
+  CHECK_THROWS_AS(expanded({"@/project/src/loop"}), Error);
+  CHECK_THROWS_AS(expanded({"-Xcompiler=-O1,@/project/src/native"}), Error);
 }
 
 }  // namespace kbuild

@@ -4,7 +4,6 @@
 #include "backend/nvcc_output.hpp"
 #include "backend/nvcc_steps.hpp"
 #include "engine/speedups.hpp"
-#include "generate/lean_headers.hpp"
 #include "helpers.hpp"
 #include "support/quantity.hpp"
 
@@ -57,6 +56,7 @@ TEST_CASE("a preamble ends with the last include before any code, outside condit
            {"#include <a>\n", "// continued \\\n#include <b>\n"},
            {"#include <a>\n", "/* */ int x; /*\n*/\n#include <b>\n"},
            {"", "#pragma GCC optimize(2)\n#include <a>\n"},
+           {"#include <a>\n", "#include <b>\rint x;\n"},
            {"", "#include <a>"}}) {
     CHECK(preamble_length(preamble + rest) == preamble.size());
   }
@@ -84,18 +84,8 @@ TEST_CASE("an nvcc call with an unknown step, or a file outside /tmp, is not und
   CHECK_THROWS_AS(read("ptxas", "tileiras"), NotUnderstood);
   CHECK_THROWS_AS(read("/tmp/p", "/tmp/../p"), NotUnderstood);
   CHECK_THROWS_AS(read("-x c++", "-g -x c++"), NotUnderstood);
-}
-
-TEST_CASE("lean headers stay off where host and device passes could disagree") {
-  const auto lean = [](const std::string& text) {
-    return lean_headers_for({{"k.cu", Blob("#include <torch/all.h>\n" + text)}}, Backend::cuda);
-  };
-  CHECK_THAT(lean("at::sum_out(a);")->files.at("kbuild_operators.h").read(),
-             ContainsSubstring("<ATen/ops/sum.h>"));
-  CHECK(lean("// __COUNTER__\n[[nodiscard]] int f();"));
-  CHECK_FALSE(lean("int n = __COUNTER__;"));
-  CHECK_FALSE(lean("auto f = [=] __device__(int) {};"));
-  CHECK_FALSE(lean_headers_for({{"k.cu", Blob("#include <vector>\n")}}, Backend::cuda));
+  CHECK_THROWS_AS(read("-x c++", "-Wa,@options -x c++"), NotUnderstood);
+  CHECK_THROWS_AS(read("ptxas", "ptxas -optf ../project/src/options"), NotUnderstood);
 }
 
 TEST_CASE("a spec's own thread count for nvcc is dropped") {

@@ -1,0 +1,86 @@
+#include "lean/lasting_state.hpp"
+
+#include <map>
+#include <set>
+
+#include "lean/selection.hpp"
+#include "support/text.hpp"
+
+namespace kbuild {
+
+std::optional<std::string> lasting_directive(const Preprocessed& text) {
+  // By the setting that they save, the pushes that no pop has undone.
+  std::map<std::string, Strings> open;
+  for (const Preprocessed::Directive& directive : text.directives) {
+    if (!directive.file().empty() || !directive.macro().empty() ||
+        is_attached(directive.pragma())) {
+      continue;
+    }
+    const std::string line(directive.line);
+    const std::string pragma = join(split(directive.pragma(), " \t(),"), " ");
+    const std::string setting =
+        match(pragma, "GCC (target|optimize|[a-z]+_options).*")
+            ? "options"
+            : (pragma.starts_with("GCC visibility") ? "visibility" : "pack");
+    Strings& pushes = open[setting];
+    if (match(pragma, "GCC push_options|GCC visibility push [a-z]+|pack push( [0-9]+)?")) {
+      pushes.push_back(line);
+    } else if (!pushes.empty() && match(pragma, "GCC pop_options|GCC visibility pop|pack pop")) {
+      pushes.pop_back();
+    } else if (!match(pragma,
+                      "GCC diagnostic (push|pop|ignored .*)|omp "
+                      "(for|atomic|barrier|critical|single).*") &&
+               (pushes.empty() || !match(pragma, "GCC target .*|pack( [0-9]+)?"))) {
+      return line;
+    }
+  }
+  for (const auto& [setting, pushes] : open) {
+    if (!pushes.empty()) {
+      return pushes.back();
+    }
+  }
+  return std::nullopt;
+}
+
+bool has_optimize_attribute(const Preprocessed& text) {
+  for (std::size_t i = 0; i + 1 < text.tokens.size(); ++i) {
+    const bool is_gnu = text.tokens[i].text.starts_with("__attribute");
+    if (!is_gnu && (text.tokens[i].text != "[" || text.tokens[i + 1].text != "[")) {
+      continue;
+    }
+    for (const std::size_t last = text.tokens[i + 1].closing; i < last; ++i) {
+      if (is_one_of(text.tokens[i].text, {"optimize", "__optimize__"})) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+std::optional<std::string> removed_initial_macro(const Preprocessed& text) {
+  // These are built in, and never listed.
+  std::set<std::string_view> initial{"__BASE_FILE__", "__COUNTER__",   "__DATE__",
+                                     "__FILE__",      "__FILE_NAME__", "__INCLUDE_LEVEL__",
+                                     "__LINE__",      "__TIME__",      "__TIMESTAMP__"};
+  std::set<std::string_view> removed;
+  // The listing names the source at its start, and again after the command line.
+  int source_markers = 0;
+  for (const Preprocessed::Directive& directive : text.directives) {
+    const std::string_view name = directive.macro();
+    const bool defines = directive.line.starts_with("#define");
+    if (name.empty()) {
+      source_markers += static_cast<int>(directive.file() == text.directives.front().file());
+    } else if (source_markers < 2 && defines) {
+      initial.insert(name);
+    } else if (source_markers < 2) {
+      initial.erase(name);
+    } else if (defines) {
+      removed.erase(name);
+    } else if (initial.contains(name) || name.starts_with("__has_")) {
+      removed.insert(name);
+    }
+  }
+  return removed.empty() ? std::nullopt : std::optional(std::string(*removed.begin()));
+}
+
+}  // namespace kbuild

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "lean/preprocessed.hpp"
+
+namespace kbuild {
+
+// A directive that may still be in force at the end of `text`, and may change the code after it.
+std::optional<std::string> lasting_directive(const Preprocessed& text);
+
+// Like `#pragma GCC optimize`, it leaves some of its options set after its own function.
+bool has_optimize_attribute(const Preprocessed& text);
+
+// A macro of the compiler's or of the command line's that `text`, a -dD listing, leaves undefined.
+std::optional<std::string> removed_initial_macro(const Preprocessed& text);
+
+}  // namespace kbuild

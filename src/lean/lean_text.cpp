@@ -1,0 +1,107 @@
+#include "lean/lean_text.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "lean/selection.hpp"
+#include "support/cxx_tokens.hpp"
+
+namespace kbuild {
+namespace {
+
+using Kind = Declaration::Kind;
+
+// For each token, what happens to it. Of a body that goes, the '}' counts as declared.
+std::vector<Fate> token_fates(const Preprocessed& text, const std::vector<Declaration>& all) {
+  const std::vector<Fate> fates = select_declarations(text, all);
+  std::vector<Fate> tokens(text.tokens.size(), Fate::kept);
+  for (std::size_t i = 1; i < all.size(); ++i) {
+    const Declaration& one = all[i];
+    const bool went_with_class =
+        all[one.parent].kind == Kind::type && fates[one.parent] != Fate::kept;
+    // An empty namespace still hides an outer name.
+    if (fates[i] == Fate::kept || one.kind == Kind::scope || went_with_class) {
+      continue;
+    }
+    const std::size_t first = fates[i] == Fate::declared ? one.definition : one.begin;
+    for (std::size_t at = first; at < one.end; ++at) {
+      tokens[at] = Fate::dropped;
+    }
+    tokens[one.end - 1] = fates[i];
+  }
+  return tokens;
+}
+
+// Turns what goes into blanks, so that all else stays in its place.
+std::string without_dropped(std::string_view real, const Preprocessed& text,
+                            const std::vector<Fate>& fates) {
+  std::string blanked(real);
+  const auto offset = [&](std::string_view part) {
+    return static_cast<std::size_t>(part.data() - real.data());
+  };
+  const auto blank = [&](std::string_view part) {
+    std::ranges::transform(part, &blanked[offset(part)],
+                           [](char byte) { return byte == '\n' ? '\n' : ' '; });
+  };
+  for (const Preprocessed::Directive& directive : text.directives) {
+    if (!directive.macro().empty() ||
+        (is_attached(directive.pragma()) && directive.next_token < fates.size() &&
+         fates[directive.next_token] == Fate::dropped)) {
+      blank(directive.line);
+    }
+  }
+  for (std::size_t i = 0; i < fates.size(); ++i) {
+    if (fates[i] == Fate::dropped) {
+      blank(text.tokens[i].text);
+    } else if (fates[i] == Fate::declared) {
+      blanked[offset(text.tokens[i].text)] = ';';
+    }
+  }
+  return blanked;
+}
+
+std::string first_macro_in_pragma(const Preprocessed& text) {
+  std::unordered_set<std::string_view> macros;
+  for (const Preprocessed::Directive& directive : text.directives) {
+    macros.insert(directive.macro());
+    for (const Token& token : cxx_tokens(directive.pragma())) {
+      if (macros.contains(token.text)) {
+        return std::string(token.text);
+      }
+    }
+  }
+  return {};
+}
+
+bool is_at_file_scope(const Declaration& one, const std::vector<Declaration>& all) {
+  for (std::size_t at = one.parent; at != 0; at = all[at].parent) {
+    if (all[at].kind != Kind::scope || !all[at].prerequisites.empty()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+LeanText::LeanText(std::string_view preprocessed) {
+  const Preprocessed real(preprocessed);
+  const std::vector<Declaration> all = read_declarations(real);
+  text = without_dropped(preprocessed, real, token_fates(real, all));
+  macro_in_pragma = first_macro_in_pragma(real);
+  for (const Declaration& one : all) {
+    if (one.begin < one.end && real.tokens[one.begin].origin != Origin::author &&
+        is_at_file_scope(one, all)) {
+      for (const std::string_view name : one.kind == Kind::scope ? one.prerequisites : one.names) {
+        toolchain_names.emplace(name);
+      }
+    }
+  }
+  for (const Preprocessed::Token& token : real.tokens) {
+    if (token.is_word && token.origin == Origin::author && !author_words.contains(token.text)) {
+      author_words.emplace(token.text);
+    }
+  }
+}
+
+}  // namespace kbuild

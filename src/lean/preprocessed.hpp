@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "support/error.hpp"
+
+namespace kbuild {
+
+// A speed-up's argument does not hold for this input. The text completes "..., because".
+class Unprovable : public Error {
+ public:
+  using Error::Error;
+};
+
+// Whose text a token is.
+enum class Origin : std::uint8_t {
+  author,   // The project, and the header libraries that it asks for.
+  runtime,  // The C library and the GPU's runtime, whose names compilers use unasked.
+  library,  // Torch, the C++ library, and the vendor libraries that Torch's headers bring.
+};
+
+// A preprocessor's output, cut into tokens. It views a text that must outlive it.
+struct Preprocessed {
+  struct Token {
+    std::string_view text;
+    std::uint32_t closing = 0;  // For an opening bracket, the index of its match.
+    Origin origin = Origin::author;
+    bool is_word = false;
+  };
+
+  // A line that starts with '#'.
+  struct Directive {
+    std::string_view line;
+    std::size_t next_token = 0;
+
+    // What follows "#pragma". Empty for any other directive.
+    std::string_view pragma() const;
+    // The file of a line marker. Empty for any other directive.
+    std::string_view file() const;
+    // The name after "#define" or "#undef", which -dD lists. Empty for any other directive.
+    std::string_view macro() const;
+  };
+
+  // Throws Unprovable if brackets do not match.
+  explicit Preprocessed(std::string_view text);
+
+  std::vector<Token> tokens;
+  std::vector<Directive> directives;
+};
+
+}  // namespace kbuild

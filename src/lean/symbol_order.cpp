@@ -1,0 +1,110 @@
+#include "lean/symbol_order.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+namespace kbuild {
+namespace {
+
+using Kind = DeviceSymbol::Kind;
+
+// The namespace, class, function or variable at file scope that a symbol belongs to. Empty for
+// std, an operator, or a name that the compiler made up.
+std::string_view outermost_name(std::string_view symbol) {
+  if (!symbol.starts_with("_Z")) {
+    const bool is_made_up = symbol.starts_with("__") || symbol.find_first_of("$.") < symbol.size();
+    return is_made_up ? "" : symbol;
+  }
+  symbol.remove_prefix(2);
+  while (true) {
+    symbol.remove_prefix(std::min(symbol.find_first_not_of("ZNKVL"), symbol.size()));
+    const std::size_t digits = std::min(symbol.find_first_not_of("0123456789"), symbol.size());
+    const std::string_view name =
+        symbol.substr(digits, parse_unsigned(symbol.substr(0, digits)).value_or(0));
+    if (!name.starts_with("_INTERNAL") && !name.starts_with("_GLOBAL__N")) {
+      return name;
+    }
+    symbol.remove_prefix(digits + name.size());
+  }
+}
+
+bool has_settled_place(const DeviceSymbol& symbol, const LeanText& lean) {
+  const std::string_view owner = outermost_name(symbol.name);
+  const bool is_plain_variable = symbol.kind == Kind::declared_variable &&
+                                 symbol.name.starts_with("_ZN") &&
+                                 !demangled(symbol.name).contains('<');
+  return symbol.kind == Kind::kernel || is_plain_variable ||
+         (lean.author_words.contains(owner) && !lean.toolchain_names.contains(owner));
+}
+
+// The device's mathematics library is linked in after all else.
+bool is_linked_in(const std::string& name) {
+  return match(name, "__(cudart|internal|ocml|ockl).*").has_value();
+}
+
+}  // namespace
+
+std::vector<DeviceSymbol> symbols_in_ptx(std::string_view ptx) {
+  std::vector<DeviceSymbol> symbols;
+  for (const auto part : std::views::split(ptx, '\n')) {
+    const std::string_view line(part);
+    const bool is_demoted = line.starts_with("// ") && line.ends_with(" has been demoted");
+    if (!line.starts_with('.') && !is_demoted) {
+      continue;
+    }
+    Strings words = split(line.substr(0, line.find_first_of("[=;")), " \t(),");
+    const auto has = [&](const char* word) { return contains(words, word); };
+    if (is_demoted) {
+      symbols.push_back({.name = words.at(1), .kind = Kind::declared_variable});
+    } else if (has(".entry") || has(".func")) {
+      // A function's result, which may be an array, stands before its name.
+      symbols.push_back({.name = split(line, " \t();").back(),
+                         .kind = has(".entry") ? Kind::kernel : Kind::function});
+    } else if (has(".global") || has(".const") || has(".shared") || has(".local")) {
+      symbols.push_back({.name = words.back(), .kind = Kind::declared_variable});
+    }
+  }
+  return symbols;
+}
+
+std::vector<DeviceSymbol> symbols_in_hip_object(const ElfFile& object) {
+  const std::vector<DefinedSymbol> defined = object.defined_symbols();
+  std::set<std::string> names;
+  std::ranges::transform(defined, std::inserter(names, names.end()), &DefinedSymbol::name);
+  std::vector<DeviceSymbol> symbols;
+  for (const DefinedSymbol& symbol : defined) {
+    if (symbol.is_function) {
+      symbols.push_back(
+          {.name = symbol.name,
+           .kind = names.contains(symbol.name + ".kd") ? Kind::kernel : Kind::function});
+    } else if (symbol.name.empty() || (symbol.size > 0 && !symbol.name.ends_with(".kd") &&
+                                       !symbol.name.starts_with("__hip_cuid_"))) {
+      symbols.push_back({.name = symbol.name, .kind = Kind::variable});
+    }
+  }
+  return symbols;
+}
+
+void require_settled_order(const std::vector<DeviceSymbol>& symbols, const LeanText& lean) {
+  // One function and one table of that library cannot be out of order.
+  std::map<Kind, std::string> linked_in;
+  for (const DeviceSymbol& symbol : symbols) {
+    if (symbol.name.contains("$_")) {
+      throw Unprovable("its device code names a lambda or another type by its number in the file");
+    }
+    if (has_settled_place(symbol, lean) ||
+        (is_linked_in(symbol.name) &&
+         linked_in.emplace(symbol.kind, symbol.name).first->second == symbol.name)) {
+      continue;
+    }
+    const bool is_unnamed = symbol.name.empty() || match(symbol.name, "([$.]|__unnamed).*");
+    throw Unprovable(
+        fmt::format("its device code holds {}, whose place may follow from code that they drop",
+                    is_unnamed ? "a string or another unnamed constant" : demangled(symbol.name)));
+  }
+}
+
+}  // namespace kbuild

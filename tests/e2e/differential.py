@@ -1,0 +1,103 @@
+"""Builds unfriendly programs fast and with --plain, after each of several edits, and compares."""
+
+import argparse
+import collections
+import shutil
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import harness
+from harness import Project, snapshot
+from unfriendly import BACKENDS, Program
+
+SPEEDUPS = {
+    "cpu": ("precompiled", "step cache"),
+    "cuda": ("split", "lean", "step cache"),
+    "rocm": ("split", "lean", "step cache"),
+}
+CACHED_STEPS = ("precompile", "cudafe++", "cicc", "ptxas", "hip-device", "host")
+
+
+def speedups_in(result):
+    taken = {name for name, count in result["speedups"].items() if count}
+    if any(result["steps"].get(step, {}).get("cached") for step in CACHED_STEPS):
+        taken.add("step cache")
+    return taken
+
+
+def compare(project, program):
+    """Gives the speed-ups that were taken, and the edits after which the two builds differed."""
+    taken, differing = set(), []
+    # In one cache, each plain compile would end the run of edits that earns a precompiled header.
+    apart = {"KBUILD_CACHE_DIR": project.path.parent / "cache/plain"}
+    for edit in program.edits():
+        program.write(project)
+        speedups = speedups_in(project.build(*program.selection(), "-j1", "--out", "../fast"))
+        project.build(*program.selection(), "-j1", "--out", "../plain", "--plain", env=apart)
+        fast, plain = (project.path.parent / way / program.variant for way in ("fast", "plain"))
+        if snapshot(fast) != snapshot(plain):
+            differing.append(edit)
+        taken |= speedups
+    return taken, differing
+
+
+def read_arguments():
+    parser = argparse.ArgumentParser(prog="ci/differential", description=__doc__)
+    parser.add_argument("--programs", type=int, default=100, help="for each backend")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--backend", choices=BACKENDS, action="append")
+    parser.add_argument(
+        "--umbrella-every",
+        type=int,
+        default=50,
+        help="how often a GPU program includes all of ATen",
+    )
+    parser.add_argument("--trick", action="append", default=[], help="one that all must have")
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--kbuild", type=Path, default=harness.KBUILD, help="the program to test")
+    return parser.parse_args()
+
+
+def main():
+    arguments = read_arguments()
+    harness.KBUILD = arguments.kbuild.resolve()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.programs)
+    backends = arguments.backend or list(BACKENDS)
+    counts = collections.defaultdict(collections.Counter)
+
+    def try_one(seed, backend):
+        umbrella = backend != "cpu" and (seed + 1) % arguments.umbrella_every == 0
+        program = Program(backend, seed, arguments.trick, umbrella)
+        folder = Path(tempfile.mkdtemp(prefix="kbuild-differential-"))
+        project = Project(folder / "project", {"KBUILD_CACHE_DIR": folder / "cache/fast"})
+        try:
+            taken, differing = compare(project, program)
+            fault = f"DIFFERS after: {', '.join(differing)}" if differing else ""
+        except AssertionError as error:
+            taken, fault = set(), f"FAILS: {error}"
+        print(f"{backend} {seed} [{', '.join(sorted(taken))}] {program} {fault}", flush=True)
+        shutil.rmtree(folder / "cache" if fault else folder)
+        if fault:
+            print(f"  kept in {folder}", flush=True)
+        return backend, [*taken, *(["fault"] if fault else [])]
+
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        tasks = [pool.submit(try_one, seed, backend) for seed in seeds for backend in backends]
+    for backend, events in (task.result() for task in tasks):
+        counts[backend].update(events)
+
+    passed = True
+    for backend, count in counts.items():
+        shares = ", ".join(f"{name} {count[name]}" for name in SPEEDUPS[backend])
+        print(f"{backend}: {len(seeds)} programs, {count['fault']} faults; took {shares}")
+        rare = [name for name in SPEEDUPS[backend] if 3 * count[name] < len(seeds)]
+        if rare:
+            print(f"  fewer than a third took: {', '.join(rare)}")
+        passed = passed and not rare and not count["fault"]
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
