@@ -21,11 +21,8 @@ constexpr std::string_view ops_id_scheme = "ops id 3";
 // recompile everything.
 Strings sources_needing_id(const CompileGroup& group, const std::set<std::string>& reaching,
                            const std::string& macro) {
-  const bool through_flags = std::ranges::any_of(group.flags, [&](const std::string& flag) {
-    return flag.contains(macro) || std::ranges::any_of(reaching, [&](const fs::path& path) {
-             return flag.contains(path.filename().string());
-           });
-  });
+  const bool through_flags =
+      join(group.flags, " ").contains(macro) || may_name_one(group.flags, reaching);
   Strings sources = group.sources;
   std::erase_if(sources,
                 [&](const auto& path) { return !through_flags && !reaching.contains(path); });
@@ -94,6 +91,19 @@ void add_hipify_step(CMakeProject& cmake) {
   add_module(cmake.build_files, "as_written.py");
 }
 
+// Empty if all of the host's code is for the baseline CPU.
+Json describe_instruction_sets(const CMakeProject& cmake) {
+  Json sets = Json::array();
+  for (const CompileGroup& group : cmake.groups) {
+    if (const Strings flags = machine_flags(group); group.sets_target || !flags.empty()) {
+      sets.push_back({{"objects", fmt::format("CMakeFiles/{}.dir/", group.name)},
+                      {"flags", flags},
+                      {"pragma", group.sets_target}});
+    }
+  }
+  return sets;
+}
+
 void add_build_files(const Project& project, const Variant& variant, const Toolchain& toolchain,
                      bool debug, CMakeProject& cmake) {
   Strings languages{"CXX"};
@@ -108,6 +118,7 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
   cmake.hipify = plan_hipify(cmake.groups, graph);
   const Strings link_flags = device_link_flags(cmake, variant);
   const Version& sdk = variant.target.compute.version;
+  const Json instruction_sets = describe_instruction_sets(cmake);
   const Json data{{"name", project.spec.module},
                   {"variant", variant.name},
                   {"backend", backend_name(variant.backend)},
@@ -123,6 +134,7 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
                   {"library_includes", toolchain.library_includes()},
                   {"hipified_sources", hipified_sources},
                   {"device_link_flags", link_flags},
+                  {"mixes_instruction_sets", !instruction_sets.empty()},
                   {"groups", describe_groups(cmake, graph, variant, toolchain)}};
   cmake.build_files.emplace("CMakeLists.txt", Blob(render("cmake/CMakeLists.txt.in", data)));
   add_module(cmake.build_files, "toolchain.cmake");
@@ -137,6 +149,10 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
   if (variant.backend == Backend::rocm) {
     add_module(cmake.build_files, "hip_link.py");
     add_module(cmake.build_files, "hip/lib/cmake/hip-lang/hip-lang-config.cmake");
+  }
+  if (!instruction_sets.empty()) {
+    add_module(cmake.build_files, "instruction_sets.py");
+    cmake.build_files.emplace("cmake/instruction_sets.json", Blob(to_text(instruction_sets)));
   }
   if (!hipified_sources.empty()) {
     add_hipify_step(cmake);

@@ -10,6 +10,7 @@
 #include "generate/quoting.hpp"
 #include "spec/flags.hpp"
 #include "spec/source_kind.hpp"
+#include "support/include_graph.hpp"
 #include "variant/architectures.hpp"
 
 namespace kbuild {
@@ -120,7 +121,52 @@ CompileGroup describe_group(const Owners& owners, Language language, const Varia
   return group;
 }
 
+// CMake names an object after its source, but with '_' for some characters. A source may also lie
+// in a folder that is named like another's object. Equal results mean that objects may collide.
+std::string object_name_of(const std::string& source) {
+  std::string name = source.substr(0, std::min(source.find(".o/"), source.find(".o.d/")));
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  return name;
+}
+
+// Its words are not among the flags, and may choose an instruction set.
+bool forwards_option_file(const std::string& flag) {
+  return match(flag, "(.*[=, ])?@.+").has_value();
+}
+
+std::set<std::string> files_setting_target(const FileSet& sources) {
+  const auto has_pragma = [](const std::string& text) {
+    for (std::size_t at = text.find("target"); at != std::string::npos;
+         at = text.find("target", at + 1)) {
+      const std::string_view before = std::string_view(text).substr(0, at);
+      const std::string_view line = before.substr(before.rfind('\n') + 1);
+      if (line.contains("GCC") || line.contains("clang attribute")) {
+        return true;
+      }
+    }
+    return false;
+  };
+  const bool any = std::ranges::any_of(sources | std::views::values,
+                                       [&](const Blob& file) { return has_pragma(file.read()); });
+  return any ? IncludeGraph(sources).files_seeing(has_pragma) : std::set<std::string>();
+}
+
 }  // namespace
+
+bool may_name_one(const Strings& flags, const std::set<std::string>& paths) {
+  return std::ranges::any_of(paths, [text = join(flags, " ")](const fs::path& path) {
+    return text.contains(path.filename().string());
+  });
+}
+
+Strings machine_flags(const CompileGroup& group) {
+  Strings flags;
+  for (const std::string& flag :
+       split(replace_all(join(group.flags, " "), "=-m", " -m"), " ,\"'")) {
+    append(flags, flag.starts_with("-m") ? Strings{flag} : Strings{});
+  }
+  return flags;
+}
 
 std::vector<CompileGroup> plan_compile_groups(const Project& project, const Variant& variant) {
   Component binding = project.spec.binding;
@@ -139,7 +185,10 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
   }
 
   std::vector<CompileGroup> groups;
-  std::map<std::pair<Owners, Language>, std::size_t> group_index;
+  const std::set<std::string> setting_target = files_setting_target(project.sources);
+  // The last two keep apart sources whose objects would collide, and each that may set its target.
+  std::map<std::tuple<Owners, Language, std::size_t, std::string>, std::size_t> group_index;
+  std::map<std::pair<Owners, std::string>, std::size_t> namesakes;
   for (const Component* component : components) {
     for (const Entry& source : component->sources) {
       const Owners& owners = owners_of.at(source.text);
@@ -147,9 +196,15 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
       if (!language || owners.front() != component) {
         continue;
       }
-      const auto [slot, is_new] = group_index.try_emplace({owners, *language}, groups.size());
+      const bool sets_target = setting_target.contains(source.text);
+      const auto [slot, is_new] = group_index.try_emplace(
+          {owners, *language, namesakes[{owners, object_name_of(source.text)}]++,
+           sets_target ? source.text : ""},
+          groups.size());
       if (is_new) {
         CompileGroup group = describe_group(owners, *language, variant);
+        group.sets_target = sets_target || may_name_one(group.flags, setting_target) ||
+                            std::ranges::any_of(group.flags, forwards_option_file);
         group.name = unique_name(owners, *language, groups);
         groups.push_back(std::move(group));
       }
@@ -161,6 +216,9 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
         fmt::format("{} has no source file to compile", variant.name),
         {.where = binding.where, .hint = "list at least one .cpp, .cu or .hip file in src"});
   }
+  std::ranges::stable_partition(groups, [](const CompileGroup& group) {
+    return !group.sets_target && machine_flags(group).empty();
+  });
   return groups;
 }
 

@@ -20,10 +20,18 @@ struct CompileGroup {
   Strings flags;
   GpuArchs archs;
   bool relocatable = false;  // Its device code needs a device link.
+  bool sets_target = false;  // A pragma may choose its instruction set.
   std::string cutlass;       // Its layer, if the tables have several.
 };
 
-// The binding's groups come first. Each source is in exactly one group.
+// Whether a flag, such as -include, may name one of these files.
+bool may_name_one(const Strings& flags, const std::set<std::string>& paths);
+
+// The flags that may choose the host's instruction set.
+Strings machine_flags(const CompileGroup& group);
+
+// Each source is in exactly one group. Groups for the baseline CPU come first, and among those the
+// binding's.
 std::vector<CompileGroup> plan_compile_groups(const Project& project, const Variant& variant);
 
 }  // namespace kbuild

@@ -7,6 +7,8 @@ add_compile_options(
   $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fno-gnu-unique>)
 
 target_link_options(extension PRIVATE -nodefaultlibs LINKER:--exclude-libs,ALL,--gc-sections,-z,noexecstack)
+# The library uses its own functions and variables, whatever else the process exports by their names.
+target_link_options(extension PRIVATE LINKER:-Bsymbolic)
 set(runtime "${TOOLCHAIN}/manylinux/lib")
 target_link_libraries(extension PRIVATE
   "${runtime}/libstdc++.so.6" "${runtime}/libstdc++_newer.a" "${runtime}/libgcc_s.so.1" gcc
