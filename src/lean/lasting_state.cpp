@@ -7,6 +7,16 @@
 #include "support/text.hpp"
 
 namespace kbuild {
+namespace {
+
+const char* setting_of(const std::string& pragma) {
+  if (match(pragma, "GCC (target|optimize|[a-z]+_options).*")) {
+    return "options";
+  }
+  return pragma.starts_with("GCC visibility") ? "visibility" : "pack";
+}
+
+}  // namespace
 
 std::optional<std::string> lasting_directive(const Preprocessed& text) {
   // By the setting that they save, the pushes that no pop has undone.
@@ -16,22 +26,17 @@ std::optional<std::string> lasting_directive(const Preprocessed& text) {
         is_attached(directive.pragma())) {
       continue;
     }
-    const std::string line(directive.line);
     const std::string pragma = join(split(directive.pragma(), " \t(),"), " ");
-    const std::string setting =
-        match(pragma, "GCC (target|optimize|[a-z]+_options).*")
-            ? "options"
-            : (pragma.starts_with("GCC visibility") ? "visibility" : "pack");
-    Strings& pushes = open[setting];
+    Strings& pushes = open[setting_of(pragma)];
     if (match(pragma, "GCC push_options|GCC visibility push [a-z]+|pack push( [0-9]+)?")) {
-      pushes.push_back(line);
+      pushes.emplace_back(directive.line);
     } else if (!pushes.empty() && match(pragma, "GCC pop_options|GCC visibility pop|pack pop")) {
       pushes.pop_back();
     } else if (!match(pragma,
                       "GCC diagnostic (push|pop|ignored .*)|omp "
                       "(for|atomic|barrier|critical|single).*") &&
                (pushes.empty() || !match(pragma, "GCC target .*|pack( [0-9]+)?"))) {
-      return line;
+      return std::string(directive.line);
     }
   }
   for (const auto& [setting, pushes] : open) {

@@ -54,7 +54,8 @@ class Selector {
     find_device_declarations();
     pin_what_is_emitted();
     unheard_.assign(implicit_names.begin(), implicit_names.end());
-    keep(0);
+    fates_[0] = Fate::kept;
+    offers_ = all_[0].members;
     for (std::size_t i = 1; i < all_.size(); ++i) {
       for (std::size_t at = i; pinned_[i] && fates_[at] == Fate::dropped; at = all_[at].parent) {
         keep(at);
@@ -245,8 +246,7 @@ class Selector {
     if (fates_[index] == Fate::dropped) {
       return;
     }
-    const std::size_t end =
-        index == 0 ? 0 : (fates_[index] == Fate::declared ? one.definition : own_end(one));
+    const std::size_t end = fates_[index] == Fate::declared ? one.definition : own_end(one);
     for (std::size_t i = one.begin; i < end; ++i) {
       if (text_.tokens[i].is_word && !spelled_.contains(text_.tokens[i].text)) {
         unheard_.push_back(text_.tokens[i].text);

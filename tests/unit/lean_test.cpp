@@ -46,10 +46,10 @@ TEST_CASE("lean text keeps what acts without being named") {
         "namespace n { __attribute__((device)) int counter; }",
         "namespace n { __attribute__((global)) void kernel() {} }",
         "void f() {\n#pragma pack(1)\nint x; }",
-        "template <class T> __attribute__((global)) void kernel() {} "
-        "template <class T> void launch() { kernel<T>; } inline void run() { launch<int>(); }",
-        "struct S { S(int); ~S(); operator int(); virtual void f(); void g() override; "
-        "int x; int y : 2; using Base::Base; };"}) {
+        R"(template <class T> __attribute__((global)) void kernel() {}
+           template <class T> void launch() { kernel<T>; } inline void run() { launch<int>(); })",
+        R"(struct S { S(int); ~S(); operator int(); virtual void f(); void g() override;
+           int x; int y : 2; using Base::Base; };)"}) {
     CHECK(kept(declaration, "S s;") == without_blanks(declaration));
   }
 }
