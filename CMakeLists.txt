@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(kbuild VERSION 0.3.0 LANGUAGES CXX)
+project(kbuild VERSION 0.4.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -32,10 +32,9 @@ pkg_check_modules(system REQUIRED IMPORTED_TARGET libelf libgit2 liblz4 libzstd 
 # These folders list their own contents, so that adding a file is the whole change.
 file(GLOB_RECURSE resources CONFIGURE_DEPENDS catalog/* templates/*)
 list(FILTER resources EXCLUDE REGEX "__pycache__")
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.cpp)
-file(GLOB speedup_sources CONFIGURE_DEPENDS src/backend/*_steps.?pp src/backend/nvcc_output.?pp
-     src/backend/step_list.?pp src/engine/compile.?pp src/engine/preamble.?pp src/engine/split_*.?pp
-     src/lean/*.?pp src/support/cxx_tokens.?pp)
+file(GLOB speedup_sources CONFIGURE_DEPENDS src/backend/*/*steps.?pp src/backend/*/*output.?pp
+     src/backend/s*.?pp src/compile/*compile.?pp src/compile/preamble.?pp src/compile/split*.?pp
+     src/lean/*.?pp src/support/cxx_*.?pp)
 file(GLOB command_sources CONFIGURE_DEPENDS tools/kbuild/*.cpp)
 file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)
 
@@ -48,20 +47,11 @@ add_custom_command(
   COMMENT "Embedding catalog/ and templates/"
   VERBATIM)
 
-add_library(kbuild_core STATIC ${core_sources} embedded.cpp)
-target_include_directories(kbuild_core PUBLIC src)
-target_link_libraries(
-  kbuild_core
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE ${iconv} CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto PkgConfig::system pantor::inja
-          tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp)
+include(src/layers.cmake)
 
 add_executable(kbuild ${command_sources})
-target_link_libraries(kbuild PRIVATE kbuild_core CLI11::CLI11)
-
-foreach(target kbuild_core kbuild)
-  target_precompile_headers(${target} PRIVATE ci/precompiled.hpp)
-endforeach()
+target_link_libraries(kbuild PRIVATE kbuild_core kbuild_dependencies CLI11::CLI11)
+target_precompile_headers(kbuild REUSE_FROM kbuild_support)
 
 # kbuild looks for its helper programs beside itself as well as on PATH.
 set(helpers "${PROJECT_BINARY_DIR}/libexec/kbuild")

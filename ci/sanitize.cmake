@@ -1,8 +1,8 @@
 # The unit tests and the fuzzer under ASan and UBSan, and the scheduler's tests under TSan.
 set(checks -fsanitize=address,undefined -fno-sanitize-recover=all)
-target_compile_options(kbuild_core PUBLIC ${checks} -fpch-instantiate-templates
-                       PRIVATE -fsanitize=fuzzer-no-link -O0)
-target_link_options(kbuild_core PUBLIC ${checks})
+target_compile_options(kbuild_support PUBLIC ${checks} -fpch-instantiate-templates -O0
+                                             -fsanitize=fuzzer-no-link)
+target_link_options(kbuild_support PUBLIC ${checks} -fsanitize=fuzzer-no-link)
 
 add_executable(fuzz EXCLUDE_FROM_ALL tests/fuzz/fuzz.cpp)
 target_link_libraries(fuzz PRIVATE kbuild_core)

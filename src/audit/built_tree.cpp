@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "engine/metadata.hpp"
 #include "spec/spec.hpp"
 #include "support/error.hpp"
+#include "tree/metadata.hpp"
 
 namespace kbuild {
 

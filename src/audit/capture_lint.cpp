@@ -148,7 +148,7 @@ Findings lint_capture(std::string_view text) {
 Findings check_capture(const Project& project) {
   std::set<std::string> paths;
   for (const Component& kernel : project.spec.kernels) {
-    if (kernel.backend != Backend::cuda && kernel.backend != Backend::rocm) {
+    if (device_of(kernel.backend) == nullptr) {
       continue;
     }
     for (const Component* component : {&kernel, &project.spec.binding}) {

@@ -8,58 +8,26 @@
 namespace kbuild {
 namespace {
 
-// As Torch reports it, and as the client packs it: major * 10 + minor. gfx942 is 9.4, gfx90a 9.0.
-std::uint64_t capability_of(const GpuArch& gpu) {
-  const std::string& name = gpu.processor();
-  const std::string digits =
-      gpu.backend() == Backend::cuda ? replace_all(name, ".", "") : name.substr(3, name.size() - 4);
-  return parse_unsigned(digits).value_or(0);
-}
-
-// LLVM's generic targets, each with the processors that it serves.
-bool generic_serves(const std::string& generic, const std::string& processor) {
-  const std::map<std::string, const char*> served{
-      {"gfx9-generic", "gfx90[02469c]"},   {"gfx9-4-generic", "gfx9(42|50)"},
-      {"gfx10-1-generic", "gfx101[0-3]"},  {"gfx10-3-generic", "gfx103[0-6]"},
-      {"gfx11-generic", "gfx11[05][0-3]"}, {"gfx12-generic", "gfx120[01]"}};
-  return served.contains(generic) && match(processor, served.at(generic));
-}
-
 GpuSupport support_for(const GpuArch& gpu, const DeviceImages& images) {
-  enum class Way : std::uint8_t { none, jit, native };
-  std::map<std::size_t, Way> units;
+  enum class Fit : std::uint8_t { none, jit, native };
+  std::map<std::size_t, Fit> units;
   for (const DeviceImage& image : images) {
     if (image.arch.backend() == gpu.backend()) {
-      const Way way = image.arch.has_ptx() ? Way::jit : Way::native;
-      units[image.unit] = std::max(units[image.unit], runs_on(image.arch, gpu) ? way : Way::none);
+      const Fit fit = image.arch.has_ptx() ? Fit::jit : Fit::native;
+      units[image.unit] = std::max(units[image.unit], runs_on(image.arch, gpu) ? fit : Fit::none);
     }
   }
-  const auto count = [&](Way way) {
-    return std::ranges::count_if(units, [&](const auto& unit) { return unit.second == way; });
+  const auto count = [&](Fit fit) {
+    return std::ranges::count_if(units, [&](const auto& unit) { return unit.second == fit; });
   };
-  GpuSupport result{.gpu = gpu, .needs_jit = count(Way::jit) > 0};
-  if (count(Way::none) < std::ssize(units)) {
-    result.support = count(Way::none) == 0 ? Support::full : Support::partial;
+  GpuSupport result{.gpu = gpu, .needs_jit = count(Fit::jit) > 0};
+  if (count(Fit::none) < std::ssize(units)) {
+    result.support = count(Fit::none) == 0 ? Support::full : Support::partial;
   }
   return result;
 }
 
 }  // namespace
-
-bool runs_on(const GpuArch& code, const GpuArch& gpu) {
-  if (code.backend() != gpu.backend()) {
-    return false;
-  }
-  if (code.backend() == Backend::rocm) {
-    return code.processor() == gpu.processor() || generic_serves(code.processor(), gpu.processor());
-  }
-  const std::uint64_t built = capability_of(code);
-  const std::uint64_t own = capability_of(gpu);
-  if (code.suffix() == "a") {
-    return built == own;
-  }
-  return built <= own && (built / 10 == own / 10 || (code.has_ptx() && code.suffix().empty()));
-}
 
 std::vector<GpuSupport> supported_gpus(const DeviceImages& images) {
   std::map<GpuArch, Strings> gpus;
@@ -89,7 +57,7 @@ std::optional<CapabilityRange> capability_range(const DeviceImages& images) {
   std::vector<std::uint64_t> served;
   for (const GpuSupport& gpu : gpus) {
     if (gpu.support == Support::full) {
-      served.push_back(capability_of(gpu.gpu));
+      served.push_back(gpu.gpu.capability());
     }
   }
   if (served.empty()) {
@@ -100,7 +68,7 @@ std::optional<CapabilityRange> capability_range(const DeviceImages& images) {
     range.max.reset();
   }
   for (const GpuSupport& gpu : gpus) {
-    const std::uint64_t capability = capability_of(gpu.gpu);
+    const std::uint64_t capability = gpu.gpu.capability();
     if (gpu.support != Support::full && capability >= range.min &&
         capability <= range.max.value_or(capability)) {
       range.wrongly_admitted.push_back(gpu.gpu.text());

@@ -5,12 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "backend/fat_binary.hpp"
+#include "backend/backend.hpp"
 
 namespace kbuild {
-
-// Whether a GPU of the architecture `gpu` can run this code, natively or by compiling its PTX.
-bool runs_on(const GpuArch& code, const GpuArch& gpu);
 
 enum class Support : std::uint8_t { none, partial, full };
 

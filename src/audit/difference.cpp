@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "backend/fat_binary.hpp"
-#include "engine/metadata.hpp"
-#include "engine/provenance.hpp"
+#include "backend/backend.hpp"
+#include "tree/metadata.hpp"
+#include "tree/provenance.hpp"
 
 namespace kbuild {
 namespace {

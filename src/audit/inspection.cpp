@@ -19,8 +19,7 @@ Inspection inspect_library(const fs::path& path) {
       code.stored_size += image.stored.size();
       if (!image.arch.has_ptx()) {
         const ElfFile object{Blob(image.code())};
-        append(code.kernels, image.arch.backend() == Backend::cuda ? read_cuda_kernels(object)
-                                                                   : read_hip_kernels(object));
+        append(code.kernels, rules_for(image.arch.backend()).read_kernels(object));
       }
     }
     for (auto& [arch, code] : inspection.code) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "audit/coverage.hpp"
-#include "backend/kernel_resources.hpp"
+#include "backend/backend.hpp"
 
 namespace kbuild {
 

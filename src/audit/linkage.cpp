@@ -7,6 +7,8 @@
 #include <set>
 
 #include "audit/abi.hpp"
+#include "platform/device.hpp"
+#include "platform/machine.hpp"
 #include "spec/flags.hpp"
 
 namespace kbuild {
@@ -60,11 +62,14 @@ class Resolver {
       return use_list("torch", "symbols/" + name + ".txt");
     }
     return use_library("manylinux", "lib/" + name) ||
-           use_library("base", "x86_64-conda-linux-gnu/sysroot/lib64/" + name) ||
+           use_library("base", fmt::format("{}/sysroot/lib64/{}", build_machine.triple, name)) ||
            use_library("torch", "lib/" + name) || use_library("tvm-ffi", "lib/" + name) ||
-           use_library("gcc", "lib/" + name) || use_library("rocm", "lib/" + unversioned) ||
-           use_library("cuda", "targets/x86_64-linux/lib/" + unversioned) ||
-           use_library("cuda", "targets/x86_64-linux/lib/stubs/" + unversioned);
+           use_library("gcc", "lib/" + name) ||
+           std::ranges::any_of(all_devices(), [&](const DeviceTraits& device) {
+             return std::ranges::any_of(device.sdk_library_folders, [&](const std::string& folder) {
+               return use_library(backend_name(device.backend), folder + "/" + unversioned);
+             });
+           });
   }
 
  private:
@@ -107,7 +112,7 @@ Unseen resolve(Resolver& resolver, Strings needed, Framework framework,
       needed.push_back(vendor.file);
     }
   }
-  append_missing(needed, {"ld-linux-x86-64.so.2"});
+  append_missing(needed, {std::string(build_machine.loader)});
   Unseen unseen;
   for (const std::string& name : needed) {
     if (resolver.use_needed(name)) {

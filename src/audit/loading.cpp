@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "platform/machine.hpp"
+
 namespace kbuild {
 namespace {
 
@@ -29,15 +31,17 @@ Findings check_loader(const ElfFile& library, const fs::path& path, const std::s
   const auto add = [&](const char* check, Severity severity, std::string message) {
     findings.push_back({.check = check, .severity = severity, .message = std::move(message)});
   };
-  const LoaderDemands demands = library.loader_demands();
-  if (match(platform, "(x86_64|aarch64)-linux") && platform != demands.machine + "-linux") {
+  const auto* known = std::ranges::find(machines, library.machine(), &Machine::elf_machine);
+  const Machine machine = known == machines.end() ? Machine{} : *known;
+  const LoaderDemands demands = library.loader_demands(machine.static_tls_relocation);
+  if (std::ranges::contains(machines, platform, &Machine::name) && platform != machine.name) {
     add("loader", Severity::error, fmt::format("is not built for {}", platform));
   }
   if (!demands.is_shared_library) {
     add("loader", Severity::error, "is a program or an object file, not a shared library");
   } else if (demands.forbids_dlopen) {
     add("loader", Severity::error, "is linked with -z nodlopen");
-  } else if (demands.executable_stack) {
+  } else if (demands.executable_stack.value_or(machine.stack_is_executable)) {
     add("executable-stack", Severity::warning,
         "asks for an executable stack, which glibc 2.41 and later refuse");
   }

@@ -58,9 +58,11 @@ std::string what_is_missing(const std::string& source, const Component& table, B
     return fmt::format("the {} of [{}] lack -fopenmp",
                        kind_of(source) == SourceKind::c ? "c-flags" : "cxx-flags", table.name);
   }
-  return backend == Backend::cuda
-             ? fmt::format("the cuda-flags of [{}] lack -Xcompiler=-fopenmp", table.name)
-             : "HIP sources have no OpenMP";
+  const DeviceTraits* device = device_of(backend);
+  return device == nullptr || device->openmp_flag.empty()
+             ? "HIP sources have no OpenMP"
+             : fmt::format("the {} of [{}] lack {}", device->flags_key, table.name,
+                           device->openmp_flag);
 }
 
 using ParallelFiles = std::map<std::string, ParallelCode>;
@@ -117,7 +119,7 @@ Findings check_openmp(const Project& project) {
   const IncludeGraph graph(project.sources);
   std::map<std::string, std::string> serial;
   for (const Backend backend : project.spec.backends) {
-    if (backend <= Backend::rocm) {
+    if (is_compiled_backend(backend)) {
       serial.merge(serial_files(project, backend, graph, parallel));
     }
   }

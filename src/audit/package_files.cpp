@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/metadata.hpp"
+#include "tree/metadata.hpp"
 
 namespace kbuild {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "audit/finding.hpp"
-#include "engine/executor.hpp"
+#include "exec/executor.hpp"
 #include "spec/project.hpp"
 
 namespace kbuild {

@@ -9,9 +9,9 @@
 #include "audit/coverage.hpp"
 #include "audit/loading.hpp"
 #include "audit/registrations.hpp"
-#include "engine/metadata.hpp"
-#include "engine/provenance.hpp"
-#include "engine/zip_layout.hpp"
+#include "tree/metadata.hpp"
+#include "tree/provenance.hpp"
+#include "tree/zip_layout.hpp"
 #include "variant/variant_name.hpp"
 
 namespace kbuild {

@@ -10,9 +10,9 @@ namespace {
 std::string text_of_headers(const Strings& globs, const LayerFolders& layers) {
   std::string text;
   for (const auto& [mount, root] : layers) {
-    for (const std::string folder : {"include", "targets/x86_64-linux/include"}) {
+    for (const std::string folder : {"include/", "targets/*/include/"}) {
       for (const std::string& glob : globs) {
-        for (const fs::path& path : expand_glob(root / folder, glob)) {
+        for (const fs::path& path : expand_glob(root, folder + glob)) {
           text += read_file(path) + '\n';
         }
       }

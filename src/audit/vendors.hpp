@@ -4,7 +4,7 @@
 #include <set>
 
 #include "spec/document.hpp"
-#include "spec/platform.hpp"
+#include "spec/framework.hpp"
 
 namespace kbuild {
 

@@ -21,6 +21,14 @@ Strings flags_matching(const Strings& flags, const char* alone, const char* with
   return std::ranges::to<Strings>(found | std::views::join);
 }
 
+DeviceImages read_images(const ElfFile& library) {
+  DeviceImages images;
+  for (const DeviceTraits& device : all_devices()) {
+    append(images, rules_for(device.backend).read_images(library));
+  }
+  return images;
+}
+
 const BackendRules& rules_for(Backend backend) {
   switch (backend) {
     case Backend::cpu:

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <string>
 
+#include "backend/device_image.hpp"
 #include "support/blob.hpp"
 #include "support/names.hpp"
+#include "toolchain/installed_sdk.hpp"
 #include "variant/catalog.hpp"
 
 namespace kbuild {
@@ -12,6 +14,10 @@ namespace kbuild {
 // Named as in CMake.
 enum class Language : std::uint8_t { c, cxx, cuda, hip, assembly };
 inline constexpr EnumNames<Language, 5> language_name{{"C", "CXX", "CUDA", "HIP", "ASM"}};
+
+inline bool is_gpu_language(Language language) {
+  return language != Language::c && language != Language::cxx && language != Language::assembly;
+}
 
 inline constexpr std::string_view sandbox_folder = "/kbuild/compile";
 
@@ -54,6 +60,20 @@ class BackendRules {
 
   // Leaves PTX or assembly in /tmp or beside the object.
   virtual Strings keep_temps_flags() const = 0;
+
+  // The files of templates/cmake that <backend>.cmake needs.
+  virtual Strings cmake_modules() const { return {}; }
+  // With these, clangd parses a GPU source.
+  virtual Strings editor_flags() const { return {}; }
+
+  // The images are valid as long as `library`.
+  virtual DeviceImages read_images(const ElfFile& /*library*/) const { return {}; }
+  virtual std::vector<KernelResources> read_kernels(const ElfFile& /*image*/) const { return {}; }
+
+  // Nothing if `root` is not this backend's SDK.
+  virtual std::optional<InstalledSdk> read_installed_sdk(const fs::path& /*root*/) const {
+    return std::nullopt;
+  }
 };
 
 // The flags that match `alone`, and those that match `with_value` together with the next one.
@@ -63,5 +83,8 @@ const BackendRules& cpu_rules();
 const BackendRules& cuda_rules();
 const BackendRules& rocm_rules();
 const BackendRules& rules_for(Backend backend);
+
+// Those of every backend.
+DeviceImages read_images(const ElfFile& library);
 
 }  // namespace kbuild

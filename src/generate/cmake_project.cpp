@@ -146,9 +146,8 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
     cmake.build_files.emplace("cmake/vendors.toml",
                               Blob(std::string(resource("catalog/abi/vendors.toml"))));
   }
-  if (variant.backend == Backend::rocm) {
-    add_module(cmake.build_files, "hip_link.py");
-    add_module(cmake.build_files, "hip/lib/cmake/hip-lang/hip-lang-config.cmake");
+  for (const std::string& name : rules_for(variant.backend).cmake_modules()) {
+    add_module(cmake.build_files, name);
   }
   if (!instruction_sets.empty()) {
     add_module(cmake.build_files, "instruction_sets.py");

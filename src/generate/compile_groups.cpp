@@ -91,7 +91,7 @@ void choose_cutlass(const Owners& owners, const Variant& variant, CompileGroup& 
 // A source in several tables gets the flags, folders and architectures of them all.
 CompileGroup describe_group(const Owners& owners, Language language, const Variant& variant) {
   const BackendRules& rules = rules_for(variant.backend);
-  const bool on_gpu = language == Language::cuda || language == Language::hip;
+  const bool on_gpu = is_gpu_language(language);
   CompileGroup group{.language = language};
   std::vector<Strings> flag_lists;
   for (const Component* owner : owners) {

@@ -1,6 +1,7 @@
 #include "generate/scaffold.hpp"
 
 #include "generate/render.hpp"
+#include "platform/device.hpp"
 #include "support/resources.hpp"
 
 namespace kbuild {
@@ -11,7 +12,7 @@ FileSet generate_scaffold(const Scaffold& scaffold) {
   Strings gpu_backends;
   for (const Backend backend : scaffold.backends) {
     backends.push_back(backend_name(backend));
-    if (backend == Backend::cuda || backend == Backend::rocm) {
+    if (device_of(backend) != nullptr) {
       gpu_backends.push_back(backend_name(backend));
     }
   }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "spec/platform.hpp"
+#include "spec/framework.hpp"
 #include "support/blob.hpp"
 
 namespace kbuild {

@@ -4,11 +4,11 @@
 
 #include <set>
 
-#include "engine/metadata.hpp"
-#include "engine/written_files.hpp"
 #include "generate/card.hpp"
 #include "release/wheel.hpp"
 #include "support/archive_writer.hpp"
+#include "tree/metadata.hpp"
+#include "tree/written_files.hpp"
 
 namespace kbuild {
 namespace {

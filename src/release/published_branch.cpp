@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "audit/built_tree.hpp"
-#include "engine/metadata.hpp"
-#include "engine/zip_layout.hpp"
+#include "tree/metadata.hpp"
+#include "tree/zip_layout.hpp"
 #include "variant/variant_name.hpp"
 
 namespace kbuild {

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "audit/built_tree.hpp"
-#include "engine/metadata.hpp"
-#include "engine/provenance.hpp"
 #include "generate/card.hpp"
+#include "tree/metadata.hpp"
+#include "tree/provenance.hpp"
 
 namespace kbuild {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/git_state.hpp"
 #include "support/blob.hpp"
 #include "support/json.hpp"
+#include "tree/git_state.hpp"
 
 namespace kbuild {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "engine/metadata.hpp"
+#include "tree/metadata.hpp"
 
 namespace kbuild {
 namespace {

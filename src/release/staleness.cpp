@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include "audit/built_tree.hpp"
-#include "engine/variant_record.hpp"
 #include "generate/card.hpp"
 #include "spec/inputs.hpp"
 #include "toolchain/lock_file.hpp"
+#include "tree/variant_record.hpp"
 
 namespace kbuild {
 namespace {

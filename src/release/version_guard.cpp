@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "engine/executor.hpp"
-#include "engine/zip_layout.hpp"
+#include "exec/executor.hpp"
 #include "support/resources.hpp"
 #include "toolchain/fetch.hpp"
+#include "tree/zip_layout.hpp"
 
 namespace kbuild {
 namespace {

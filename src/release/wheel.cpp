@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include "audit/abi.hpp"
-#include "engine/zip_layout.hpp"
 #include "support/archive_writer.hpp"
 #include "support/encoding.hpp"
 #include "support/resources.hpp"
+#include "tree/zip_layout.hpp"
 #include "variant/variant_name.hpp"
 
 namespace kbuild {

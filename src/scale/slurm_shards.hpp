@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/job.hpp"
+#include "generate/job.hpp"
 #include "scale/slurm.hpp"
 
 namespace kbuild {

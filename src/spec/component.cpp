@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "spec/capability.hpp"
 #include "spec/flags.hpp"
 
 namespace kbuild {
@@ -40,13 +39,10 @@ Component read_kernel_sources(const Node& table, Backend backend) {
   for (const Node& item : table.require("depends").items()) {
     component.depends.push_back({.text = to_lower(item.text()), .where = item.where});
   }
-  if (backend == Backend::cuda) {
-    component.archs = read_archs(table, "cuda-capabilities", backend);
-    component.gpu_flags = read_flags(table, "cuda-flags");
+  if (const DeviceTraits* device = device_of(backend)) {
+    component.archs = read_archs(table, device->archs_key, backend);
+    component.gpu_flags = read_flags(table, device->flags_key);
     component.cuda_minver = table.version_at("cuda-minver").transform(&Version::series);
-  } else if (backend == Backend::rocm) {
-    component.archs = read_archs(table, "rocm-archs", backend);
-    component.gpu_flags = read_flags(table, "hip-flags");
   } else if (backend == Backend::xpu) {
     component.gpu_flags = read_flags(table, "sycl-flags");
   }
@@ -55,15 +51,18 @@ Component read_kernel_sources(const Node& table, Backend backend) {
 
 // The keys of each kind of table, by its `language` in edition 6.
 std::map<std::string, Strings> keys_by_language() {
-  std::map<std::string, Strings> keys{
-      {"cpp-cpu", {}},
-      {"cpp-cuda", {"cuda-capabilities", "cuda-flags", "cuda-minver"}},
-      {"cpp-metal", {}},
-      {"cpp-rocm", {"rocm-archs", "hip-flags"}},
-      {"cpp-xpu", {"sycl-flags"}},
-      {"rust-cpu", {}},
-      {"rust-cuda-oxide", {"cuda-capabilities"}},
-      {"rust-cutile", {"tileiras-minver"}}};
+  std::map<std::string, Strings> keys{{"cpp-cpu", {}},
+                                      {"cpp-cuda", {"cuda-minver"}},
+                                      {"cpp-metal", {}},
+
+                                      {"cpp-xpu", {"sycl-flags"}},
+                                      {"rust-cpu", {}},
+                                      {"rust-cuda-oxide", {"cuda-capabilities"}},
+                                      {"rust-cutile", {"tileiras-minver"}}};
+  for (const DeviceTraits& device : all_devices()) {
+    Strings& own = keys["cpp-" + backend_name(device.backend)];
+    own.insert(own.begin(), {device.archs_key, device.flags_key});
+  }
   for (auto& [language, own] : keys) {
     append(own, language.starts_with("rust-") ? Strings{"src", "cargo-manifest"}
                                               : Strings{"src", "depends", "include", "cxx-flags"});
@@ -167,16 +166,13 @@ std::vector<Entry> read_flags(const Node& table, std::string_view key) {
 }
 
 GpuArchs read_archs(const Node& table, std::string_view key, Backend backend) {
-  const std::string hint = backend == Backend::cuda
-                               ? R"(write it like "8.0", "9.0a", "10.0f" or "9.0+PTX")"
-                               : R"(write it like "gfx942" or "gfx90a:xnack-")";
   GpuArchs archs;
   for (const Node& item : table.items_at(key)) {
     const auto arch = GpuArch::parse(as_capability(item.text_or_number()));
     if (!arch || arch->backend() != backend) {
-      item.reject(fmt::format("'{}' is not a {} architecture", item.scalar,
-                              backend == Backend::cuda ? "CUDA" : "ROCm"),
-                  hint);
+      const DeviceTraits& device = *device_of(backend);
+      item.reject(fmt::format("'{}' is not a {} architecture", item.scalar, device.title),
+                  "write it like " + device.arch_examples);
     }
     archs.push_back(*arch);
   }

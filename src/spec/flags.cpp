@@ -104,8 +104,9 @@ std::vector<Entry> flag_remarks(const Component& component) {
   const bool has_c = lists(component, SourceKind::c);
   check(component.c_flags, has_c || lists(component, SourceKind::assembly), "C or assembly");
   check(component.gpu_flags, has_gpu_code(component), "GPU");
+  const DeviceTraits* device = device_of(component.backend);
   for (const Entry& flag : component.gpu_flags) {
-    if (component.backend == Backend::rocm && match(flag.text, "-fopenmp(=.*)?")) {
+    if (device != nullptr && device->openmp_flag.empty() && match(flag.text, "-fopenmp(=.*)?")) {
       remarks.push_back({.text = openmp_advice, .where = flag.where});
     }
   }

@@ -7,19 +7,12 @@ namespace {
 
 // The client refuses to load a kernel that names any other.
 Strings allowed_python_depends(std::optional<Backend> backend) {
-  if (!backend) {
-    return {"einops", "helion", "tvm-ffi"};
-  }
-  switch (*backend) {
-    case Backend::cuda:
-      return {"nvidia-cutlass-dsl"};
-    case Backend::neuron:
-      return {"nki"};
-    case Backend::xpu:
-      return {"onednn"};
-    default:
-      return {};
-  }
+  const std::map<std::optional<Backend>, Strings> allowed{
+      {std::nullopt, {"einops", "helion", "tvm-ffi"}},
+      {Backend::cuda, {"nvidia-cutlass-dsl"}},
+      {Backend::neuron, {"nki"}},
+      {Backend::xpu, {"onednn"}}};
+  return allowed.contains(backend) ? allowed.at(backend) : Strings{};
 }
 
 KernelDependency read_kernel_dependency(const Node& table) {
@@ -80,7 +73,7 @@ void read_hub(const Node& hub, Spec& spec) {
 
 void read_early_general(const Node& general, Spec& spec) {
   general.allow_only({"name", "universal", "cuda-minver", "cuda-maxver", "hub", "python-depends"});
-  spec.cuda_versions = read_range(general, "cuda-minver", "cuda-maxver");
+  spec.sdk_versions[Backend::cuda] = read_range(general, "cuda-minver", "cuda-maxver");
   for (const Node& item : general.items_at("python-depends")) {
     const std::string name = item.one_of({"einops", "nvidia-cutlass-dsl"}, "Python dependency");
     (name == "einops" ? spec.depends : spec.backend_depends[Backend::cuda]).python.push_back(name);
@@ -117,7 +110,7 @@ void read_current_general(const Node& general, int edition, Spec& spec) {
   general.table_at("neuron").allow_only({"python-depends", "kernel-depends"});
   general.table_at("xpu").allow_only({"python-depends", "kernel-depends"});
   general.table_at("tpu").allow_only({"python-depends"});
-  spec.cuda_versions = read_range(general.table_at("cuda"), "minver", "maxver");
+  spec.sdk_versions[Backend::cuda] = read_range(general.table_at("cuda"), "minver", "maxver");
   for (const Backend backend : {Backend::cuda, Backend::neuron, Backend::tpu, Backend::xpu}) {
     const auto depends = read_depends(general.table_at(backend_name(backend)), backend, edition);
     if (depends != RuntimeDependencies{}) {

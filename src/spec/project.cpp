@@ -338,7 +338,7 @@ Project load_project(const fs::path& folder) {
       *flags = with_option_files(*flags, project.sources);
     }
     // Other backends' tables have sources that kbuild does not know.
-    if (component->backend <= Backend::rocm && !component->is_rust) {
+    if (is_compiled_backend(component->backend) && !component->is_rust) {
       for (const auto& [text, where] : flag_remarks(*component)) {
         project.warnings.push_back(at_place(where, text));
       }

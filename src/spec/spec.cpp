@@ -66,13 +66,16 @@ void read_torch(const Node& table, int edition, Spec& spec) {
 
 void read_noarch(const Node& table, Spec& spec) {
   // kernel-builder's parser takes underscores here and its manual shows dashes, so both work.
-  table.allow_only({"pyext", "cuda-capabilities", "cuda_capabilities", "rocm-archs", "rocm_archs"});
-  for (const auto& [backend, key] :
-       {std::pair(Backend::cuda, "cuda-capabilities"), std::pair(Backend::rocm, "rocm-archs")}) {
-    GpuArchs archs = read_archs(table, key, backend);
-    append(archs, read_archs(table, replace_all(key, "-", "_"), backend));
+  Strings keys{"pyext"};
+  for (const DeviceTraits& device : all_devices()) {
+    append(keys, {device.archs_key, replace_all(device.archs_key, "-", "_")});
+  }
+  table.allow_only(keys);
+  for (const DeviceTraits& device : all_devices()) {
+    GpuArchs archs = read_archs(table, device.archs_key, device.backend);
+    append(archs, read_archs(table, replace_all(device.archs_key, "-", "_"), device.backend));
     if (!archs.empty()) {
-      spec.noarch_archs[backend] = normalized(archs);
+      spec.noarch_archs[device.backend] = normalized(archs);
     }
   }
 }

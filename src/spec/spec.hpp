@@ -7,9 +7,9 @@
 #include <variant>
 #include <vector>
 
+#include "platform/device.hpp"
 #include "spec/document.hpp"
-#include "spec/gpu_arch.hpp"
-#include "spec/platform.hpp"
+#include "spec/framework.hpp"
 #include "support/version.hpp"
 
 namespace kbuild {
@@ -74,7 +74,7 @@ struct Spec {
   BuildLayout layout = BuildLayout::files;
   RuntimeDependencies depends;
   std::map<Backend, RuntimeDependencies> backend_depends;
-  VersionRange cuda_versions;
+  std::map<Backend, VersionRange> sdk_versions;
 
   Framework framework = Framework::torch;
   VersionRange torch_versions;

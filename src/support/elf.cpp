@@ -91,8 +91,7 @@ Strings dynamic_texts(Elf* elf, GElf_Sxword tag) {
 }
 
 // DF_STATIC_TLS would not tell: it is also set for a variable of another library's.
-bool has_own_static_tls(Elf* elf, GElf_Half machine) {
-  const GElf_Xword wanted = machine == EM_AARCH64 ? R_AARCH64_TLS_TPREL : R_X86_64_TPOFF64;
+bool has_own_static_tls(Elf* elf, unsigned relocation) {
   const Table symbols = find_table(elf, SHT_DYNSYM);
   // Linkers put .rela.dyn before .rela.plt.
   const Table relocations = find_table(elf, SHT_RELA);
@@ -100,7 +99,7 @@ bool has_own_static_tls(Elf* elf, GElf_Half machine) {
   for (int i = 0; gelf_getrela(relocations.data, i, &entry) != nullptr; ++i) {
     const auto index = static_cast<int>(GELF_R_SYM(entry.r_info));
     GElf_Sym symbol;
-    if (GELF_R_TYPE(entry.r_info) == wanted &&
+    if (GELF_R_TYPE(entry.r_info) == relocation &&
         (index == 0 ||
          (gelf_getsym(symbols.data, index, &symbol) != nullptr && symbol.st_shndx != SHN_UNDEF))) {
       return true;
@@ -173,23 +172,24 @@ Strings ElfFile::search_path() const {
   return split(join(runpath.empty() ? dynamic_texts(elf_.get(), DT_RPATH) : runpath, ":"), ":");
 }
 
-LoaderDemands ElfFile::loader_demands() const {
+unsigned ElfFile::machine() const {
+  GElf_Ehdr header{};
+  gelf_getehdr(elf_.get(), &header);
+  return header.e_machine;
+}
+
+LoaderDemands ElfFile::loader_demands(unsigned static_tls_relocation) const {
   GElf_Ehdr header{};
   gelf_getehdr(elf_.get(), &header);
   const auto flags = dynamic_values(elf_.get(), DT_FLAGS_1);
   const auto has_flag = [&](GElf_Xword flag) { return !flags.empty() && (flags[0] & flag) != 0; };
   LoaderDemands demands{.is_shared_library = header.e_type == ET_DYN && !has_flag(DF_1_PIE),
-                        .forbids_dlopen = has_flag(DF_1_NOOPEN),
-                        // The default, where no segment says otherwise.
-                        .executable_stack = header.e_machine == EM_X86_64};
-  if (header.e_machine == EM_X86_64 || header.e_machine == EM_AARCH64) {
-    demands.machine = header.e_machine == EM_X86_64 ? "x86_64" : "aarch64";
-  }
+                        .forbids_dlopen = has_flag(DF_1_NOOPEN)};
   GElf_Phdr segment;
   for (int i = 0; gelf_getphdr(elf_.get(), i, &segment) != nullptr; ++i) {
     if (segment.p_type == PT_GNU_STACK) {
       demands.executable_stack = (segment.p_flags & GElf_Word{PF_X}) != 0;
-    } else if (segment.p_type == PT_TLS && has_own_static_tls(elf_.get(), header.e_machine)) {
+    } else if (segment.p_type == PT_TLS && has_own_static_tls(elf_.get(), static_tls_relocation)) {
       demands.static_tls_bytes = segment.p_memsz;
     }
   }

@@ -10,6 +10,7 @@
 #include "support/text.hpp"
 
 struct Elf;
+#include <optional>
 
 namespace kbuild {
 
@@ -37,10 +38,9 @@ struct Section {
 
 // What the dynamic loader must grant before it runs any of the file's code.
 struct LoaderDemands {
-  std::string machine;  // "x86_64", "aarch64", or empty for any other.
   bool is_shared_library = false;
   bool forbids_dlopen = false;
-  bool executable_stack = false;
+  std::optional<bool> executable_stack;  // Nothing if it leaves that to the machine's default.
   std::uint64_t static_tls_bytes = 0;
 };
 
@@ -62,7 +62,8 @@ class ElfFile {
 
   // DT_RUNPATH, or else DT_RPATH.
   Strings search_path() const;
-  LoaderDemands loader_demands() const;
+  unsigned machine() const;
+  LoaderDemands loader_demands(unsigned static_tls_relocation) const;
 
   // From the full symbol table, or the dynamic one if the file is stripped.
   std::vector<DefinedSymbol> defined_symbols() const;

@@ -7,9 +7,9 @@
 
 #include "audit/built_tree.hpp"
 #include "audit/variant_audit.hpp"
-#include "engine/provenance.hpp"
 #include "support/resources.hpp"
 #include "testing/python_environment.hpp"
+#include "tree/provenance.hpp"
 #include "variant/variant_name.hpp"
 
 namespace kbuild {
@@ -125,8 +125,11 @@ Findings load_with(const Host& host, const fs::path& python, const fs::path& fol
     host.reporter.notice("loaded " + folder.string());
     return {};
   }
-  if (result.output.contains("libcuda.so.1: cannot open") && local_backend() != Backend::cuda) {
-    return not_loaded(folder, "it calls CUDA's driver, which this machine lacks");
+  for (const DeviceTraits& device : all_devices()) {
+    if (!device.driver_library.empty() && local_backend() != device.backend &&
+        result.output.contains(device.driver_library + ": cannot open")) {
+      return not_loaded(folder, "it calls " + device.title + "'s driver, which this machine lacks");
+    }
   }
   return {{.check = "load", .message = "does not load: " + reason_in(result), .folder = folder}};
 }
@@ -140,7 +143,7 @@ Findings check_load(const Host& host, const fs::path& folder, const FileSet& fil
   if (name.kind == Kind::library) {
     return not_loaded(folder, "the client does not load plain libraries");
   }
-  if (!name.platform.empty() && name.platform != platform_suffix) {
+  if (!name.platform.empty() && name.platform != build_machine.name) {
     return not_loaded(folder, "it is for " + name.platform);
   }
   Variant variant = variant_of(name);

@@ -47,8 +47,9 @@ Strings torch_requirement(const Variant& variant, const Catalog& catalog) {
   Strings arguments{fmt::format("torch=={}.*", release.version.text())};
   if (const Compute& compute = torch_flavour(variant, catalog);
       compute.name != release.wheels.front()) {
-    const std::string flavour =
-        compute.backend == Backend::rocm ? "rocm" + compute.version.text() : compute.name;
+    const std::string flavour = compute.backend == Backend::cpu
+                                    ? compute.name
+                                    : device_of(compute.backend)->torch_index(compute.version);
     arguments.push_back("--extra-index-url=https://download.pytorch.org/whl/" + flavour);
   }
   return arguments;
@@ -88,13 +89,6 @@ Runtime inspect_python(const Host& host, const fs::path& python) {
           .sdk = series_of(facts.value("sdk", "")).value_or(Version(0, 0)),
           .has_gpu = facts.value("has_gpu", false),
           .free_threaded = facts.value("free_threaded", false)};
-}
-
-Backend local_backend() {
-  if (fs::exists("/dev/nvidiactl")) {
-    return Backend::cuda;
-  }
-  return fs::exists("/dev/kfd") ? Backend::rocm : Backend::cpu;
 }
 
 Runtime installable_runtime(const Variant& variant, const Catalog& catalog) {

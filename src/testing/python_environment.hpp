@@ -9,9 +9,6 @@ namespace kbuild {
 // Asks an interpreter about its Torch.
 Runtime inspect_python(const Host& host, const fs::path& python);
 
-// The GPU backend whose driver this machine has, or else the CPU.
-Backend local_backend();
-
 // The Torch that test_environment would install for the variant.
 Runtime installable_runtime(const Variant& variant, const Catalog& catalog);
 

@@ -55,21 +55,17 @@ class TreeCopier {
 };
 
 // Gives the tree the paths that the CMake templates expect.
-void finish_layout(const Host& host, const ImportedSdk& facts, const fs::path& tree) {
-  if (facts.torch) {
+void finish_layout(const Host& host, const InstalledSdk& sdk, const fs::path& tree) {
+  if (sdk.facts.torch) {
     const Layer layer{.name = "of the imported Torch",
                       .recipe = builtin_recipe("torch"),
                       .uses = {LayerResolver().resolve("base")},
                       .digest = Digest::of("")};
     fetch_layers(host, layer.uses, false);
     run_recipe_scripts(host, layer, tree);
-  } else if (facts.backend == Backend::rocm) {
-    fs::create_symlink("lib/llvm", tree / "llvm");
-  } else {
-    // Each packager's nvcc.profile looks in its own places.
-    fs::create_symlink("../../nvvm", tree / "targets/x86_64-linux/nvvm");
-    fs::create_symlink("targets/x86_64-linux/include", tree / "include");
-    fs::create_symlink("targets/x86_64-linux/lib", tree / "lib64");
+  }
+  for (const auto& [link, target] : sdk.links) {
+    fs::create_symlink(target, tree / link);
   }
 }
 
@@ -90,11 +86,11 @@ Import import_sdk(const Host& host, const InstalledSdk& sdk) {
     throw_if_stopped(host.stop);
     copier.copy(source, tree / path);
   }
-  finish_layout(host, sdk.facts, tree);
+  finish_layout(host, sdk, tree);
 
   ImportedSdk facts = sdk.facts;
   if (!facts.torch) {
-    facts.support_layers = check_programs_start(host, facts.backend, tree);
+    facts.support_layers = check_programs_start(host, sdk, tree);
   }
   Import import = make_import(facts, digest_of_tree(facts, tree));
   const Layer& layer = *import.layer;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <string>
 
 #include "support/files.hpp"
 #include "variant/own_toolchains.hpp"
@@ -14,9 +13,9 @@ struct InstalledSdk {
   ImportedSdk facts;
   // What to copy: each file or folder, by its path in the layer.
   std::map<std::string, fs::path> parts;
+  std::map<std::string, std::string> links;  // Give the layer the paths that the templates expect.
+  Strings programs;                          // Those that must start in the sandbox.
+  std::string missing_library_advice;
 };
-
-// Looks in `path` and in the places below it where the known installers put an SDK. Runs nothing.
-InstalledSdk find_installed_sdk(const fs::path& path);
 
 }  // namespace kbuild

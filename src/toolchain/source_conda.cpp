@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "platform/machine.hpp"
 #include "support/json.hpp"
 #include "toolchain/sources.hpp"
 
@@ -17,7 +18,7 @@ std::string environment_lock(const Packages& packages) {
         {"channel", "conda-forge"}, {"hash", {{"sha256", package.hash}}}};
   }
   return to_text({{"lockVersion", "1.0.0"},
-                  {"platform", "linux-64"},
+                  {"platform", build_machine.conda},
                   {"channels", Json::array({"conda-forge"})},
                   {"channelInfo", {{"conda-forge", Json::array()}}},
                   {"packages", entries},

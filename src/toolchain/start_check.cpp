@@ -8,13 +8,6 @@
 namespace kbuild {
 namespace {
 
-Strings programs_of(Backend backend) {
-  if (backend == Backend::rocm) {
-    return {"llvm/bin/clang", "llvm/bin/ld.lld", "llvm/bin/clang-offload-bundler"};
-  }
-  return {"bin/nvcc", "bin/cudafe++", "bin/ptxas", "bin/fatbinary", "nvvm/bin/cicc"};
-}
-
 ProcessResult start(const Host& host, const Strings& layers, const Mount& sdk,
                     const std::string& program) {
   Toolchain toolchain;
@@ -38,13 +31,12 @@ std::optional<std::string> missing_library(const ProcessResult& result) {
   return found ? std::optional(found->front()) : std::nullopt;
 }
 
-void require_started(const ProcessResult& result, const std::string& program, Backend backend) {
+void require_started(const ProcessResult& result, const std::string& program,
+                     const InstalledSdk& sdk) {
   if (const auto library = missing_library(result)) {
     throw Error(
         fmt::format("{} needs {}, which neither this SDK nor the sandbox has", program, *library),
-        {.hint = backend == Backend::rocm
-                     ? "copy that library to the SDK's lib/llvm/lib, and import it again"
-                     : "import a toolkit from NVIDIA's installer, wheels or conda-forge"});
+        {.hint = sdk.missing_library_advice});
   }
   // Not every program knows --version. One that says so has started.
   if (result.status >= 126 && result.status != 255) {
@@ -61,11 +53,13 @@ void require_started(const ProcessResult& result, const std::string& program, Ba
 
 }  // namespace
 
-Strings check_programs_start(const Host& host, Backend backend, const fs::path& tree) {
-  const Mount sdk{.host = tree,
-                  .inside = fmt::format("{}/{}", toolchain_root, backend_name(backend))};
+Strings check_programs_start(const Host& host, const InstalledSdk& installed,
+                             const fs::path& tree) {
+  const Mount sdk{
+      .host = tree,
+      .inside = fmt::format("{}/{}", toolchain_root, backend_name(installed.facts.backend))};
   Strings layers{"base"};
-  for (const std::string& program : programs_of(backend)) {
+  for (const std::string& program : installed.programs) {
     if (!fs::exists(tree / program)) {
       throw Error(fmt::format("this SDK lacks {}", program),
                   {.hint = "install the SDK's compiler and development files too"});
@@ -75,7 +69,7 @@ Strings check_programs_start(const Host& host, Backend backend, const fs::path& 
       layers.emplace_back("libxml2");
       result = start(host, layers, sdk, program);
     }
-    require_started(result, program, backend);
+    require_started(result, program, installed);
   }
   return {layers.begin() + 1, layers.end()};
 }

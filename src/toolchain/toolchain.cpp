@@ -79,12 +79,13 @@ Environment Toolchain::environment() {
 
 Container Toolchain::container(const Store& store) const {
   const std::string base = fmt::format("{}/base", toolchain_root);
-  Container container{.links = {{"/bin", base + "/bin"},
-                                {"/usr/bin", base + "/bin"},
-                                // For compilers that count on the system's libstdc++ or zlib.
-                                {"/usr/lib64", base + "/lib"},
-                                {"/lib64", base + "/x86_64-conda-linux-gnu/sysroot/lib64"}},
-                      .environment = environment()};
+  Container container{
+      .links = {{"/bin", base + "/bin"},
+                {"/usr/bin", base + "/bin"},
+                // For compilers that count on the system's libstdc++ or zlib.
+                {"/usr/lib64", base + "/lib"},
+                {"/lib64", fmt::format("{}/{}/sysroot/lib64", base, build_machine.triple)}},
+      .environment = environment()};
   for (const LayerPtr& layer : layers) {
     container.mounts.push_back(
         {.host = store.layer_root(layer->digest), .inside = layer->recipe.mount_point()});

@@ -77,11 +77,10 @@ void check_requests(const Variant& variant, const GpuArchs& requested, Remarks& 
   const std::string message = fmt::format("no {} kernel declares {}, which --gpu-arch asks for",
                                           variant.target.compute.name, listed(unused));
   if (unused.size() == requested.size()) {
-    throw Error(message,
-                {.where = first->where,
-                 .hint = fmt::format(
-                     "ask for one of {}, or add it to {}", listed(archs_of(variant.kernels)),
-                     variant.backend == Backend::cuda ? "cuda-capabilities" : "rocm-archs")});
+    throw Error(message, {.where = first->where,
+                          .hint = fmt::format("ask for one of {}, or add it to {}",
+                                              listed(archs_of(variant.kernels)),
+                                              device_of(variant.backend)->archs_key)});
   }
   append_missing(remarks.warnings, {message});
 }
@@ -97,10 +96,7 @@ GpuArchs choose(const Component& kernel, const Variant& variant, const GpuArchs&
                             variant.name, kernel.name, listed(dropped)),
                 {.where = kernel.where,
                  .detail = fmt::format("{} builds: {}", compute.name, listed(compute.archs)),
-                 .hint = variant.backend == Backend::cuda
-                             ? "choose other toolkits with --variant, or bound them with "
-                               "cuda-minver or [general.cuda] minver and maxver"
-                             : "choose other architectures, or another ROCm with --variant"});
+                 .hint = device_of(variant.backend)->other_sdk_advice});
   }
   if (!dropped.empty()) {
     append_missing(remarks.warnings, {fmt::format("{} cannot build {}; [{}] is built for the rest",

@@ -54,7 +54,7 @@ std::string long_name(std::string_view framework, const Version& version, std::s
   return fmt::format("{}-{}{}-{}{}-cpython-3.9-abi3-{}", framework, version.series().text(), tag,
                      backend_name(compute.backend),
                      compute.backend == Backend::cpu ? "" : "-" + compute.version.text(),
-                     platform_suffix);
+                     build_machine.name);
 }
 
 // In the usual, short form the client takes the last digit for the minor version, save in
@@ -63,7 +63,7 @@ std::string variant_name(std::string_view framework, const Version& version, std
                          const Compute& compute) {
   if (compute.version.minor() < 10 || compute.name == "rocm714") {
     return fmt::format("{}{}{}-{}-{}", framework, version.compact(), tag, compute.name,
-                       platform_suffix);
+                       build_machine.name);
   }
   return long_name(framework, version, tag, compute);
 }
@@ -72,15 +72,14 @@ std::string variant_name(std::string_view framework, const Version& version, std
 
 void Compute::name_after(const Version& sdk) {
   version = sdk;
-  name = (backend == Backend::cuda ? "cu" : backend_name(backend)) +
-         (backend == Backend::cpu ? "" : sdk.compact());
+  name = backend == Backend::cpu ? backend_name(backend)
+                                 : device_of(backend)->variant_prefix + sdk.compact();
 }
 
 bool Compute::can_build(const GpuArch& arch) const {
   return archs.empty() || std::ranges::any_of(archs, [&](const GpuArch& known) {
-           // A ROCm suffix is a mode of the processor; a CUDA suffix makes another target.
            return known.processor() == arch.processor() &&
-                  (backend == Backend::rocm || known.suffix() == arch.suffix());
+                  (arch.device().suffix_is_mode || known.suffix() == arch.suffix());
          });
 }
 
@@ -95,7 +94,7 @@ std::optional<std::string> Release::layer_for(const Compute& compute) const {
 
 std::string Target::name() const {
   if (release.framework == Framework::library) {
-    return fmt::format("library-{}-{}", compute.name, platform_suffix);
+    return fmt::format("library-{}-{}", compute.name, build_machine.name);
   }
   return variant_name(framework_name(release.framework), release.version,
                       release.framework == Framework::torch ? "-cxx11" : "", compute);

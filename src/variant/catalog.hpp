@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "platform/device.hpp"
+#include "platform/machine.hpp"
 #include "spec/document.hpp"
-#include "spec/gpu_arch.hpp"
+#include "spec/framework.hpp"
 
 namespace kbuild {
 
@@ -88,7 +90,5 @@ std::map<std::string, std::string> read_text_table(const Node& table);
 Node builtin_matrix();
 Catalog read_catalog(const Node& matrix);
 Catalog builtin_catalog();
-
-inline constexpr std::string_view platform_suffix = "x86_64-linux";
 
 }  // namespace kbuild

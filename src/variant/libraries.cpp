@@ -86,7 +86,8 @@ void check_catalog_names(const Project& project, const Catalog& catalog) {
   }
   Strings toolkits;
   for (const auto& [name, compute] : catalog.computes) {
-    if (compute.backend == Backend::cuda) {
+    if (const DeviceTraits* device = device_of(compute.backend);
+        device != nullptr && device->has_ptx) {
       toolkits.push_back(name);
     }
   }
@@ -111,7 +112,8 @@ void add_libraries(const Project& project, const Catalog& catalog, Variant& vari
   };
   // A framework other than Torch borrows a Torch's hipify, and only if there is CUDA to convert.
   const auto& layers = variant.target.release.layers;
-  if (layers.contains("hipify") && variant.backend == Backend::rocm &&
+  const DeviceTraits* device = device_of(variant.backend);
+  if (layers.contains("hipify") && device != nullptr && device->converts_cuda &&
       (lists_cuda_source(project.spec.binding) ||
        std::ranges::any_of(variant.kernels, lists_cuda_source))) {
     variant.library_layers.push_back(layers.at("hipify"));

@@ -28,10 +28,11 @@ Compute imported_compute(const Catalog& catalog, const std::string& name, const 
   }
   const auto newer = known.upper_bound(sdk.sdk);
   const Compute& nearest = (newer == known.begin() ? newer : std::prev(newer))->second;
-  // An installed ROCm brings its own Clang.
   Compute compute{
       .backend = sdk.backend,
-      .layers = (sdk.backend == Backend::rocm ? catalog.computes.at("cpu") : nearest).layers,
+      .layers =
+          (device_of(sdk.backend)->sdk_has_own_compiler ? catalog.computes.at("cpu") : nearest)
+              .layers,
       .sdk_layer = name,
       .default_archs = nearest.default_archs};
   append(compute.layers, sdk.support_layers);
@@ -74,7 +75,7 @@ void use_imported_torch(const Entry& entry, const ImportedSdk& sdk, const Catalo
                 {.where = entry.where,
                  .hint = "import the matching Torch, or name a release such as \"2.13\""});
   }
-  if (compute.backend == Backend::rocm) {
+  if (compute.backend != Backend::cpu && device_of(compute.backend)->named_after_torch) {
     name_after(compute, sdk.sdk);
   }
   target.release = nearest_release(catalog, Framework::torch, sdk.torch);

@@ -43,7 +43,8 @@ std::optional<Variant> compiled_variant(const Spec& spec, const Target& target) 
   const Compute& compute = target.compute;
   if (target.release.framework != spec.framework ||
       !spec.torch_versions.admits(target.release.version) ||
-      (compute.backend == Backend::cuda && !spec.cuda_versions.admits(compute.version))) {
+      (spec.sdk_versions.contains(compute.backend) &&
+       !spec.sdk_versions.at(compute.backend).admits(compute.version))) {
     return std::nullopt;
   }
   Variant variant{.name = target.name(),
@@ -224,7 +225,7 @@ std::string why_none(const Spec& spec, const Catalog& catalog, Backend backend,
                !target.past_lock;
       })) {
     return fmt::format("kbuild has no {} toolchain for [{}] on {}", backend_name(backend),
-                       framework_name(spec.framework), platform_suffix);
+                       framework_name(spec.framework), build_machine.name);
   }
   if (candidates.empty()) {
     return "no toolchain lies within the spec's version bounds";

@@ -3,6 +3,7 @@
 #include <array>
 #include <tuple>
 
+#include "platform/device.hpp"
 #include "support/text.hpp"
 
 namespace kbuild {
@@ -67,7 +68,8 @@ bool overlap(const VariantName& old, const VariantName& fresh) {
     return false;
   }
   if (old.toolkit && fresh.toolkit) {
-    const bool serves_later = old.backend == "cuda" || old.backend == "rocm";
+    const bool serves_later =
+        device_of(backend_name.parse(old.backend).value_or(Backend::cpu)) != nullptr;
     if (serves_later ? old.toolkit->major() != fresh.toolkit->major()
                      : old.toolkit != fresh.toolkit) {
       return false;

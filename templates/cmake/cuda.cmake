@@ -1,4 +1,4 @@
-set(CUDA "${TOOLCHAIN}/cuda/targets/x86_64-linux")
+file(GLOB CUDA "${TOOLCHAIN}/cuda/targets/*-linux")
 set(CMAKE_CUDA_STANDARD ${CMAKE_CXX_STANDARD})
 string(REGEX MATCH "^[0-9]+" RUNTIME_MAJOR "${SDK_VERSION}")
 

@@ -9,12 +9,13 @@ import json
 import shlex
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-TOOLS = "x86_64-conda-linux-gnu-"
+TOOLS = sysconfig.get_config_var("HOST_GNU_TYPE") + "-"
 VIRTUAL_TABLES = ("_ZTV", "_ZTT", "_ZTC")
 
 

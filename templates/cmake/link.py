@@ -7,13 +7,14 @@ each. So where the toolkit has no stub of its own, one is made from what the hea
 import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import tomllib
 
-BINUTILS = "x86_64-conda-linux-gnu-"
+BINUTILS = sysconfig.get_config_var("HOST_GNU_TYPE") + "-"
 
 
 def symbols_of(library: Path | str, which: str) -> set[str]:
@@ -57,8 +58,7 @@ def stubs_for(library: str, toolchain: Path, backend: str, major: str, folder: P
         called = {symbol for symbol in needed if re.fullmatch(vendor["symbols"], symbol)}
         if not called:
             continue
-        stub = toolchain / f"cuda/targets/x86_64-linux/lib/stubs/lib{name}.so"
-        if stub.exists():
+        if stub := next(toolchain.glob(f"*/targets/*/lib/stubs/lib{name}.so"), None):
             called &= {x[2:].partition("@")[0] for x in symbols_of(stub, "--defined-only")}
         elif major in vendor["soname"]:
             called = declared(called, vendor, toolchain)

@@ -1,7 +1,7 @@
 # The compilers, where kbuild's sandbox mounts them. Only `--runner none` sets KBUILD_ROOT.
 
 set(TOOLCHAIN "$ENV{KBUILD_ROOT}/opt/kbuild")
-set(GCC_TRIPLE x86_64-conda-linux-gnu)
+file(GLOB GCC_TRIPLE RELATIVE "${TOOLCHAIN}/gcc" "${TOOLCHAIN}/gcc/*-conda-linux-gnu")
 set(PYTHON "${TOOLCHAIN}/base/bin/python" -B -S)
 
 set(CMAKE_C_COMPILER "${TOOLCHAIN}/gcc/bin/${GCC_TRIPLE}-gcc")

@@ -42,7 +42,8 @@ def build_variant(config_settings: dict[str, Any] | None) -> Path:
 
 
 def write_wheel(folder: str, package: dict[str, bytes]) -> str:
-    name, version, tag = SETTINGS["module"], SETTINGS["version"], "cp39-abi3-linux_x86_64"
+    name, version = SETTINGS["module"], SETTINGS["version"]
+    tag = f"cp39-abi3-linux_{os.uname().machine}"
     info = f"{name}-{version}.dist-info"
     files = {f"{name}/{path}": data for path, data in package.items()}
     files[f"{info}/METADATA"] = (

@@ -2,15 +2,15 @@
 #include <cstdlib>
 
 #include "audit/capture_lint.hpp"
-#include "backend/fat_binary.hpp"
-#include "backend/hip_steps.hpp"
-#include "backend/kernel_resources.hpp"
-#include "backend/nvcc_output.hpp"
-#include "backend/nvcc_steps.hpp"
-#include "engine/command_plan.hpp"
-#include "engine/history.hpp"
-#include "engine/provenance.hpp"
-#include "engine/speedups.hpp"
+#include "backend/backend.hpp"
+#include "backend/cuda/images.hpp"
+#include "backend/cuda/nvcc_output.hpp"
+#include "backend/cuda/nvcc_steps.hpp"
+#include "backend/rocm/hip_steps.hpp"
+#include "backend/rocm/images.hpp"
+#include "compile/command_plan.hpp"
+#include "compile/history.hpp"
+#include "compile/speedups.hpp"
 #include "lean/lasting_state.hpp"
 #include "lean/symbol_order.hpp"
 #include "spec/settings.hpp"
@@ -20,6 +20,7 @@
 #include "support/include_graph.hpp"
 #include "support/process.hpp"
 #include "toolchain/package.hpp"
+#include "tree/provenance.hpp"
 #include "variant/variant_name.hpp"
 
 namespace kbuild {

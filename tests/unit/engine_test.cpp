@@ -1,5 +1,6 @@
-#include "backend/fat_binary.hpp"
-#include "engine/command_plan.hpp"
+#include "backend/backend.hpp"
+#include "backend/cuda/images.hpp"
+#include "compile/command_plan.hpp"
 #include "helpers.hpp"
 #include "sandbox/read_tracker.hpp"
 #include "support/include_graph.hpp"

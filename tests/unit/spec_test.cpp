@@ -161,7 +161,7 @@ python-depends = ["einops", "nvidia-cutlass-dsl"] # and this
   const Spec second = read_spec(toml(specs[1].second));
   CHECK(second.depends.python == Strings{"einops"});
   CHECK(second.backend_depends.at(Backend::cuda).python == Strings{"nvidia-cutlass-dsl"});
-  CHECK(second.cuda_versions.min == Version(12, 8));
+  CHECK(second.sdk_versions.at(Backend::cuda).min == Version(12, 8));
 
   CHECK(upgrade_spec(yaml("general:\n  name: ab # kept\n  version: 2\n  license: MIT\n  backends: "
                           "[cpu]\ntorch:\n"),
@@ -171,7 +171,8 @@ python-depends = ["einops", "nvidia-cutlass-dsl"] # and this
   CHECK(
       read_spec(yaml(upgrade_spec(
                     yaml("general:\n  name: ab\n  universal: true\n  cuda-minver: 12.8\n"), true)))
-          .cuda_versions.min == Version(12, 8));
+          .sdk_versions.at(Backend::cuda)
+          .min == Version(12, 8));
   CHECK_THAT(
       error_of([] { upgrade_spec(toml(R"(general = {name = "ab", backends = ["cpu"]})"), false); }),
       ContainsSubstring("cannot rewrite"));

@@ -1,9 +1,9 @@
 #include <thread>
 
 #include "backend/backend.hpp"
-#include "backend/nvcc_output.hpp"
-#include "backend/nvcc_steps.hpp"
-#include "engine/speedups.hpp"
+#include "backend/cuda/nvcc_output.hpp"
+#include "backend/cuda/nvcc_steps.hpp"
+#include "compile/speedups.hpp"
 #include "helpers.hpp"
 #include "support/quantity.hpp"
 

@@ -6,9 +6,9 @@
 #include "audit/package_files.hpp"
 #include "audit/python_checks.hpp"
 #include "audit/variant_audit.hpp"
-#include "engine/provenance.hpp"
-#include "engine/zip_layout.hpp"
 #include "toolchain/fetch.hpp"
+#include "tree/provenance.hpp"
+#include "tree/zip_layout.hpp"
 #include "variant/variant_name.hpp"
 
 namespace kbuild {

@@ -8,10 +8,10 @@
 #include "audit/variant_audit.hpp"
 #include "commands.hpp"
 #include "compile_phase.hpp"
-#include "engine/output_folder.hpp"
-#include "engine/variant_tree.hpp"
 #include "support/quantity.hpp"
 #include "support/scheduler.hpp"
+#include "tree/output_folder.hpp"
+#include "tree/variant_tree.hpp"
 
 namespace kbuild {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/git_state.hpp"
 #include "scale.hpp"
+#include "tree/git_state.hpp"
 #include "workspace.hpp"
 
 namespace kbuild {

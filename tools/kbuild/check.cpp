@@ -7,10 +7,10 @@
 #include "audit/built_tree.hpp"
 #include "audit/variant_audit.hpp"
 #include "commands.hpp"
-#include "engine/metadata.hpp"
-#include "engine/provenance.hpp"
 #include "release/staleness.hpp"
 #include "testing/load_check.hpp"
+#include "tree/metadata.hpp"
+#include "tree/provenance.hpp"
 
 namespace kbuild {
 namespace {

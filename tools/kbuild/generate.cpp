@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
 #include "commands.hpp"
-#include "engine/compile_database.hpp"
-#include "engine/metadata.hpp"
-#include "engine/recorded_folder.hpp"
+#include "compile/compile_database.hpp"
 #include "output_file.hpp"
+#include "tree/metadata.hpp"
+#include "tree/recorded_folder.hpp"
 #include "variant/architectures.hpp"
 #include "workspace.hpp"
 

@@ -1,6 +1,6 @@
 #include "audit/built_tree.hpp"
 #include "commands.hpp"
-#include "engine/metadata.hpp"
+#include "tree/metadata.hpp"
 #include "workspace.hpp"
 
 namespace kbuild {

@@ -57,7 +57,7 @@ int init(const Context& context, const Arguments& arguments) {
   }
   write_new_files(files, folder, arguments.overwrite, "--overwrite");
   for (const Backend backend : scaffold.backends) {
-    if (backend > Backend::rocm) {
+    if (!is_compiled_backend(backend)) {
       context.host.reporter.notice(
           fmt::format("kbuild compiles nothing for {}, so that variant falls back to Python",
                       backend_name(backend)));

@@ -38,9 +38,9 @@ std::vector<fs::path> libraries_at(const fs::path& path) {
 
 std::string client_properties(const Inspection& inspection) {
   const CapabilityRange& range = *inspection.range;
-  return fmt::format("{}Properties(min_capability={}, max_capability={})",
-                     inspection.code.begin()->first.backend() == Backend::cuda ? "CUDA" : "ROCM",
-                     range.min, range.max ? std::to_string(*range.max) : "sys.maxsize");
+  return fmt::format("{}(min_capability={}, max_capability={})",
+                     inspection.code.begin()->first.device().client_class, range.min,
+                     range.max ? std::to_string(*range.max) : "sys.maxsize");
 }
 
 Json to_json(const KernelResources& kernel) {

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include "engine/written_files.hpp"
 #include "store/record.hpp"
+#include "tree/written_files.hpp"
 
 namespace kbuild {
 

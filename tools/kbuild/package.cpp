@@ -3,13 +3,13 @@
 #include "audit/built_tree.hpp"
 #include "build.hpp"
 #include "commands.hpp"
-#include "engine/provenance.hpp"
 #include "release.hpp"
 #include "release/arch_split.hpp"
 #include "release/package_folder.hpp"
 #include "release/staleness.hpp"
 #include "release/version_guard.hpp"
 #include "release/wheel.hpp"
+#include "tree/provenance.hpp"
 
 namespace kbuild {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "build.hpp"
 #include "commands.hpp"
-#include "engine/recorded_folder.hpp"
-#include "engine/variant_record.hpp"
 #include "generate/render.hpp"
 #include "support/resources.hpp"
+#include "tree/recorded_folder.hpp"
+#include "tree/variant_record.hpp"
 
 namespace kbuild {
 namespace {

@@ -41,11 +41,10 @@ std::vector<LayerPtr> shell_tools(const Context& context, bool offline) {
 void name_architectures(const Variant& variant, GpuArchs archs, Environment& environment) {
   std::erase_if(archs, [&](const GpuArch& arch) { return arch.backend() != variant.backend; });
   if (!archs.empty()) {
-    const bool is_cuda = variant.backend == Backend::cuda;
-    environment[is_cuda ? "CUDAARCHS" : "HIPARCHS"] =
+    const DeviceTraits& device = archs.front().device();
+    environment[device.cmake_archs_variable] =
         join(rules_for(variant.backend).cmake_architectures(archs), ";");
-    environment[is_cuda ? "TORCH_CUDA_ARCH_LIST" : "PYTORCH_ROCM_ARCH"] =
-        join(texts_of(archs), ";");
+    environment[device.torch_archs_variable] = join(texts_of(archs), ";");
   }
 }
 
@@ -71,9 +70,9 @@ int shell(const Context& context, const Arguments& arguments) {
   Environment& environment = container.environment;
   environment["PATH"] = fmt::format(
       "/bin:{0}/gcc/bin:{0}/cuda/bin:{0}/rocm/llvm/bin:{0}/shell-tools/bin", toolchain_root);
-  environment["CC"] = "x86_64-conda-linux-gnu-gcc";
-  environment["CXX"] = "x86_64-conda-linux-gnu-g++";
-  environment["NVCC_PREPEND_FLAGS"] = "-ccbin=x86_64-conda-linux-gnu-g++";
+  environment["CC"] = fmt::format("{}-gcc", build_machine.triple);
+  environment["CXX"] = fmt::format("{}-g++", build_machine.triple);
+  environment["NVCC_PREPEND_FLAGS"] = "-ccbin=" + environment["CXX"];
   name_architectures(job.variant, selection.selection().archs, environment);
   environment["PS1"] = fmt::format(R"([{}] \w\$ )", job.variant.name);
   environment["TERM"] = variable(context.host.environment, "TERM").value_or("dumb");

@@ -2,11 +2,11 @@
 
 #include "commands.hpp"
 #include "context.hpp"
-#include "engine/metadata.hpp"
 #include "release/fitness.hpp"
 #include "release/hub_login.hpp"
 #include "release/signature.hpp"
 #include "release/staleness.hpp"
+#include "tree/metadata.hpp"
 
 namespace kbuild {
 namespace {

@@ -5,11 +5,11 @@
 #include "audit/built_tree.hpp"
 #include "build.hpp"
 #include "commands.hpp"
-#include "engine/metadata.hpp"
-#include "engine/zip_layout.hpp"
 #include "release/staleness.hpp"
 #include "support/resources.hpp"
 #include "testing/python_environment.hpp"
+#include "tree/metadata.hpp"
+#include "tree/zip_layout.hpp"
 
 namespace kbuild {
 namespace {

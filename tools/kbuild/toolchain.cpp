@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/installed_sdk.hpp"
 #include "commands.hpp"
 #include "toolchain/fetch.hpp"
 #include "toolchain/imports.hpp"

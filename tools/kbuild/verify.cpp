@@ -6,8 +6,8 @@
 #include "audit/difference.hpp"
 #include "commands.hpp"
 #include "compile_phase.hpp"
-#include "engine/metadata.hpp"
-#include "engine/variant_tree.hpp"
+#include "tree/metadata.hpp"
+#include "tree/variant_tree.hpp"
 #include "variant/architectures.hpp"
 
 namespace kbuild {

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "command_line.hpp"
+#include "compile/build.hpp"
 #include "context.hpp"
-#include "engine/build.hpp"
-#include "engine/provenance.hpp"
+#include "tree/provenance.hpp"
 #include "variant/selection.hpp"
 
 namespace kbuild {

@@ -1,0 +1,116 @@
+#include <algorithm>
+
+#include "backend/backend.hpp"
+#include "backend/installed_sdk.hpp"
+#include "backend/rocm/images.hpp"
+#include "support/digest.hpp"
+
+namespace kbuild {
+namespace {
+
+// Clang wants a mode such as xnack named in all of a processor's entries or in none. An entry that
+// leaves it open stands for both of its values.
+GpuArchs with_modes_spelled_out(GpuArchs archs) {
+  for (const std::string mode : {":sramecc", ":xnack"}) {
+    GpuArchs result;
+    for (const GpuArch& arch : archs) {
+      const bool must_choose =
+          !arch.suffix().contains(mode) && std::ranges::any_of(archs, [&](const GpuArch& other) {
+            return other.processor() == arch.processor() && other.suffix().contains(mode);
+          });
+      for (const std::string& choice :
+           must_choose ? Strings{mode + "+", mode + "-"} : Strings{""}) {
+        result.push_back(GpuArch::parse(arch.text() + choice).value());
+      }
+    }
+    archs = normalized(result);
+  }
+  return archs;
+}
+
+InstalledSdk read_rocm(const fs::path& root) {
+  const fs::path header = root / "include/hip/hip_version.h";
+  const fs::path llvm =
+      require_any(root, {"lib/llvm/bin/clang", "llvm/bin/clang"}).parent_path().parent_path();
+  InstalledSdk sdk{
+      .root = root,
+      .facts = {.backend = Backend::rocm,
+                .sdk = Version(defined_number(header, "HIP_VERSION_MAJOR"),
+                               defined_number(header, "HIP_VERSION_MINOR"))},
+      .parts = {{"include", root / "include"},
+                {"lib/libamdhip64.so", require_any(root, {"lib/libamdhip64.so*"})},
+                {"amdgcn/bitcode", require_any(root, {"amdgcn/bitcode", "lib/llvm/amdgcn/bitcode",
+                                                      "lib/llvm/lib/clang/*/lib/amdgcn/bitcode"})}},
+      .links = {{"llvm", "lib/llvm"}},
+      .programs = {"llvm/bin/clang", "llvm/bin/ld.lld", "llvm/bin/clang-offload-bundler"},
+      .missing_library_advice = "copy that library to the SDK's lib/llvm/lib, and import it again"};
+  add_parts(sdk, root, "", {"bin/.hipVersion", "lib/rocm_sysdeps/lib", "share/hip/version"});
+  add_parts(sdk, llvm, "lib/llvm",
+            {"bin/clang", "bin/clang-[0-9]*", "bin/clang-linker-wrapper", "bin/clang-offload-*",
+             "bin/ld.lld", "bin/lld", "bin/llvm-objcopy", "bin/llvm-offload-*", "lib/*.so*",
+             "lib/clang/*/include"});
+  return sdk;
+}
+
+class RocmRules final : public BackendRules {
+ public:
+  std::optional<Language> gpu_language(std::string_view /*path*/) const override {
+    return Language::hip;
+  }
+
+  bool needs_hipify(std::string_view path) const override { return path.ends_with(".cu"); }
+
+  Strings cmake_architectures(const GpuArchs& archs) const override {
+    return texts_of(with_modes_spelled_out(archs));
+  }
+
+  // Machine code is generated only here, so the flags that shape it are needed again.
+  Strings device_link_flags(const GpuArchs& archs, const Strings& flags) const override {
+    Strings result;
+    for (const std::string& name : cmake_architectures(archs)) {
+      result.push_back("--offload-arch=" + name);
+    }
+    append(result,
+           flags_matching(flags, "-[Ogm].*|--offload-compress.*", "-mllvm|-Xoffload-linker"));
+    return result;
+  }
+
+  // Clang's own compilation-unit id hashes every option, even those that change no code.
+  Strings sandbox_flags(const Compute& /*compute*/, const std::string& object) const override {
+    return {"-cuid=" + Digest::of(object).hex().substr(0, 16)};
+  }
+
+  Strings keep_temps_flags() const override { return {"-save-temps=obj"}; }
+
+  Strings cmake_modules() const override {
+    return {"hip_link.py", "hip/lib/cmake/hip-lang/hip-lang-config.cmake"};
+  }
+
+  Strings editor_flags() const override {
+    // ROCm 6's headers need this macro, which newer Clangs no longer define.
+    return {"-xhip", "--cuda-host-only", "-nogpulib", "-D__AMDGCN_WAVEFRONT_SIZE=64",
+            "-Wno-macro-redefined"};
+  }
+
+  DeviceImages read_images(const ElfFile& library) const override {
+    return read_hip_images(library.section(".hip_fatbin"));
+  }
+
+  std::vector<KernelResources> read_kernels(const ElfFile& image) const override {
+    return read_hip_kernels(image);
+  }
+
+  std::optional<InstalledSdk> read_installed_sdk(const fs::path& root) const override {
+    return fs::exists(root / "include/hip/hip_version.h") ? std::optional(read_rocm(root))
+                                                          : std::nullopt;
+  }
+};
+
+}  // namespace
+
+const BackendRules& rocm_rules() {
+  static const RocmRules rules;
+  return rules;
+}
+
+}  // namespace kbuild

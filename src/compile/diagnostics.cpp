@@ -1,0 +1,149 @@
+#include "compile/diagnostics.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compile/command_plan.hpp"
+#include "exec/executor.hpp"
+#include "spec/flags.hpp"
+
+namespace kbuild {
+namespace {
+
+std::optional<std::string> missing_header(const std::string& output) {
+  for (const std::string& line : split(output, "\n")) {
+    if (!line.contains("fatal error")) {
+      continue;
+    }
+    for (const char* pattern : {".*fatal error: (.*): No such file or directory",
+                                ".*fatal error: '(.*)' file not found.*"}) {
+      if (const auto found = match(line, pattern)) {
+        return found->front();
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// Empty if the project has no such file.
+std::string header_advice(const std::string& header, const Project& project) {
+  std::string tail = fs::path(header).lexically_normal();
+  while (tail.starts_with("../")) {
+    tail.erase(0, 3);
+  }
+  std::string advice;
+  for (const std::string& path : list_project_files(project.root, ".")) {
+    if (path != tail && !path.ends_with("/" + tail)) {
+      continue;
+    }
+    if (!project.sources.contains(path)) {
+      return fmt::format(
+          "'{}' is in the project but not listed in {}. A compile sees only listed "
+          "files, so add it to src",
+          path, project.spec_file);
+    }
+    advice = fmt::format("'{}' is listed but not on the include path; add \"{}\" to include", path,
+                         path == tail ? "." : path.substr(0, path.size() - tail.size() - 1));
+  }
+  return advice;
+}
+
+std::string registration_advice(const Project& project) {
+  return project.spec.framework == Framework::torch
+             ? R"(kbuild provides it as torch-ext/registration.h; include it by that path from the source's own folder, or add "torch-ext" to include)"
+             : "kbuild provides registration.h only for [torch]";
+}
+
+bool is_cuda_header(const std::string& header) {
+  return match(
+             header,
+             R"(((ATen|c10)/cuda/.*|cub/.*|(cuda|cublas|cufft|curand|cusolver|cusparse|cudnn|nccl|nvrtc)[^/]*\.h))")
+      .has_value();
+}
+
+// For a ROCm compile that asks for a header of CUDA's.
+std::string hipify_advice(const Action& action, const std::string& header) {
+  const auto source = std::ranges::find(action.argv, "-c") + 1;
+  if (source < action.argv.end() && source->starts_with(hipified_sources_folder() + "/") &&
+      !source->ends_with(".hip")) {
+    return fmt::format(
+        "hipify knows no ROCm header for {}; keep that include from ROCm with #ifndef ROCM_KERNEL",
+        header);
+  }
+  return fmt::format(
+      "{} is CUDA's. Hipify converts a source only in a table that also lists a .cu file, and "
+      "never a .hip file; list it in such a table, name it .cu, or write it for HIP",
+      header);
+}
+
+std::string advice_for(const Action& action, const ProcessResult& process, const Project& project) {
+  if (const auto header = missing_header(process.output)) {
+    std::string own = header_advice(*header, project);
+    if (!own.empty()) {
+      return own;
+    }
+    if (fs::path(*header).filename() == "registration.h") {
+      return registration_advice(project);
+    }
+    if (*header == "omp.h") {
+      return openmp_advice;
+    }
+    if (is_cuda_header(*header) && contains(action.argv, "-DROCM_KERNEL")) {
+      return hipify_advice(action, *header);
+    }
+    return "a compile sees only its toolchain and the listed files, never the host's headers; a "
+           "header library goes in depends or in kbuild.toml";
+  }
+  if (contains(action.argv, "-D__HIP_NO_HALF_CONVERSIONS__=1") &&
+      process.output.contains("error: no matching conversion") &&
+      process.output.contains("'__half'")) {
+    return R"(Torch turns HIP's conversions of __half off, which rocWMMA 2 needs among others; put "-U__HIP_NO_HALF_CONVERSIONS__" in hip-flags)";
+  }
+  if (process.output.contains("`__kmpc_")) {
+    return openmp_advice;
+  }
+  if (process.output.contains("relocation truncated to fit")) {
+    return R"(static data, such as a __device__ array and its shadow on the host, is over 2 GB; allocate it at run time, or compile its source with "-Xarch_host", "-mcmodel=medium" for HIP, "-Xcompiler=-mcmodel=medium" for CUDA or "-mcmodel=medium" for C++)";
+  }
+  if (process.output.contains("hidden symbol") && process.output.contains(".cudafe1.cpp")) {
+    return R"(if that is a template kernel that another source instantiates: from CUDA 13 on, such a launch needs "-rdc=true" or "-static-global-template-stub=false" in cuda-flags)";
+  }
+  if (process.output.contains("Assembler messages") &&
+      (action.label.contains(".S [") || action.label.contains(".s ["))) {
+    return "a listed .S or .s file is assembled for x86-64; one for another processor needs a "
+           "guard, such as #ifdef __aarch64__ in a .S file";
+  }
+  if (process.output.contains("libxml2.so.2: cannot open")) {
+    return "run `kbuild lock --update`, or import the SDK again: this kbuild brings that library";
+  }
+  if (was_killed(process)) {
+    return "it was killed even when it ran alone, most likely for lack of memory; split the "
+           "source, or build on a larger machine";
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string with_user_paths(std::string_view text, const Project& project) {
+  std::string root = (project.shown_root / "").lexically_normal();
+  if (root == "." || root == "./") {
+    root.clear();
+  }
+  std::string result = replace_all(text, hipified_sources_folder() + "/", sources_folder() + "/");
+  return replace_all(result, sources_folder() + "/", root);
+}
+
+Error action_failure(const Action& action, const ProcessResult& process, const Project& project) {
+  Strings argv;
+  for (const std::string& word : action.argv) {
+    argv.push_back(with_user_paths(word, project));
+  }
+  return Error(fmt::format("{} failed with status {}", action.label, process.status),
+               {.detail = fmt::format("$ {}\n{}", quote_command(argv),
+                                      with_user_paths(process.output, project)),
+                .hint = advice_for(action, process, project)});
+}
+
+}  // namespace kbuild

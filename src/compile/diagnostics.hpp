@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "exec/action.hpp"
+#include "spec/project.hpp"
+
+namespace kbuild {
+
+// Replaces the sandbox's paths to sources by the user's own.
+std::string with_user_paths(std::string_view text, const Project& project);
+
+// The command and its whole output, with advice where the cause is plain.
+Error action_failure(const Action& action, const ProcessResult& process, const Project& project);
+
+}  // namespace kbuild

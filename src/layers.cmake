@@ -1,0 +1,46 @@
+# Each folder is a library, and can include only the folders that it names here, and theirs.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  add_library(kbuild_${name} STATIC ${sources})
+  set(view "${PROJECT_BINARY_DIR}/layers/${name}")
+  file(MAKE_DIRECTORY "${view}")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${name}" "${view}/${name}" SYMBOLIC)
+  target_include_directories(kbuild_${name} PUBLIC "${view}")
+  list(TRANSFORM ARGN PREPEND kbuild_)
+  target_link_libraries(kbuild_${name} PUBLIC ${ARGN} PRIVATE kbuild_dependencies)
+  if(name STREQUAL support)
+    target_precompile_headers(kbuild_support PRIVATE ci/precompiled.hpp)
+  else()
+    target_precompile_headers(kbuild_${name} REUSE_FROM kbuild_support)
+  endif()
+endfunction()
+
+add_library(kbuild_dependencies INTERFACE)
+target_link_libraries(
+  kbuild_dependencies
+  INTERFACE ${iconv} CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto PkgConfig::system
+            pantor::inja tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp)
+
+add_layer(support)
+add_layer(lean support)
+add_layer(platform support)
+add_layer(spec platform)
+add_layer(variant spec)
+add_layer(store support)
+add_layer(sandbox store)
+add_layer(toolchain sandbox variant)
+add_layer(exec toolchain)
+add_layer(backend exec lean)
+add_layer(generate backend)
+add_layer(compile generate)
+add_layer(tree generate)
+add_layer(audit tree)
+add_layer(scale generate)
+add_layer(testing audit)
+add_layer(release audit)
+
+target_sources(kbuild_support PRIVATE embedded.cpp)
+target_link_libraries(kbuild_support PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+
+add_library(kbuild_core INTERFACE)
+target_link_libraries(kbuild_core INTERFACE kbuild_compile kbuild_release kbuild_scale kbuild_testing)

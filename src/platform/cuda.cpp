@@ -1,0 +1,60 @@
+#include "platform/device.hpp"
+#include "platform/machine.hpp"
+
+namespace kbuild {
+namespace {
+
+std::optional<ArchParts> parse_capability(const std::string& text) {
+  const auto groups = match(text, R"(([1-9][0-9]{0,5})\.([0-9])([af]?)(\+ptx)?)").or_else([&] {
+    return match(text, R"(sm_?([1-9][0-9]{0,5})([0-9])([af]?)(\+ptx)?)");
+  });
+  if (!groups) {
+    return std::nullopt;
+  }
+  const std::string& major = groups->at(0);
+  const std::string& minor = groups->at(1);
+  return ArchParts{.generation = std::stoul(major),
+                   .processor = major + "." + minor,
+                   .suffix = groups->at(2),
+                   .ptx = !groups->at(3).empty(),
+                   .compiler_name = "sm_" + major + minor,
+                   .capability = std::stoul(major + minor)};
+}
+
+bool capability_serves(const GpuArch& code, const GpuArch& gpu) {
+  const std::uint64_t built = code.capability();
+  const std::uint64_t own = gpu.capability();
+  if (code.suffix() == "a") {
+    return built == own;
+  }
+  return built <= own && (built / 10 == own / 10 || (code.has_ptx() && code.suffix().empty()));
+}
+
+}  // namespace
+
+DeviceTraits cuda_traits() {
+  const std::string libraries = std::string(build_machine.cuda_target) + "/lib";
+  return {.backend = Backend::cuda,
+          .title = "CUDA",
+          .variant_prefix = "cu",
+          .client_class = "CUDAProperties",
+          .archs_key = "cuda-capabilities",
+          .flags_key = "cuda-flags",
+          .arch_examples = R"("8.0", "9.0a", "10.0f" or "9.0+PTX")",
+          .other_sdk_advice =
+              "choose other toolkits with --variant, or bound them with "
+              "cuda-minver or [general.cuda] minver and maxver",
+          .openmp_flag = "-Xcompiler=-fopenmp",
+          .parse_arch = parse_capability,
+          .runs_on = capability_serves,
+          .has_ptx = true,
+          .device_file = "/dev/nvidiactl",
+          .driver_library = "libcuda.so.1",
+          .sdk_library_folders = {libraries, libraries + "/stubs"},
+          .torch_version_fields = {"cuda"},
+          .torch_index = [](const Version& sdk) { return "cu" + sdk.compact(); },
+          .torch_archs_variable = "TORCH_CUDA_ARCH_LIST",
+          .cmake_archs_variable = "CUDAARCHS"};
+}
+
+}  // namespace kbuild

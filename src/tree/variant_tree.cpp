@@ -1,0 +1,99 @@
+#include "tree/variant_tree.hpp"
+
+#include <fmt/format.h>
+
+#include "backend/backend.hpp"
+#include "support/resources.hpp"
+#include "tree/metadata.hpp"
+#include "tree/zip_layout.hpp"
+
+namespace kbuild {
+namespace {
+
+GpuArchs archs_for(const Spec& spec, Backend backend, const std::optional<Blob>& library) {
+  if (library) {
+    return archs_of(read_images(ElfFile(*library)));
+  }
+  const auto declared = spec.noarch_archs.find(backend);
+  return declared == spec.noarch_archs.end() ? GpuArchs{} : declared->second;
+}
+
+void add_dependencies(Json& metadata, const RuntimeDependencies& depends) {
+  for (const std::string& name : depends.python) {
+    metadata["python-depends"].push_back(name);
+  }
+  for (const auto& [repo_id, pin] : depends.kernels) {
+    Json entry{{"repo-id", repo_id}};
+    std::visit([&](const auto& value) { entry[pin.index() == 0 ? "version" : "revision"] = value; },
+               pin);
+    metadata["kernel-depends"].push_back(entry);
+  }
+}
+
+// The first client that can load the variant.
+const char* oldest_client(const Spec& spec, const Json& metadata) {
+  if (spec.layout == BuildLayout::zip) {
+    return "0.19.0";
+  }
+  return metadata.at("kernel-depends").empty() ? "0.14.0" : "0.17.0";
+}
+
+Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
+              const std::optional<GitState>& git) {
+  Json metadata{{"name", spec.name},
+                {"id", job.cmake.ops_id},
+                {"version", spec.version},
+                {"license", spec.license}};
+  if (spec.upstream) {
+    metadata["upstream"] = *spec.upstream;
+  }
+  if (spec.source) {
+    metadata["source"] = *spec.source;
+  }
+  metadata["python-depends"] = Json::array();
+  metadata["kernel-depends"] = Json::array();
+  add_dependencies(metadata, spec.depends);
+  if (const auto own = spec.backend_depends.find(job.variant.backend);
+      own != spec.backend_depends.end()) {
+    add_dependencies(metadata, own->second);
+  }
+  metadata["build-layout"] = layout_name(spec.layout);
+  metadata["kernels-minver"] = oldest_client(spec, metadata);
+  metadata["backend"] = {{"type", backend_name(job.variant.backend)}};
+  if (!tree.archs.empty()) {
+    metadata["backend"]["archs"] = tree.archs;
+  }
+  for (const auto& [path, blob] : tree.files) {
+    if (blob.is_executable()) {
+      metadata["executables"].push_back(path);
+    }
+  }
+  metadata["digest"] = digest_field(tree.files);
+  // The client requires this key, whichever tool built the variant.
+  metadata["provenance"]["kernel-builder"]["version"] = fmt::format("kbuild {}", kbuild_version());
+  if (git) {
+    record_git_state(*git, metadata);
+  }
+  return metadata;
+}
+
+}  // namespace
+
+VariantTree assemble_variant(const Project& project, const Job& job,
+                             const std::optional<Blob>& library, const BuildIdentity& identity) {
+  VariantTree tree{.files = job.cmake.package,
+                   .archs = metadata_archs(archs_for(project.spec, job.variant.backend, library))};
+  if (project.spec.layout == BuildLayout::zip) {
+    tree.files = zipped(std::move(tree.files), job.cmake.ops_id);
+  }
+  if (library) {
+    tree.files.insert_or_assign(job.cmake.library_name, *library);
+  }
+  const Blob provenance(describe_provenance(project, job, identity, tree.files));
+  tree.files.insert_or_assign(std::string(provenance_file), provenance);
+  const Blob metadata(to_text(sealed(describe(project.spec, job, tree, identity.git))));
+  tree.files.insert_or_assign(std::string(metadata_file), metadata);
+  return tree;
+}
+
+}  // namespace kbuild
