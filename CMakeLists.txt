@@ -33,8 +33,8 @@ pkg_check_modules(system REQUIRED IMPORTED_TARGET libelf libgit2 liblz4 libzstd 
 file(GLOB_RECURSE resources CONFIGURE_DEPENDS catalog/* templates/*)
 list(FILTER resources EXCLUDE REGEX "__pycache__")
 file(GLOB speedup_sources CONFIGURE_DEPENDS src/backend/*/*steps.?pp src/backend/*/*output.?pp
-     src/backend/s*.?pp src/compile/*compile.?pp src/compile/preamble.?pp src/compile/split*.?pp
-     src/lean/*.?pp src/support/cxx_*.?pp)
+     src/backend/*/split.?pp src/backend/s*.?pp src/compile/*compile.?pp src/compile/preamble.?pp
+     src/lean/*.?pp src/support/cxx_tokens.?pp)
 file(GLOB command_sources CONFIGURE_DEPENDS tools/kbuild/*.cpp)
 file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)
 
@@ -50,7 +50,7 @@ add_custom_command(
 include(src/layers.cmake)
 
 add_executable(kbuild ${command_sources})
-target_link_libraries(kbuild PRIVATE kbuild_core kbuild_dependencies CLI11::CLI11)
+target_link_libraries(kbuild PRIVATE kbuild_session kbuild_dependencies CLI11::CLI11)
 target_precompile_headers(kbuild REUSE_FROM kbuild_support)
 
 # kbuild looks for its helper programs beside itself as well as on PATH.
@@ -70,7 +70,7 @@ if(Catch2_FOUND)
   add_executable(unit_tests EXCLUDE_FROM_ALL ${test_sources})
   target_compile_options(unit_tests PRIVATE -O0)
   target_precompile_headers(unit_tests PRIVATE ci/precompiled.hpp <catch2/catch_test_macros.hpp>)
-  target_link_libraries(unit_tests PRIVATE kbuild_core Catch2::Catch2WithMain)
+  target_link_libraries(unit_tests PRIVATE kbuild_session Catch2::Catch2WithMain)
 endif()
 
 if(KBUILD_SANITIZE)

@@ -38,9 +38,7 @@ add_layer(audit tree)
 add_layer(scale generate)
 add_layer(testing audit)
 add_layer(release audit)
+add_layer(session compile release scale testing)
 
 target_sources(kbuild_support PRIVATE embedded.cpp)
 target_link_libraries(kbuild_support PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-
-add_library(kbuild_core INTERFACE)
-target_link_libraries(kbuild_core INTERFACE kbuild_compile kbuild_release kbuild_scale kbuild_testing)

@@ -1,14 +1,13 @@
 #!/bin/sh
 # One shard of a build, as a task of a Slurm job array. It starts in the job's folder.
-#   slurm-shard.sh STORE COUNT KBUILD ARGUMENT...
+#   slurm-shard.sh STORE KBUILD RUNNER
 set -eu
 # With --export=NONE, Slurm still loads the user's login profile.
 if [ -z "${KBUILD_SHARD_INDEX:-}" ]; then
   exec env -i KBUILD_SHARD_INDEX="$SLURM_ARRAY_TASK_ID" PATH="$PATH" HOME="${HOME:-/}" \
     TMPDIR="${TMPDIR:-/tmp}" /bin/sh "$0" "$@"
 fi
-folder=$PWD store=$1 count=$2 index=$KBUILD_SHARD_INDEX
-shift 2
+folder=$PWD store=$1 kbuild=$2 runner=$3 index=$KBUILD_SHARD_INDEX
 
 # Scratch space, locks and the cache are on the node's own disk. Only toolchains are shared.
 KBUILD_HOME=$(mktemp -d)
@@ -24,7 +23,7 @@ done
 
 cd "$folder/project"
 status=0
-"$@" --shard "$index/$count" --record-timings "$folder/$index.timings" --json \
+"$kbuild" slurm-task "$folder/request.json" --index "$index" --runner "$runner" \
   >"$folder/$index.unfinished" || status=$?
 # After a signal there is no result, and the shard counts as lost.
 if [ "$status" -lt 128 ]; then mv "$folder/$index.unfinished" "$folder/$index.json"; fi

@@ -79,20 +79,20 @@ bool may_call(const FileSet& unit, const std::string& header, const ParallelCode
 
 // By file, why its parallel code is serial in this backend.
 std::map<std::string, std::string> serial_files(const Project& project, Backend backend,
-                                                const IncludeGraph& graph,
+
                                                 const ParallelFiles& parallel) {
   std::map<std::string, Unit> units = units_of(project.spec, backend);
   FileSet threaded;
   std::erase_if(units, [&](const auto& unit) {
     const bool has_openmp = enables_openmp(unit.second.flags);
     if (has_openmp) {
-      threaded.merge(graph.files_seen_from({unit.first}, unit.second.flags));
+      threaded.merge(project.includes->files_seen_from({unit.first}, unit.second.flags));
     }
     return has_openmp;
   });
   std::map<std::string, std::string> serial;
   for (const auto& [source, unit] : units) {
-    const FileSet seen = graph.files_seen_from({source}, unit.flags);
+    const FileSet seen = project.includes->files_seen_from({source}, unit.flags);
     for (const auto& [path, code] : parallel) {
       // Other tables often include a threaded table's header only for its declarations.
       if (seen.contains(path) && !serial.contains(path) &&
@@ -116,11 +116,10 @@ Findings check_openmp(const Project& project) {
   if (parallel.empty()) {
     return {};
   }
-  const IncludeGraph graph(project.sources);
   std::map<std::string, std::string> serial;
   for (const Backend backend : project.spec.backends) {
     if (is_compiled_backend(backend)) {
-      serial.merge(serial_files(project, backend, graph, parallel));
+      serial.merge(serial_files(project, backend, parallel));
     }
   }
   Findings findings;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "audit/package_files.hpp"
+#include "exec/local_strategy.hpp"
 #include "generate/framework.hpp"
 #include "support/resources.hpp"
 
@@ -88,15 +89,15 @@ PythonPackage package_of(const Project& project) {
   return package;
 }
 
-Findings check_python(Executor& executor, const Toolchain& python, const PythonPackage& package) {
+Findings check_python(const Host& host, const Toolchain& python, const PythonPackage& package) {
   const ActionResult result =
-      executor.run({.label = "check the Python package",
-                    .argv = {"python", "-I", "-B", "/kbuild", "/package", "findings.json"},
-                    .toolchain = &python,
-                    .inputs = {std::make_shared<InputFolder>("/kbuild", checker_for(package)),
-                               std::make_shared<InputFolder>("/package", modules_of(package))},
-                    .outputs = {"findings.json"}});
-  require_success(result.process);
+      run_action(host, {.label = "check the Python package",
+                        .argv = {"python", "-I", "-B", "/kbuild", "/package", "findings.json"},
+                        .toolchain = &python,
+                        .inputs = {std::make_shared<InputFolder>("/kbuild", checker_for(package)),
+                                   std::make_shared<InputFolder>("/package", modules_of(package))},
+                        .outputs = {"findings.json"}});
+  require_success({.status = result.status, .output = result.printed});
   return read_report(result.outputs.at("findings.json").read(), package);
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "audit/finding.hpp"
-#include "exec/executor.hpp"
 #include "spec/project.hpp"
+#include "toolchain/host.hpp"
+#include "toolchain/toolchain.hpp"
 
 namespace kbuild {
 
@@ -23,7 +24,7 @@ PythonPackage package_of(const Project& project);
 
 // Reads the package with Python's own parser, in the sandbox, and runs none of it. `python` is any
 // toolchain with the base layer.
-Findings check_python(Executor& executor, const Toolchain& python, const PythonPackage& package);
+Findings check_python(const Host& host, const Toolchain& python, const PythonPackage& package);
 
 // The same with an interpreter of the host's, for a machine that has no toolchain or no sandbox.
 // Throws if it is older than 3.10.

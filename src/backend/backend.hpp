@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backend/device_image.hpp"
+#include "backend/split_compile.hpp"
 #include "support/blob.hpp"
 #include "support/names.hpp"
 #include "toolchain/installed_sdk.hpp"
@@ -60,6 +61,19 @@ class BackendRules {
 
   // Leaves PTX or assembly in /tmp or beside the object.
   virtual Strings keep_temps_flags() const = 0;
+
+  // The compile of a GPU source as steps. Null if it must be one call.
+  virtual std::unique_ptr<CompileMethod> split(SplitCompile& /*compile*/) const { return nullptr; }
+
+  // What to do about a failed action, or nothing.
+  virtual std::string advice(const Action& /*action*/, const std::string& /*printed*/) const {
+    return {};
+  }
+  // `is_converted` says whether the source went through hipify.
+  virtual std::string missing_header_advice(const std::string& /*header*/,
+                                            bool /*is_converted*/) const {
+    return {};
+  }
 
   // The files of templates/cmake that <backend>.cmake needs.
   virtual Strings cmake_modules() const { return {}; }

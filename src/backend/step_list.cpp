@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "support/shell_words.hpp"
+
 namespace kbuild {
 namespace {
 
@@ -23,7 +25,14 @@ bool forbids_splitting(const std::string& word) {
 
 }  // namespace
 
-StepList::StepList(std::vector<Strings> commands) : commands_(std::move(commands)) {
+StepList::StepList(const Strings& lines) {
+  for (const std::string& line : lines) {
+    try {
+      append(commands_, split_commands(line));
+    } catch (const Error&) {
+      throw NotUnderstood("one of its steps needs a shell");
+    }
+  }
   for (const Strings& argv : commands_) {
     if (const auto found = std::ranges::find_if(argv, forbids_splitting); found != argv.end()) {
       throw NotUnderstood("of the option " + *found);

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "exec/action.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -19,8 +20,9 @@ class NotUnderstood : public Error {
 // NotUnderstood.
 class StepList {
  public:
-  // Refuses debug information, link-time and relocatable code, and further output files.
-  explicit StepList(std::vector<Strings> commands);
+  // From lines for the shell. Refuses debug information, link-time and relocatable code, and
+  // further output files.
+  explicit StepList(const Strings& lines);
 
   bool next_is(std::string_view program) const;
   Strings take(std::string_view program);
@@ -39,8 +41,6 @@ void replace_word(Strings& argv, const std::string& from, const std::string& to)
 
 // For a step that runs without the project's files and Torch's.
 void require_self_contained(const Strings& argv);
-
-inline std::string in_tmp(std::string_view name) { return "/tmp/" + std::string(name); }
 
 // The name of a file that lies directly in /tmp.
 std::string temporary_name(const std::string& path);

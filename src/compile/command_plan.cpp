@@ -5,17 +5,10 @@
 #include <algorithm>
 
 #include "support/json.hpp"
-#include "support/resources.hpp"
+#include "support/shell_words.hpp"
 
 namespace kbuild {
 namespace {
-
-constexpr const char* commands_file = "commands.json";
-
-[[noreturn]] void not_understood(std::string_view line) {
-  throw Error("CMake planned a command that kbuild cannot run without a shell",
-              {.detail = std::string(line), .hint = "simplify the file name or flag in question"});
-}
 
 // The one real command among ": && ... && :" or "cd ... && ...".
 Strings only_command(const std::string& line) {
@@ -24,7 +17,7 @@ Strings only_command(const std::string& line) {
     return argv == Strings{":"} || argv == Strings{"cd", std::string(build_folder)};
   });
   if (commands.size() != 1) {
-    not_understood(line);
+    throw_needs_shell(line);
   }
   return commands.front();
 }
@@ -60,59 +53,6 @@ std::string sources_folder() { return fmt::format("{}/src", project_folder); }
 std::string generated_folder() { return fmt::format("{}/generated", project_folder); }
 std::string hipified_sources_folder() {
   return fmt::format("{}/{}", build_folder, hipified_folder);
-}
-
-std::vector<Strings> split_commands(std::string_view line) {
-  std::vector<Strings> commands(1);
-  std::optional<std::string> word;
-  bool quoted = false;
-  const auto add = [&](std::string_view text) { word = word.value_or("").append(text); };
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    const std::string_view rest = line.substr(i);
-    const bool escapes = rest.size() > 1 && rest[0] == '\\' &&
-                         (!quoted || std::string_view("$`\"\\").contains(rest[1]));
-    if (escapes) {
-      add(line.substr(++i, 1));
-    } else if (!quoted && rest[0] == '\'' && rest.find('\'', 1) != std::string_view::npos) {
-      const std::size_t end = rest.find('\'', 1);
-      add(rest.substr(1, end - 1));
-      i += end;
-    } else if (rest[0] == '"') {
-      quoted = !quoted;
-      add("");
-    } else if (!quoted && rest[0] == ' ') {
-      if (word) {
-        commands.back().push_back(*std::exchange(word, std::nullopt));
-      }
-    } else if (!quoted && !word && rest.starts_with("&& ")) {
-      commands.emplace_back();
-      ++i;
-    } else if (std::string_view(quoted ? "$`" : "$`'&|;<>()").contains(rest[0])) {
-      not_understood(line);
-    } else {
-      add(rest.substr(0, 1));
-    }
-  }
-  if (quoted) {
-    not_understood(line);
-  }
-  if (word) {
-    commands.back().push_back(*word);
-  }
-  return commands;
-}
-
-Action configure_action(const CMakeProject& cmake, const Toolchain& toolchain) {
-  const FileSet script{{"plan.cmake", Blob(std::string(resource("templates/cmake/plan.cmake")))}};
-  FileSet project = cmake.build_files;
-  add_under(project, "src", cmake.sources);
-  return {.label = "configure",
-          .step = "configure",
-          .argv = {"cmake", "-P", "/kbuild/plan.cmake"},
-          .toolchain = &toolchain,
-          .inputs = {std::make_shared<InputFolder>("/kbuild", script),
-                     std::make_shared<InputFolder>(std::string(project_folder), project)},
-          .outputs = {commands_file}};
 }
 
 CommandPlan read_plan(const CMakeProject& cmake, const FileSet& configure_outputs) {

@@ -34,13 +34,9 @@ struct CommandPlan {
   Strings link;
 };
 
-// The one action that runs CMake.
-Action configure_action(const CMakeProject& cmake, const Toolchain& toolchain);
-CommandPlan read_plan(const CMakeProject& cmake, const FileSet& configure_outputs);
+inline constexpr const char* commands_file = "commands.json";
 
-// Splits a command line that CMake wrote for the shell into the commands that "&&" joins. Throws at
-// anything else that a shell would interpret.
-std::vector<Strings> split_commands(std::string_view line);
+CommandPlan read_plan(const CMakeProject& cmake, const FileSet& configure_outputs);
 
 std::string sources_folder();
 std::string hipified_sources_folder();

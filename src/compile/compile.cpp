@@ -2,31 +2,75 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "compile/diagnostics.hpp"
+#include "compile/speedups.hpp"
 
 namespace kbuild {
+namespace {
 
-Compile::Compile(Setting setting, Action whole)
-    : setting_(std::move(setting)),
-      whole_(std::move(whole)),
-      previous_(CompileHistory::load(setting_.history_file)),
+constexpr double guessed_seconds_per_pass = 20;
+// Keeps out the steps of releases before 0.4.0, which did not store what they printed.
+constexpr std::string_view step_scheme = "steps 2";
+
+// Only the drivers in the catalog are known to list their steps truly.
+bool has_known_driver(const Job& job) {
+  const Target& target = job.variant.target;
+  return (target.own || target.exercised != Exercised::never) &&
+         std::ranges::none_of(job.toolchain.layers, [&](const LayerPtr& layer) {
+           return layer->name == target.compute.sdk_layer && layer->packages.empty();
+         });
+}
+
+fs::path history_file_of(const BuildScope& scope, const Job& job, const std::string& source) {
+  return scope.host.cache.root() / "history" /
+         KeyHasher("history 1")
+             .add_all("of", {scope.project.spec.name, job.variant.name, source})
+             .finish()
+             .hex();
+}
+
+}  // namespace
+
+Compile::Compile(BuildScope& scope, const Job& job, const CompileCommand& command,
+                 Action whole_call, Continuation deliver)
+    : scope_(scope),
+      job_(job),
+      command_(command),
+      whole_call_(std::move(whole_call)),
+      deliver_(std::move(deliver)),
+      history_file_(history_file_of(scope, job, command.source)),
+      previous_(CompileHistory::load(history_file_)),
       history_(previous_.value_or(CompileHistory{})) {
-  if (previous_) {
-    share_.expected = previous_->seconds;
+  const auto recorded =
+      scope.options.recorded.find({.variant = job.variant.name, .source = command.source});
+  if (!previous_ && recorded != scope.options.recorded.end()) {
+    history_.cost = recorded->second;
   }
-  setting_.forecast.add(share_);
+  if (history_.cost.seconds > 0) {
+    progress_.expected = history_.cost.seconds;
+  }
+  scope.forecast.add(progress_);
+
+  const CompileGroup& group = *command.group;
+  const bool is_binding = group.components.front() == scope.project.spec.binding.name;
+  const double guess = guessed_seconds_per_pass * static_cast<double>(group.archs.size() + 1);
+  priority_ = {.stage = is_binding ? Priority::Stage::binding : Priority::Stage::kernel,
+               .expected_seconds = std::llround(progress_.expected.value_or(guess)),
+               .earliness = -++scope.compiles_planned};
 }
 
 void Compile::explain(const std::string& text) const {
-  if (setting_.explain) {
-    setting_.host.reporter.notice(fmt::format("{}: {}", whole_.label, text));
+  if (scope_.options.explain) {
+    scope_.host.reporter.notice(fmt::format("{}: {}", whole_call_.label, text));
   }
 }
 
-void Compile::begin() {
-  activity_.emplace(setting_.host.reporter, whole_.label);
-  const Strings changes = previous_ ? previous_->changes(whole_) : Strings{};
-  if (!setting_.executor.reads_cache()) {
+void Compile::explain_miss() const {
+  const Strings changes = previous_ ? previous_->changes(whole_call_) : Strings{};
+  if (!scope_.options.reads_cache) {
     explain("the cache is not read");
   } else if (!previous_) {
     explain("it has not been compiled with this cache");
@@ -35,101 +79,128 @@ void Compile::begin() {
   } else {
     const std::string text =
         replace_all(join(changes, "; "), generated_folder() + "/ops_id.h", "the ops id");
-    explain("changed since its last compile: " + with_user_paths(text, setting_.project));
+    explain("changed since its last compile: " + with_user_paths(text, scope_.project));
   }
 }
 
-void Compile::schedule(std::int64_t rank, Task task) {
-  setting_.schedule(rank, [this, self = shared_from_this(), task = std::move(task)] {
-    if (failed_) {
-      return;
+void Compile::start() {
+  if (scope_.options.explain) {
+    explain_miss();
+  }
+  const CompileGroup& group = *command_.group;
+  if (whole_call_.speedups.empty()) {
+    if (!scope_.options.whole_calls) {
+      explain("it gets no speed-up, because of --keep-temps");
     }
-    try {
-      std::call_once(begun_, [this] { begin(); });
-      task();
-    } catch (const Interrupted&) {
-      throw;
-    } catch (const Error&) {
-      // Every pass would report the same mistake.
-      if (!failed_.exchange(true)) {
-        throw;
-      }
-    }
-  });
+  } else if (group.language == Language::cxx) {
+    method_ = with_precompiled_header(*this);
+  } else if (is_gpu_language(group.language) && (group.relocatable || !has_known_driver(job_))) {
+    explain(group.relocatable
+                ? "it runs in one call, because its device code is relocatable"
+                : "it runs in one call, because its SDK's steps have never been tried");
+    note(Speedup::whole);
+  } else if (is_gpu_language(group.language)) {
+    method_ = in_driver_steps(*this);
+  }
+  if (method_) {
+    method_->add_nodes();
+  } else {
+    run_whole();
+  }
+}
+
+void Compile::show_as_running() {
+  if (!activity_) {
+    activity_.emplace(scope_.host.reporter, whole_call_.label);
+  }
 }
 
 Action Compile::step(const std::string& name, Strings argv, Strings outputs) const {
-  return {.label = fmt::format("{}: {}", whole_.label, name),
+  return {.label = fmt::format("{}: {}", whole_call_.label, name),
           .step = name,
           .argv = std::move(argv),
-          .toolchain = whole_.toolchain,
-          .inputs = whole_.inputs,
+          .toolchain = whole_call_.toolchain,
+          .inputs = whole_call_.inputs,
           .outputs = std::move(outputs),
-          .local = true};
+          .speedups = std::string(step_scheme),
+          .family = whole_call_.family};
 }
 
-ActionResult Compile::attempt(Action action) {
-  if (previous_ && previous_->peaks.contains(action.step)) {
-    action.known_peak = previous_->peaks.at(action.step);
+NodeId Compile::attempt(Action action, Continuation then, Work work) {
+  if (history_.cost.peaks.contains(action.step)) {
+    action.known_peak = history_.cost.peaks.at(action.step);
   }
-  Executor& executor = setting_.executor;
-  // The whole call has been looked up already.
-  ActionResult result =
-      action.step == whole_.step ? executor.execute(action) : executor.run(action);
-  const std::scoped_lock lock(mutex_);
-  setting_.forecast.spend(share_, result.seconds * static_cast<double>(action.threads));
-  std::uint64_t& peak = peaks_[action.step];
-  peak = std::max(peak, result.cached ? action.known_peak : result.process.peak_memory);
-  read_.insert(result.read.begin(), result.read.end());
-  return result;
+  return scope_.graph.add({.work = work,
+                           .action = std::move(action),
+                           .on_start = [this] { show_as_running(); },
+                           .then =
+                               [this, then = std::move(then)](const ActionResult& result) {
+                                 cost_.add(result.cost);
+                                 scope_.forecast.spend(progress_, result.cost.seconds);
+                                 read_.insert(result.read.begin(), result.read.end());
+                                 then(result);
+                               }});
 }
 
-ActionResult Compile::accept(ActionResult result) {
-  if (!result.process.succeeded()) {
-    throw action_failure(whole_, result.process, setting_.project);
+void Compile::accept(const ActionResult& result) {
+  if (!result.succeeded()) {
+    throw action_failure(whole_call_, result, scope_.project, rules_for(job_.variant.backend));
   }
-  const std::scoped_lock lock(mutex_);
-  append_missing(printed_, {result.process.output});
-  return result;
+  append_missing(printed_, {result.printed});
 }
 
-ActionResult Compile::run(Action action) { return accept(attempt(std::move(action))); }
-
-void Compile::note(Way way) {
-  const std::scoped_lock lock(mutex_);
-  ways_.insert(way);
+bool Compile::is_new_failure(const Error& error) {
+  const std::size_t known = error_lines_.size();
+  error_lines_.insert(error.what());
+  for (const std::string& line : split(error.parts().detail, "\n")) {
+    if (line.contains("error") && line.contains(':')) {
+      error_lines_.insert(line);
+    }
+  }
+  return error_lines_.size() > known;
 }
 
-bool Compile::has_way(Way way) {
-  const std::scoped_lock lock(mutex_);
-  return ways_.contains(way);
+void Compile::run_whole() {
+  // It has been looked up already.
+  attempt(
+      whole_call_,
+      [this](const ActionResult& result) {
+        accept(result);
+        finish(result.outputs);
+      },
+      Work::execute);
 }
 
-void Compile::note_read(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
-  read_.insert(path);
+void Compile::finish_steps(const FileSet& outputs) {
+  scope_.graph.add({.work = Work::record, .action = whole_call_, .result = finish(outputs)});
 }
 
-void Compile::run_whole() { finish(run(whole_).outputs); }
-
-void Compile::finish(const FileSet& outputs) {
+ActionResult Compile::finish(const FileSet& outputs) {
   history_.read.clear();
   for (const std::string& path : read_) {
     // A step may also read a precompiled header, whose own inputs are in this list.
-    if (const auto digest = whole_.digest_of(path)) {
+    if (const auto digest = whole_call_.digest_of(path)) {
       history_.read.emplace(path, digest->hex());
     }
   }
-  setting_.executor.remember(whole_, {.outputs = outputs, .read = keys_of(history_.read)});
-  history_.key_parts = whole_.key_parts();
-  history_.argv = whole_.argv;
-  history_.seconds = share_.spent;
-  peaks_.merge(history_.peaks);
-  history_.peaks = peaks_;
-  history_.save(setting_.history_file);
-  setting_.forecast.finish(share_);
-  activity_->finish(Outcome::done, with_user_paths(join(printed_, ""), setting_.project));
-  setting_.deliver(outputs, {.ways = ways_, .seconds = share_.spent});
+  history_.key_parts = whole_call_.key_parts();
+  history_.argv = whole_call_.argv;
+  cost_.peaks.merge(history_.cost.peaks);
+  history_.cost = cost_;
+  history_.save(history_file_);
+
+  const ActionResult result{.printed = join(printed_, ""),
+                            .outputs = outputs,
+                            .read = keys_of(history_.read),
+                            .cost = cost_};
+  scope_.forecast.finish(progress_);
+  for (const Speedup speedup : speedups_) {
+    ++scope_.result.speedups[speedup];
+  }
+  show_as_running();
+  activity_->finish(Outcome::done, with_user_paths(result.printed, scope_.project));
+  deliver_(result);
+  return result;
 }
 
 }  // namespace kbuild

@@ -1,96 +1,85 @@
 #pragma once
 
-#include <atomic>
-#include <functional>
-#include <memory>
-#include <mutex>
-#include <set>
-
 #include "compile/command_plan.hpp"
+#include "compile/compile_jobs.hpp"
 #include "compile/forecast.hpp"
+#include "compile/header_index.hpp"
 #include "compile/history.hpp"
-#include "exec/executor.hpp"
-#include "generate/job.hpp"
-#include "support/include_graph.hpp"
 
 namespace kbuild {
 
-// How a compile was done. Each is counted under "speedups" in `build --json`.
-enum class Way : std::uint8_t { split, whole, lean, lean_fallback, precompiled };
-inline constexpr EnumNames<Way, 5> way_name{
-    {"split", "whole", "lean", "lean_fallback", "precompiled"}};
-
-struct Effort {
-  std::set<Way> ways;
-  double seconds = 0;  // Of one core.
+// What all variants of one build plan with.
+struct BuildScope {
+  const Host& host;
+  const Project& project;
+  const CompileOptions& options;
+  Graph graph;
+  Forecast forecast;
+  HeaderIndex headers;
+  CompileResult result;
+  std::int64_t compiles_planned = 0;
 };
 
-// One source that the cache lacks, on its way to an object: in one call, or in steps that the
-// scheduler runs as tasks of their own.
-class Compile : public std::enable_shared_from_this<Compile> {
+// One source that the cache lacks, on its way to an object: in one call, or in steps.
+class Compile {
  public:
-  using Task = std::function<void()>;
+  // `whole_call` is the one that CMake planned. Its key and its inputs stand for those of all
+  // steps.
+  Compile(BuildScope& scope, const Job& job, const CompileCommand& command, Action whole_call,
+          Continuation deliver);
 
-  struct Setting {
-    const Host& host;
-    Executor& executor;
-    Forecast& forecast;
-    const Project& project;
-    const Job& job;
-    const CompileCommand& command;
-    fs::path history_file;
-    bool explain = false;
-    std::function<const IncludeGraph&()> graph;
-    std::function<void(std::int64_t rank, Task)> schedule;
-    std::function<void(const FileSet& outputs, const Effort& effort)> deliver;
-  };
-
-  // `whole` is the call that CMake planned. Its key and its inputs stand for those of all steps.
-  Compile(Setting setting, Action whole);
-
-  const Setting& setting() const { return setting_; }
-  const Action& whole() const { return whole_; }
+  BuildScope& scope() const { return scope_; }
+  const Job& job() const { return job_; }
+  const CompileCommand& command() const { return command_; }
+  const Action& whole_call() const { return whole_call_; }
+  const Priority& priority() const { return priority_; }
   const std::optional<CompileHistory>& previous() const { return previous_; }
-
-  // For the speed-ups' own fields, each of which only one task writes.
+  // What the next compile will know. The speed-ups fill in their own fields.
   CompileHistory& history() { return history_; }
 
-  // Higher ranks start first. After one task fails, no other starts.
-  void schedule(std::int64_t rank, Task task);
+  // Chooses a method, and adds its nodes.
+  void start();
 
-  // A step that sees this compile's toolchain and inputs.
+  // As in SplitCompile.
   Action step(const std::string& name, Strings argv, Strings outputs) const;
+  NodeId attempt(Action action, Continuation then, Work work = Work::run);
+  void accept(const ActionResult& result);
 
-  // Run a step. Both note what it read; run() also keeps what it prints, and throws if it fails.
-  ActionResult attempt(Action action);
-  ActionResult run(Action action);
-  ActionResult accept(ActionResult result);
-
-  void note(Way way);
-  bool has_way(Way way);
-  void note_read(const std::string& path);
+  void note(Speedup speedup) { speedups_.insert(speedup); }
+  bool has_noted(Speedup speedup) const { return speedups_.contains(speedup); }
+  void note_read(const std::string& path) { read_.insert(path); }
   void explain(const std::string& text) const;
+
+  // False if it names only errors that another pass has named.
+  bool is_new_failure(const Error& error);
 
   // Each of these ends the compile.
   void run_whole();
-  void finish(const FileSet& outputs);
+  void finish_steps(const FileSet& outputs);
 
  private:
-  void begin();
+  void explain_miss() const;
+  void show_as_running();
+  ActionResult finish(const FileSet& outputs);
 
-  Setting setting_;
-  Action whole_;
+  BuildScope& scope_;
+  const Job& job_;
+  const CompileCommand& command_;
+  Action whole_call_;
+  Continuation deliver_;
+  fs::path history_file_;
   std::optional<CompileHistory> previous_;
   CompileHistory history_;
-  Forecast::Share share_;
-  std::once_flag begun_;
+  Priority priority_;
+  Forecast::Progress progress_;
+  std::unique_ptr<CompileMethod> method_;
   std::optional<Activity> activity_;
-  std::atomic<bool> failed_ = false;
-  std::mutex mutex_;
+
+  Cost cost_;
   std::set<std::string> read_;
-  std::set<Way> ways_;
-  std::map<std::string, std::uint64_t> peaks_;
+  std::set<Speedup> speedups_;
   Strings printed_;
+  std::set<std::string> error_lines_;
 };
 
 }  // namespace kbuild

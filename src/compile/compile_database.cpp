@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "compile/command_plan.hpp"
 #include "compile/diagnostics.hpp"
+#include "compile/variant_actions.hpp"
+#include "exec/local_strategy.hpp"
 
 namespace kbuild {
 namespace {
@@ -72,8 +73,8 @@ Strings standard_library_flags(const fs::path& gcc) {
 
 }  // namespace
 
-Json compile_database(const Host& host, Executor& executor, const Project& project,
-                      const std::vector<Job>& jobs, const fs::path& projects) {
+Json compile_database(const Host& host, const Project& project, const std::vector<Job>& jobs,
+                      const fs::path& projects) {
   Json entries = Json::array();
   std::set<std::string> covered;
   for (const Job& job : jobs) {
@@ -81,9 +82,9 @@ Json compile_database(const Host& host, Executor& executor, const Project& proje
       continue;
     }
     const Action configure = configure_action(job.cmake, job.toolchain);
-    const ActionResult result = executor.run(configure);
-    if (!result.process.succeeded()) {
-      throw action_failure(configure, result.process, project);
+    const ActionResult result = run_action(host, configure);
+    if (!result.succeeded()) {
+      throw action_failure(configure, result, project, rules_for(job.variant.backend));
     }
     const fs::path cmake = fs::absolute(projects) / job.variant.name / "all";
     const HostPaths on_host(host.store, project, job, cmake);

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "compile/command_plan.hpp"
-#include "exec/executor.hpp"
+#include "exec/strategy.hpp"
 #include "spec/flags.hpp"
 
 namespace kbuild {
@@ -55,30 +55,15 @@ std::string registration_advice(const Project& project) {
              : "kbuild provides registration.h only for [torch]";
 }
 
-bool is_cuda_header(const std::string& header) {
-  return match(
-             header,
-             R"(((ATen|c10)/cuda/.*|cub/.*|(cuda|cublas|cufft|curand|cusolver|cusparse|cudnn|nccl|nvrtc)[^/]*\.h))")
-      .has_value();
+bool compiles_converted_source(const Action& action) {
+  const auto flag = std::ranges::find(action.argv, "-c");
+  return action.argv.end() - flag > 1 && flag[1].starts_with(hipified_sources_folder() + "/") &&
+         !flag[1].ends_with(".hip");
 }
 
-// For a ROCm compile that asks for a header of CUDA's.
-std::string hipify_advice(const Action& action, const std::string& header) {
-  const auto source = std::ranges::find(action.argv, "-c") + 1;
-  if (source < action.argv.end() && source->starts_with(hipified_sources_folder() + "/") &&
-      !source->ends_with(".hip")) {
-    return fmt::format(
-        "hipify knows no ROCm header for {}; keep that include from ROCm with #ifndef ROCM_KERNEL",
-        header);
-  }
-  return fmt::format(
-      "{} is CUDA's. Hipify converts a source only in a table that also lists a .cu file, and "
-      "never a .hip file; list it in such a table, name it .cu, or write it for HIP",
-      header);
-}
-
-std::string advice_for(const Action& action, const ProcessResult& process, const Project& project) {
-  if (const auto header = missing_header(process.output)) {
+std::string advice_for(const Action& action, const ActionResult& result, const Project& project,
+                       const BackendRules& rules) {
+  if (const auto header = missing_header(result.printed)) {
     std::string own = header_advice(*header, project);
     if (!own.empty()) {
       return own;
@@ -89,35 +74,33 @@ std::string advice_for(const Action& action, const ProcessResult& process, const
     if (*header == "omp.h") {
       return openmp_advice;
     }
-    if (is_cuda_header(*header) && contains(action.argv, "-DROCM_KERNEL")) {
-      return hipify_advice(action, *header);
+    own = rules.missing_header_advice(*header, compiles_converted_source(action));
+    if (!own.empty()) {
+      return own;
     }
     return "a compile sees only its toolchain and the listed files, never the host's headers; a "
            "header library goes in depends or in kbuild.toml";
   }
-  if (contains(action.argv, "-D__HIP_NO_HALF_CONVERSIONS__=1") &&
-      process.output.contains("error: no matching conversion") &&
-      process.output.contains("'__half'")) {
-    return R"(Torch turns HIP's conversions of __half off, which rocWMMA 2 needs among others; put "-U__HIP_NO_HALF_CONVERSIONS__" in hip-flags)";
+  if (std::string advice = rules.advice(action, result.printed); !advice.empty()) {
+    return advice;
   }
-  if (process.output.contains("`__kmpc_")) {
+  if (result.printed.contains("`__kmpc_")) {
     return openmp_advice;
   }
-  if (process.output.contains("relocation truncated to fit")) {
+  if (result.printed.contains("relocation truncated to fit")) {
     return R"(static data, such as a __device__ array and its shadow on the host, is over 2 GB; allocate it at run time, or compile its source with "-Xarch_host", "-mcmodel=medium" for HIP, "-Xcompiler=-mcmodel=medium" for CUDA or "-mcmodel=medium" for C++)";
   }
-  if (process.output.contains("hidden symbol") && process.output.contains(".cudafe1.cpp")) {
-    return R"(if that is a template kernel that another source instantiates: from CUDA 13 on, such a launch needs "-rdc=true" or "-static-global-template-stub=false" in cuda-flags)";
-  }
-  if (process.output.contains("Assembler messages") &&
+  if (result.printed.contains("Assembler messages") &&
       (action.label.contains(".S [") || action.label.contains(".s ["))) {
-    return "a listed .S or .s file is assembled for x86-64; one for another processor needs a "
-           "guard, such as #ifdef __aarch64__ in a .S file";
+    return fmt::format(
+        "a listed .S or .s file is assembled for {}; one for another processor needs a "
+        "guard, such as #ifdef __aarch64__ in a .S file",
+        build_machine.name);
   }
-  if (process.output.contains("libxml2.so.2: cannot open")) {
+  if (result.printed.contains("libxml2.so.2: cannot open")) {
     return "run `kbuild lock --update`, or import the SDK again: this kbuild brings that library";
   }
-  if (was_killed(process)) {
+  if (was_killed(result)) {
     return "it was killed even when it ran alone, most likely for lack of memory; split the "
            "source, or build on a larger machine";
   }
@@ -135,15 +118,16 @@ std::string with_user_paths(std::string_view text, const Project& project) {
   return replace_all(result, sources_folder() + "/", root);
 }
 
-Error action_failure(const Action& action, const ProcessResult& process, const Project& project) {
+Error action_failure(const Action& action, const ActionResult& result, const Project& project,
+                     const BackendRules& rules) {
   Strings argv;
   for (const std::string& word : action.argv) {
     argv.push_back(with_user_paths(word, project));
   }
-  return Error(fmt::format("{} failed with status {}", action.label, process.status),
+  return Error(fmt::format("{} failed with status {}", action.label, result.status),
                {.detail = fmt::format("$ {}\n{}", quote_command(argv),
-                                      with_user_paths(process.output, project)),
-                .hint = advice_for(action, process, project)});
+                                      with_user_paths(result.printed, project)),
+                .hint = advice_for(action, result, project, rules)});
 }
 
 }  // namespace kbuild

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "exec/action.hpp"
+#include "backend/backend.hpp"
 #include "spec/project.hpp"
 
 namespace kbuild {
@@ -11,6 +11,7 @@ namespace kbuild {
 std::string with_user_paths(std::string_view text, const Project& project);
 
 // The command and its whole output, with advice where the cause is plain.
-Error action_failure(const Action& action, const ProcessResult& process, const Project& project);
+Error action_failure(const Action& action, const ActionResult& result, const Project& project,
+                     const BackendRules& rules);
 
 }  // namespace kbuild

@@ -4,12 +4,12 @@
 
 namespace kbuild {
 
-void Forecast::count(const Share& share, double sign) {
-  if (share.expected) {
-    known_left_ += sign * std::max(0.0, *share.expected - share.spent);
+void Forecast::count(const Progress& progress, double sign) {
+  if (progress.expected) {
+    known_left_ += sign * std::max(0.0, *progress.expected - progress.spent);
   } else {
     unknown_count_ += sign;
-    unknown_spent_ += sign * share.spent;
+    unknown_spent_ += sign * progress.spent;
   }
 }
 
@@ -20,27 +20,24 @@ void Forecast::report() {
   }
 }
 
-void Forecast::add(const Share& share) {
-  const std::scoped_lock lock(mutex_);
-  count(share, 1);
-  sample_count_ += share.expected ? 1 : 0;
-  sample_sum_ += share.expected.value_or(0);
+void Forecast::add(const Progress& progress) {
+  count(progress, 1);
+  sample_count_ += progress.expected ? 1 : 0;
+  sample_sum_ += progress.expected.value_or(0);
   report();
 }
 
-void Forecast::spend(Share& share, double seconds) {
-  const std::scoped_lock lock(mutex_);
-  count(share, -1);
-  share.spent += seconds;
-  count(share, 1);
+void Forecast::spend(Progress& progress, double seconds) {
+  count(progress, -1);
+  progress.spent += seconds;
+  count(progress, 1);
   report();
 }
 
-void Forecast::finish(const Share& share) {
-  const std::scoped_lock lock(mutex_);
-  count(share, -1);
-  sample_count_ += share.expected ? 0 : 1;
-  sample_sum_ += share.expected ? 0 : share.spent;
+void Forecast::finish(const Progress& progress) {
+  count(progress, -1);
+  sample_count_ += progress.expected ? 0 : 1;
+  sample_sum_ += progress.expected ? 0 : progress.spent;
   report();
 }
 

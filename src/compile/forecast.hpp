@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 
 #include "support/reporter.hpp"
@@ -11,24 +10,23 @@ namespace kbuild {
 // taken to be like the average of the others.
 class Forecast {
  public:
-  struct Share {
+  struct Progress {
     std::optional<double> expected;  // In seconds of one core, like `spent`.
     double spent = 0;
   };
 
   Forecast(Reporter& reporter, std::size_t cores) : reporter_(reporter), cores_(cores) {}
 
-  void add(const Share& share);
-  void spend(Share& share, double seconds);
-  void finish(const Share& share);
+  void add(const Progress& progress);
+  void spend(Progress& progress, double seconds);
+  void finish(const Progress& progress);
 
  private:
-  void count(const Share& share, double sign);
+  void count(const Progress& progress, double sign);
   void report();
 
   Reporter& reporter_;
   std::size_t cores_;
-  std::mutex mutex_;
   double known_left_ = 0;
   double unknown_count_ = 0;
   double unknown_spent_ = 0;

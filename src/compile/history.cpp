@@ -26,8 +26,7 @@ std::optional<CompileHistory> CompileHistory::load(const fs::path& file) {
     return CompileHistory{.key_parts = record.at("key"),
                           .argv = record.at("argv"),
                           .read = record.at("read"),
-                          .seconds = record.at("seconds"),
-                          .peaks = record.at("peaks"),
+                          .cost = {.seconds = record.at("seconds"), .peaks = record.at("peaks")},
                           .failed_lean = record.at("failed_lean"),
                           .preamble = record.at("preamble"),
                           .same_preamble = record.at("same_preamble")};
@@ -40,8 +39,8 @@ void CompileHistory::save(const fs::path& file) const {
   write_record(file, {{"key", key_parts},
                       {"argv", argv},
                       {"read", read},
-                      {"seconds", seconds},
-                      {"peaks", peaks},
+                      {"seconds", cost.seconds},
+                      {"peaks", cost.peaks},
                       {"failed_lean", failed_lean},
                       {"preamble", preamble},
                       {"same_preamble", same_preamble}});

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "exec/action.hpp"
+#include "store/action_result.hpp"
 
 namespace kbuild {
 
@@ -13,12 +14,11 @@ namespace kbuild {
 struct CompileHistory {
   KeyParts key_parts;
   Strings argv;
-  std::map<std::string, std::string> read;     // Each file's digest.
-  double seconds = 0;                          // Over all its steps.
-  std::map<std::string, std::uint64_t> peaks;  // By step.
-  std::string failed_lean;                     // Names the words for which lean headers failed.
-  std::string preamble;                        // Names the includes that start the source.
-  std::size_t same_preamble = 0;               // Compiles in a row with those, and equal headers.
+  std::map<std::string, std::string> read;  // Each file's digest.
+  Cost cost;
+  std::string failed_lean;        // Names the words for which lean headers failed.
+  std::string preamble;           // Names the includes that start the source.
+  std::size_t same_preamble = 0;  // Compiles in a row with those, and equal headers.
 
   static std::optional<CompileHistory> load(const fs::path& file);
   void save(const fs::path& file) const;

@@ -6,6 +6,7 @@
 #include "compile/speedups.hpp"
 #include "generate/framework.hpp"
 #include "lean/lasting_state.hpp"
+#include "support/cxx_tokens.hpp"
 
 namespace kbuild {
 namespace {
@@ -22,21 +23,6 @@ constexpr const char* preprocessed = "preamble.ii";
 constexpr const char* assembly = "rest.s";
 
 std::string id_header() { return generated_folder() + "/ops_id.h"; }
-
-// The line without its comments, but for one that is still open.
-std::string without_comments(std::string line) {
-  while (true) {
-    const std::size_t start = std::min(line.find("/*"), line.find("//"));
-    if (start == std::string::npos || line[start + 1] == '/') {
-      return line.substr(0, start);
-    }
-    const std::size_t end = line.find("*/", start + 2);
-    if (end == std::string::npos) {
-      return line;
-    }
-    line.replace(start, end + 2 - start, " ");
-  }
-}
 
 // Whether a flag is known to mean the same to both halves, and to leave no record of them.
 bool suits_both_halves(const std::string& flag) {
@@ -73,42 +59,33 @@ void require_savable_state(const Preprocessed& preamble) {
 //   attribute, leave those macros defined, and end with no pragma in force but those on warnings.
 // - Only the source's own text differs. A half that is included again stops with an error, and the
 //   assembler, which can read files too, runs apart with the real ones.
-class PreambleCompile {
+class PreambleCompile final : public CompileMethod {
  public:
-  explicit PreambleCompile(Compile& compile)
+  PreambleCompile(Compile& compile, std::string text, std::size_t length)
       : compile_(compile),
-        source_(compile.setting().command.source),
-        sources_(compile.whole().inputs.front()),
-        text_(sources_->files().at(source_).read()),
-        preamble_(text_.substr(0, preamble_length(text_))),
-        id_macro_(rules_for(compile.setting().job.variant.framework).id_macro()),
-        argv_(compile.whole().argv) {
+        text_(std::move(text)),
+        preamble_(text_.substr(0, length)),
+        id_macro_(rules_for(compile.job().variant.framework).id_macro()),
+        argv_(compile.whole_call().argv) {
     const Strings id_flags{"-include", id_header()};
     const auto found = std::ranges::search(argv_, id_flags);
     uses_id_ = !found.empty();
     argv_.erase(found.begin(), found.end());
   }
 
-  // Notes this compile in the history. Gives the number of earlier ones with the same preamble.
-  std::size_t count_in_history() {
-    CompileHistory& history = compile_.history();
-    Strings changes = compile_.previous() ? history.changes(compile_.whole()) : Strings{"all"};
-    std::erase(changes, id_header());
-    std::erase(changes, sources_->inside() + "/" + source_);
-    const std::string name = Digest::of(preamble_).hex();
-    const std::size_t earlier =
-        changes.empty() && history.preamble == name ? history.same_preamble : 0;
-    history.preamble = name;
-    history.same_preamble = earlier + 1;
-    return earlier;
+  void add_nodes() override {
+    graph().fall_back<Unprovable>(
+        [this] { check_preamble(); },
+        [this](const Unprovable& reason) {
+          compile_.explain(std::string("it has no precompiled header, because ") + reason.what());
+          compile_.run_whole();
+        });
   }
 
-  bool is_heavy() const {
-    return !preamble_.empty() && compile_.history().peaks[compile_.whole().step] >= heavy_peak;
-  }
+ private:
+  Graph& graph() const { return compile_.scope().graph; }
 
-  // Throws Unprovable.
-  FileSet run() {
+  void check_preamble() {
     if (argv_.at(argv_.size() - 4) != "-o" || argv_.at(argv_.size() - 2) != "-c") {
       throw Unprovable("its command has an unknown form");
     }
@@ -117,28 +94,43 @@ class PreambleCompile {
         throw Unprovable("of the option " + flag);
       }
     }
-    const std::string listing = attempt(first_half("preprocess", {"-E", "-dD"}, preprocessed),
-                                        "its includes do not preprocess alone")
-                                    .outputs.at(preprocessed)
-                                    .read();
-    require_savable_state(Preprocessed(listing));
-    const ActionResult first =
-        attempt(first_half("precompile", {"-c"}, precompiled), "its includes do not compile alone");
-    const std::string failure = "the rest does not compile after one";
-    const ActionResult second = attempt(second_half(first.outputs.at(precompiled)), failure);
-    const ActionResult last = attempt(assemble(second.outputs.at(assembly)), failure);
-    compile_.accept(first);
-    compile_.accept(second);
-    return compile_.accept(last).outputs;
+    attempt(first_half("preprocess", {"-E", "-dD"}, preprocessed),
+            "its includes do not preprocess alone", [this](const ActionResult& result) {
+              const auto check = [listing = result.outputs.at(preprocessed)] {
+                require_savable_state(Preprocessed(listing.read()));
+              };
+              graph().after({graph().add({.work = Work::compute,
+                                          .action = {.known_peak = heavy_peak},
+                                          .computation = check})},
+                            [this] { compile_halves(); });
+            });
   }
 
- private:
-  ActionResult attempt(Action action, const std::string& failure) {
-    ActionResult result = compile_.attempt(std::move(action));
-    if (!result.process.succeeded()) {
-      throw Unprovable(failure);
-    }
-    return result;
+  void compile_halves() {
+    constexpr const char* failure = "the rest does not compile after one";
+    attempt(first_half("precompile", {"-c"}, precompiled), "its includes do not compile alone",
+            [this](const ActionResult& first) {
+              attempt(second_half(first.outputs.at(precompiled)), failure,
+                      [this, first](const ActionResult& second) {
+                        attempt(assemble(second.outputs.at(assembly)), failure,
+                                [this, printed = first.printed +
+                                                 second.printed](const ActionResult& last) {
+                                  compile_.accept({.printed = printed + last.printed});
+                                  compile_.note(Speedup::precompiled);
+                                  compile_.finish_steps(last.outputs);
+                                });
+                      });
+            });
+  }
+
+  void attempt(Action action, const char* failure, Continuation then) {
+    compile_.attempt(std::move(action),
+                     [failure, then = std::move(then)](const ActionResult& result) {
+                       if (!result.succeeded()) {
+                         throw Unprovable(failure);
+                       }
+                       then(result);
+                     });
   }
 
   // CMake ends the command with "-o OBJECT -c SOURCE".
@@ -151,15 +143,22 @@ class PreambleCompile {
   }
 
   Action with_source(Action action, const std::string& half) const {
-    FileSet files = sources_->files();
-    files.insert_or_assign(source_, Blob(half + "\n\n#if __INCLUDE_LEVEL__\n#error\n#endif\n"));
-    action.inputs.front() = std::make_shared<InputFolder>(sources_->inside(), std::move(files));
+    const InputFolder& sources = *compile_.whole_call().inputs.front();
+    FileSet files = sources.files();
+    files.insert_or_assign(compile_.command().source,
+                           Blob(half + "\n\n#if __INCLUDE_LEVEL__\n#error\n#endif\n"));
+    FileSelection selection = select_all(std::move(files));
+    selection.folders = sources.selection().folders;
+    action.inputs.front() = std::make_shared<InputFolder>(sources.inside(), std::move(selection));
     return action;
   }
 
   Action first_half(const std::string& name, Strings mode, const std::string& output) const {
     append(mode, {"-x", "c++-header"});
-    return with_source(compile_.step(name, command(mode, output), {output}), preamble_);
+    Action action = compile_.step(name, command(mode, output), {output});
+    action.caching =
+        Caching::local;  // It takes hundreds of megabytes, and only edits gain from it.
+    return with_source(action, preamble_);
   }
 
   Action second_half(const Blob& binary) {
@@ -167,29 +166,26 @@ class PreambleCompile {
     append(action.argv, {"-include", fmt::format("{}/{}", header_folder, header)});
     if (uses_id_) {
       // As a flag, it makes GCC refuse the precompiled header if anything in that spells the macro.
-      action.argv.push_back(fmt::format("-D{}={}", id_macro_, compile_.setting().job.cmake.ops_id));
+      action.argv.push_back(fmt::format("-D{}={}", id_macro_, compile_.job().cmake.ops_id));
       compile_.note_read(id_header());
     }
     action.inputs.push_back(std::make_shared<InputFolder>(
         header_folder, FileSet{{precompiled, binary}, {header, Blob("#error refused\n")}}));
-    action.transient = true;
+    action.caching = Caching::never;
     const auto lines = static_cast<std::size_t>(std::ranges::count(preamble_, '\n'));
     return with_source(action, std::string(lines, '\n') + text_.substr(preamble_.size()));
   }
 
   Action assemble(const Blob& code) const {
-    const Strings& object = compile_.whole().outputs;
+    const Strings& object = compile_.whole_call().outputs;
     Action action =
         compile_.step("assemble", command({"-x", "assembler", "-c"}, object.front()), object);
     action.argv.back() = in_tmp(assembly);
-    action.given.emplace(assembly, code);
-    action.transient = true;
+    action.tmp_files.emplace(assembly, code);
     return action;
   }
 
   Compile& compile_;
-  std::string source_;
-  InputFolderPtr sources_;
   std::string text_;
   std::string preamble_;
   std::string id_macro_;
@@ -197,34 +193,37 @@ class PreambleCompile {
   bool uses_id_ = false;
 };
 
+// The compiles in a row, up to the last, whose preamble and headers were as they are now.
+std::size_t compiles_with(const std::string& preamble, const Compile& compile) {
+  if (!compile.previous() || compile.previous()->preamble != preamble) {
+    return 0;
+  }
+  Strings changes = compile.previous()->changes(compile.whole_call());
+  std::erase(changes, id_header());
+  std::erase(changes,
+             compile.whole_call().inputs.front()->inside() + "/" + compile.command().source);
+  return changes.empty() ? compile.previous()->same_preamble : 0;
+}
+
 }  // namespace
 
 std::size_t preamble_length(std::string_view text) {
+  // The halves must keep their line numbers, so it ends before any line that is hard to count.
+  if (const std::size_t irregular = find_irregular_line_end(text); irregular < text.size()) {
+    text = text.substr(0, irregular + 1);
+  }
   std::size_t length = 0;
   std::size_t offset = 0;
   int depth = 0;
   bool has_include = false;
-  std::string open_comment;
-  for (const std::string& raw : split(text, "\n", Empty::keep)) {
-    offset += raw.size() + 1;
-    const std::string line(trim(without_comments(open_comment + raw)));
-    open_comment = line.starts_with("/*") ? "/* " : "";
-    // GCC also ends a line at a lone carriage return.
-    if (offset > text.size() || trim(raw).ends_with('\\') || raw.find('\r') < raw.size() - 1) {
+  for (const auto& [start, end, keyword, operand] : directives_in(text)) {
+    if (!cxx_tokens(text.substr(offset, start - offset)).empty() || text[end - 1] != '\n' ||
+        !match(keyword, "include|if|ifdef|ifndef|elif|else|endif|define|undef")) {
       break;
     }
-    if (line.empty() || !open_comment.empty()) {
-      continue;
-    }
-    const auto directive =
-        match(line, R"(#[ ]*(include|if|ifdef|ifndef|elif|else|endif|define|undef)([ <"(!].*)?)");
-    if (!directive || line.contains("/*") ||
-        (directive->front() == "define" && raw.contains('"'))) {
-      break;
-    }
-    depth += static_cast<int>(directive->front().starts_with("if"));
-    depth -= static_cast<int>(directive->front() == "endif");
-    has_include |= directive->front() == "include";
+    offset = end;
+    depth += static_cast<int>(keyword.starts_with("if")) - static_cast<int>(keyword == "endif");
+    has_include |= keyword == "include";
     if (depth == 0 && std::exchange(has_include, false)) {
       length = offset;
     }
@@ -232,20 +231,18 @@ std::size_t preamble_length(std::string_view text) {
   return length;
 }
 
-void compile_with_preamble(Compile& compile) {
-  PreambleCompile preamble(compile);
-  if (preamble.count_in_history() >= compiles_before_precompiling && preamble.is_heavy() &&
-      compile.setting().executor.reads_cache()) {
-    try {
-      const FileSet outputs = preamble.run();
-      compile.note(Way::precompiled);
-      compile.finish(outputs);
-      return;
-    } catch (const Unprovable& reason) {
-      compile.explain(std::string("it has no precompiled header, because ") + reason.what());
-    }
+std::unique_ptr<CompileMethod> with_precompiled_header(Compile& compile) {
+  std::string text = compile.whole_call().inputs.front()->find(compile.command().source)->read();
+  const std::size_t length = preamble_length(text);
+  CompileHistory& history = compile.history();
+  history.preamble = Digest::of(std::string_view(text).substr(0, length)).hex();
+  history.same_preamble = compiles_with(history.preamble, compile) + 1;
+  if (history.same_preamble <= compiles_before_precompiling || length == 0 ||
+      history.cost.peaks[compile.whole_call().step] < heavy_peak ||
+      !compile.scope().options.reads_cache) {
+    return nullptr;
   }
-  compile.run_whole();
+  return std::make_unique<PreambleCompile>(compile, std::move(text), length);
 }
 
 }  // namespace kbuild

@@ -1,17 +1,18 @@
-#include "compile/split_compile.hpp"
-
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include "compile/speedups.hpp"
+#include "exec/strategy.hpp"
 
 namespace kbuild {
 namespace {
 
+// While a text is pruned, its tokens take about this many times its size.
+constexpr std::uint64_t pruning_overhead = 16;
+
 // Without Torch's headers there is little to drop. A wrong guess costs only time.
-bool may_include_torch(const Compile::Setting& setting) {
-  const Strings& flags = setting.command.group->flags;
+bool may_include_torch(const Job& job, const CompileCommand& command) {
   return std::ranges::any_of(
-      possible_includes(setting.graph().files_seen_from({setting.command.source}, flags), flags),
+      job.cmake.includes->possible_includes({command.source}, command.group->flags),
       [](const std::string& path) { return match(path, "(ATen|THC|c10|torch)/.*").has_value(); });
 }
 
@@ -23,125 +24,167 @@ bool needs_unused_code(const std::string& flag) {
       .has_value();
 }
 
+LeanSourcePtr pruned(const Blob& preprocessed) {
+  LeanText lean(preprocessed.read());
+  Blob text(std::exchange(lean.text, {}));
+  return std::make_shared<const LeanSource>(std::move(lean), std::move(text));
+}
+
+// What the backends' steps share: the driver's listing, lean headers, and the ways back.
+class DriverSteps final : public CompileMethod, public SplitCompile {
+ public:
+  explicit DriverSteps(Compile& compile) : compile_(compile) {}
+
+  void add_nodes() override {
+    lean_ = any_pass_was_lean_ = false;
+    graph().fall_back<NotUnderstood>(
+        [this] {
+          const auto& steps =
+              tries_.emplace_back(rules_for(compile_.job().variant.backend).split(*this));
+          if (!steps) {
+            throw NotUnderstood("its compiler's steps are not known");
+          }
+          steps->add_nodes();
+        },
+        [this](const NotUnderstood& reason) { run_whole(reason.what()); });
+  }
+
+  Graph& graph() override { return compile_.scope().graph; }
+  const Action& whole_call() const override { return compile_.whole_call(); }
+
+  Action step(const std::string& name, Strings argv, Strings outputs) const override {
+    return compile_.step(name, std::move(argv), std::move(outputs));
+  }
+
+  NodeId attempt(Action step, Continuation then) override {
+    return compile_.attempt(std::move(step), std::move(then));
+  }
+
+  void accept(const ActionResult& result) override { compile_.accept(result); }
+
+  void list_steps(const std::string& flag, const std::string& from_file,
+                  std::function<void(const Strings&)> then) override {
+    Action action = step("list-steps", whole_call().argv, {});
+    // A command that opens no file at all would count as having read every input.
+    action.tmp_files.emplace("listing", Blob(flag));
+    action.argv.push_back(from_file + in_tmp("listing"));
+    attempt(action, [then = std::move(then)](const ActionResult& result) {
+      if (!result.succeeded()) {
+        throw NotUnderstood("the driver does not list its steps");
+      }
+      then(split(result.printed, "\n"));
+    });
+  }
+
+  void choose_headers(const Strings& device_compile) override {
+    if (compile_.has_noted(Speedup::lean_fallback) ||
+        !may_include_torch(compile_.job(), compile_.command())) {
+      return;
+    }
+    const auto flag = std::ranges::find_if(device_compile, needs_unused_code);
+    lean_ = flag == device_compile.end();
+    if (!lean_) {
+      compile_.explain("it uses the real headers, because of the option " + *flag);
+    }
+  }
+
+  bool wants_lean() const override { return lean_; }
+  bool any_pass_was_lean() const override { return any_pass_was_lean_; }
+
+  void try_lean(const Blob& preprocessed, std::function<void(const LeanSourcePtr&)> lean_pass,
+                std::function<void()> real_pass) override {
+    if (!lean_) {
+      real_pass();
+      return;
+    }
+    const auto name = std::make_shared<std::string>();
+    const auto use = [=, this](const LeanSourcePtr& lean) {
+      *name = name_of(lean->facts);
+      if (compile_.previous() && compile_.previous()->failed_lean == *name) {
+        if (std::exchange(lean_, false)) {
+          compile_.explain("it uses the real headers, since the lean ones did not do last time");
+        }
+        real_pass();
+        return;
+      }
+      graph().after({graph().after({}, [=] { lean_pass(lean); })},
+                    [this] { any_pass_was_lean_ = true; });
+    };
+    graph().fall_back<Unprovable>(
+        [=, this] {
+          graph().compute([=] { return pruned(preprocessed); }, use,
+                          preprocessed.size() * pruning_overhead);
+        },
+        [=, this](const Unprovable& reason) {
+          if (std::exchange(lean_, false)) {
+            compile_.history().failed_lean = *name;
+            give_up_lean(reason.what());
+          }
+          real_pass();
+        });
+  }
+
+  void attempt_lean(Action step, Continuation then) override {
+    attempt(std::move(step), [this, then = std::move(then)](const ActionResult& result) {
+      if (was_killed(result)) {
+        accept(result);
+      }
+      if (!result.succeeded()) {
+        throw Unprovable("a device pass does not compile with them");
+      }
+      then(result);
+    });
+  }
+
+  void start_again(const std::string& reason) override {
+    if (any_pass_was_lean_) {
+      give_up_lean(reason);
+      add_nodes();
+    } else {
+      run_whole(reason);
+    }
+  }
+
+  void finish(const FileSet& outputs) override {
+    compile_.note(Speedup::split);
+    if (lean_) {
+      compile_.note(Speedup::lean);
+    }
+    compile_.finish_steps(outputs);
+  }
+
+ private:
+  // A failure is remembered under this, so that it lasts until the source's identifiers change.
+  std::string name_of(const LeanText& lean) const {
+    return KeyHasher("lean 2")
+        .add("speed-ups", whole_call().speedups)
+        .add("toolchain", whole_call().toolchain->digest())
+        .add_all("word", {lean.author_words.begin(), lean.author_words.end()})
+        .finish()
+        .hex();
+  }
+
+  void run_whole(const std::string& reason) {
+    compile_.explain("it runs in one call, because " + reason);
+    compile_.note(Speedup::whole);
+    compile_.run_whole();
+  }
+
+  void give_up_lean(const std::string& reason) {
+    compile_.note(Speedup::lean_fallback);
+    compile_.explain("it falls back from the lean headers, because " + reason);
+  }
+
+  Compile& compile_;
+  std::vector<std::unique_ptr<CompileMethod>> tries_;
+  bool lean_ = false;
+  bool any_pass_was_lean_ = false;
+};
+
 }  // namespace
 
-void SplitCompile::start() {
-  try {
-    plan();
-  } catch (const NotUnderstood& reason) {
-    run_whole(reason.what());
-  }
-}
-
-void SplitCompile::run_whole(const std::string& reason) {
-  compile_.explain("it runs in one call, because " + reason);
-  compile_.note(Way::whole);
-  compile_.run_whole();
-}
-
-std::string SplitCompile::listing(const std::string& flag, const std::string& from_file) {
-  Action action = compile_.step("list-steps", compile_.whole().argv, {});
-  // A command that opens no file at all would count as having read every input.
-  action.given.emplace("listing", Blob(flag));
-  action.argv.push_back(from_file + in_tmp("listing"));
-  action.keeps_log = true;
-  const ActionResult result = compile_.attempt(action);
-  if (!result.process.succeeded()) {
-    throw NotUnderstood("the driver does not list its steps");
-  }
-  return result.outputs.at(log_output).read();
-}
-
-std::vector<Strings> SplitCompile::commands_in(const Strings& lines) {
-  std::vector<Strings> commands;
-  for (const std::string& line : lines) {
-    try {
-      append(commands, split_commands(line));
-    } catch (const Error&) {
-      throw NotUnderstood("one of its steps needs a shell");
-    }
-  }
-  return commands;
-}
-
-void SplitCompile::schedule(std::int64_t rank, Compile::Task task) {
-  compile_.schedule(rank, [self = shared_from_this(), task = std::move(task)] { task(); });
-}
-
-void SplitCompile::choose_headers(const Strings& device_compile) {
-  if (compile_.has_way(Way::lean_fallback) || !may_include_torch(compile_.setting())) {
-    return;
-  }
-  const auto flag = std::ranges::find_if(device_compile, needs_unused_code);
-  lean_ = flag == device_compile.end();
-  if (!lean_) {
-    compile_.explain("it uses the real headers, because of the option " + *flag);
-  }
-}
-
-std::optional<FileSet> SplitCompile::try_lean(
-    const Blob& preprocessed, const std::function<FileSet(const LeanText&)>& compile) {
-  if (!lean_) {
-    return std::nullopt;
-  }
-  std::string name;
-  try {
-    const LeanText lean(preprocessed.read());
-    name = KeyHasher("lean 2")
-               .add("speed-ups", compile_.whole().speedups)
-               .add("toolchain", compile_.setting().job.toolchain.digest())
-               .add_all("word", {lean.author_words.begin(), lean.author_words.end()})
-               .finish()
-               .hex();
-    if (compile_.previous() && compile_.previous()->failed_lean == name) {
-      if (lean_.exchange(false)) {
-        compile_.explain("it uses the real headers, since the lean ones did not do last time");
-      }
-      return std::nullopt;
-    }
-    FileSet outputs = compile(lean);
-    any_pass_was_lean_ = true;
-    return outputs;
-  } catch (const Unprovable& reason) {
-    if (lean_.exchange(false)) {
-      compile_.history().failed_lean = name;
-      give_up_lean(reason.what());
-    }
-    return std::nullopt;
-  }
-}
-
-ActionResult SplitCompile::run_lean(Action action) {
-  ActionResult result = compile_.attempt(std::move(action));
-  if (was_killed(result.process)) {
-    compile_.accept(result);
-  }
-  if (!result.process.succeeded()) {
-    throw Unprovable("a device pass does not compile with them");
-  }
-  return result;
-}
-
-void SplitCompile::give_up_lean(const std::string& reason) {
-  compile_.note(Way::lean_fallback);
-  compile_.explain("it falls back from the lean headers, because " + reason);
-}
-
-void SplitCompile::start_again(const std::string& reason) {
-  if (any_pass_was_lean_) {
-    give_up_lean(reason);
-    restart();
-  } else {
-    run_whole(reason);
-  }
-}
-
-void SplitCompile::finish(const Blob& object) {
-  compile_.note(Way::split);
-  if (lean_) {
-    compile_.note(Way::lean);
-  }
-  compile_.finish({{compile_.setting().command.object, object}});
+std::unique_ptr<CompileMethod> in_driver_steps(Compile& compile) {
+  return std::make_unique<DriverSteps>(compile);
 }
 
 }  // namespace kbuild

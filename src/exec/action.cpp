@@ -1,13 +1,47 @@
 #include "exec/action.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace kbuild {
 
+namespace {
+
+Digest hash_names(const FileSelection& selection) {
+  KeyHasher key("names 1");
+  key.add("name", std::to_string(selection.files.size()));
+  for (const auto* file : selection.files) {
+    key.add("name", file->first);
+  }
+  for (const std::string& folder : selection.folders) {
+    key.add("folder", folder);
+  }
+  return key.finish();
+}
+
+}  // namespace
+
 InputFolder::InputFolder(std::string inside, FileSet files)
+    : InputFolder(std::move(inside), select_all(std::move(files))) {}
+
+InputFolder::InputFolder(std::string inside, FileSelection selection)
     : inside_(std::move(inside)),
-      files_(std::move(files)),
-      names_(KeyHasher("names 1").add_all("name", keys_of(files_)).finish()) {}
+      selection_(std::move(selection)),
+      names_(hash_names(selection_)) {}
+
+const Blob* InputFolder::find(std::string_view path) const {
+  const auto found = std::ranges::lower_bound(
+      selection_.files, path, {}, [](const auto* file) { return std::string_view(file->first); });
+  return found != selection_.files.end() && (*found)->first == path ? &(*found)->second : nullptr;
+}
+
+FileSet InputFolder::files() const {
+  FileSet files;
+  for (const auto* file : selection_.files) {
+    files.insert(files.end(), *file);
+  }
+  return files;
+}
 
 KeyParts Action::key_parts() const {
   KeyHasher command("command 1");
@@ -15,7 +49,7 @@ KeyParts Action::key_parts() const {
   for (const auto& [name, value] : variables) {
     command.add("variable", name).add("value", value);
   }
-  hash_files(command, given);
+  hash_files(command, tmp_files);
   KeyHasher tools("tools 1");
   tools.add("toolchain", toolchain->digest());
   for (const auto& [name, value] : Toolchain::environment()) {
@@ -42,9 +76,9 @@ Digest Action::key() const {
 std::optional<Digest> Action::digest_of(const std::string& path) const {
   for (const InputFolderPtr& folder : inputs) {
     if (path.starts_with(folder->inside() + "/")) {
-      const auto file = folder->files().find(path.substr(folder->inside().size() + 1));
-      if (file != folder->files().end()) {
-        return file->second.digest();
+      if (const Blob* file =
+              folder->find(std::string_view(path).substr(folder->inside().size() + 1))) {
+        return file->digest();
       }
     }
   }
@@ -54,8 +88,8 @@ std::optional<Digest> Action::digest_of(const std::string& path) const {
 Strings Action::input_paths() const {
   Strings paths;
   for (const InputFolderPtr& folder : inputs) {
-    for (const auto& [path, blob] : folder->files()) {
-      paths.push_back(folder->inside() + "/" + path);
+    for (const auto* file : folder->selection().files) {
+      paths.push_back(folder->inside() + "/" + file->first);
     }
   }
   return paths;

@@ -13,18 +13,21 @@ namespace kbuild {
 // Every action works in this folder, and its outputs are relative to it.
 inline constexpr std::string_view build_folder = "/build";
 
-// Files that an action sees, read-only, at a fixed path. Shared by many actions.
+// Files that an action sees, read-only, at a fixed path. Many folders can be parts of one set.
 class InputFolder {
  public:
   InputFolder(std::string inside, FileSet files);
+  InputFolder(std::string inside, FileSelection selection);
 
   const std::string& inside() const { return inside_; }
-  const FileSet& files() const { return files_; }
+  const FileSelection& selection() const { return selection_; }
   const Digest& names() const { return names_; }
+  const Blob* find(std::string_view path) const;
+  FileSet files() const;
 
  private:
   std::string inside_;
-  FileSet files_;
+  FileSelection selection_;
   Digest names_;
 };
 
@@ -33,6 +36,8 @@ using InputFolderPtr = std::shared_ptr<const InputFolder>;
 // What an action's key is made of, each part under the name that --explain gives it.
 using KeyParts = std::map<std::string, std::string>;
 
+enum class Caching : std::uint8_t { everywhere, local, never };
+
 // One command with all that it can see. Its result depends on nothing else.
 struct Action {
   std::string label;           // For people; not part of the key.
@@ -40,20 +45,19 @@ struct Action {
   Strings argv;
   const Toolchain* toolchain = nullptr;
   std::vector<InputFolderPtr> inputs;
-  FileSet given;  // Put in /tmp. Unlike those of inputs, their contents are part of the key.
+  FileSet tmp_files;  // Put in /tmp. Unlike those of inputs, their contents are part of the key.
   Environment variables;
   Strings outputs;          // Relative to build_folder, or in /tmp.
   Strings temp_extensions;  // By-products with these endings are kept too, under "temps/".
   std::string speedups;     // Keeps apart results that should be equal but are made differently.
 
   // None of these changes the result.
-  bool keeps_log = false;  // What it prints is an output, under log_output.
-  bool transient = false;  // Never cached.
-  bool local = false;      // Never in a remote cache.
+  Caching caching = Caching::everywhere;
   std::string path_map_flag;
   std::size_t threads = 1;
   Strings thread_flags;
-  std::uint64_t known_peak = 0;  // For one thread. Zero if it has not run before.
+  std::string family;            // One step takes about the same memory throughout a family.
+  std::uint64_t known_peak = 0;  // For each thread. Zero if it has not run before.
 
   // They cover the inputs' names but not their contents; see ActionCache.
   KeyParts key_parts() const;
@@ -63,6 +67,6 @@ struct Action {
   Strings input_paths() const;
 };
 
-inline constexpr const char* log_output = "log";
+inline std::string in_tmp(std::string_view name) { return "/tmp/" + std::string(name); }
 
 }  // namespace kbuild

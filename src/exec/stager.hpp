@@ -1,8 +1,8 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <set>
 
 #include "exec/action.hpp"
@@ -10,38 +10,39 @@
 namespace kbuild {
 
 // Puts input folders on disk. Each copy serves one action at a time, so that reads can be told
-// apart, and a large one is used again.
+// apart. A large one is then kept, and changed into a later action's by the files that differ.
 class Stager {
  public:
   struct Copy {
     TempDir root;
-    std::set<std::string> folders;  // Those that hold a file.
+    InputFolderPtr content;
+    std::set<std::string> folders;  // All that are in it.
   };
 
   class Lease {
    public:
-    Lease(Stager& stager, InputFolderPtr folder);
+    Lease(Stager& stager, const InputFolderPtr& folder);
     Lease(Lease&&) = delete;
     ~Lease();
 
-    const Copy& copy() const { return *copy_; }
+    const Copy& copy() const { return held_.front(); }
 
    private:
     Stager& stager_;
-    InputFolderPtr folder_;
-    std::unique_ptr<Copy> copy_;
+    std::list<Copy> held_;
   };
 
   explicit Stager(Store& store) : store_(store) {}
 
  private:
-  std::unique_ptr<Copy> stage(const InputFolder& folder);
+  std::list<Copy> take_nearest(const InputFolder& folder);
+  void change(Copy& copy, const InputFolderPtr& folder);
   fs::path pooled(const std::string& path, const Blob& blob);
 
   Store& store_;
   std::mutex mutex_;
   std::optional<TempDir> pool_;  // Each input once; copies are hard links.
-  std::multimap<InputFolderPtr, std::unique_ptr<Copy>> idle_;
+  std::list<Copy> idle_;
 };
 
 }  // namespace kbuild

@@ -4,24 +4,14 @@
 #include <cmath>
 
 namespace kbuild {
-
-double Timeline::now() const {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-}
-
 void Timeline::add(Span span) {
-  const std::scoped_lock lock(mutex_);
   ++run_and_cached_[span.step].first;
   spans_.push_back(std::move(span));
 }
 
-void Timeline::count_cached(const std::string& step) {
-  const std::scoped_lock lock(mutex_);
-  ++run_and_cached_[step].second;
-}
+void Timeline::count_cached(const std::string& step) { ++run_and_cached_[step].second; }
 
 Json Timeline::counts() const {
-  const std::scoped_lock lock(mutex_);
   Json counts = Json::object();
   for (const auto& [step, numbers] : run_and_cached_) {
     counts[step] = {{"run", numbers.first}, {"cached", numbers.second}};
@@ -30,7 +20,6 @@ Json Timeline::counts() const {
 }
 
 Json Timeline::trace() const {
-  const std::scoped_lock lock(mutex_);
   std::vector<Span> spans = spans_;
   std::ranges::sort(spans, {}, &Span::start);
   const auto microseconds = [](double seconds) { return std::llround(seconds * 1e6); };

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <chrono>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -16,13 +14,12 @@ class Timeline {
   struct Span {
     std::string label;
     std::string step;
-    double start = 0;  // In seconds, as now() gives them.
+    double start = 0;  // In seconds.
     double end = 0;
     std::size_t threads = 1;
     std::uint64_t peak_memory = 0;
   };
 
-  double now() const;
   void add(Span span);
   void count_cached(const std::string& step);
 
@@ -33,8 +30,6 @@ class Timeline {
   Json trace() const;
 
  private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  mutable std::mutex mutex_;
   std::vector<Span> spans_;
   std::map<std::string, std::pair<std::size_t, std::size_t>> run_and_cached_;
 };

@@ -114,7 +114,7 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
       append(hipified_sources, group.sources);
     }
   }
-  const IncludeGraph graph(cmake.sources);
+  const IncludeGraph& graph = *cmake.includes;
   cmake.hipify = plan_hipify(cmake.groups, graph);
   const Strings link_flags = device_link_flags(cmake, variant);
   const Version& sdk = variant.target.compute.version;
@@ -132,6 +132,7 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
                                  ? library_rules().library_name(project, variant, {})
                                  : ""},
                   {"library_includes", toolchain.library_includes()},
+                  {"default_include", default_include},
                   {"hipified_sources", hipified_sources},
                   {"device_link_flags", link_flags},
                   {"mixes_instruction_sets", !instruction_sets.empty()},
@@ -201,6 +202,7 @@ CMakeProject generate_project(const Project& project, const Variant& variant,
   if (variant.is_compiled()) {
     cmake.sources = project.sources;
     cmake.sources.merge(framework.provided_sources());
+    cmake.includes = std::make_shared<const IncludeGraph>(cmake.sources, project.includes.get());
     cmake.groups = plan_compile_groups(project, variant);
     add_build_files(project, variant, toolchain, options.debug, cmake);
   }

@@ -19,6 +19,7 @@ struct CMakeProject {
   FileSet generated;    // generated/: all that depends on the ops id
   FileSet package;      // package/
   HipifyPlan hipify;
+  std::shared_ptr<const IncludeGraph> includes;  // Of the sources.
 };
 
 // What the project calls its library until it is installed under library_name.

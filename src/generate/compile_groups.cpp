@@ -134,7 +134,7 @@ bool forwards_option_file(const std::string& flag) {
   return match(flag, "(.*[=, ])?@.+").has_value();
 }
 
-std::set<std::string> files_setting_target(const FileSet& sources) {
+std::set<std::string> files_setting_target(const IncludeGraph& graph) {
   const auto has_pragma = [](const std::string& text) {
     for (std::size_t at = text.find("target"); at != std::string::npos;
          at = text.find("target", at + 1)) {
@@ -146,9 +146,7 @@ std::set<std::string> files_setting_target(const FileSet& sources) {
     }
     return false;
   };
-  const bool any = std::ranges::any_of(sources | std::views::values,
-                                       [&](const Blob& file) { return has_pragma(file.read()); });
-  return any ? IncludeGraph(sources).files_seeing(has_pragma) : std::set<std::string>();
+  return graph.files_seeing(has_pragma);
 }
 
 }  // namespace
@@ -185,7 +183,7 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
   }
 
   std::vector<CompileGroup> groups;
-  const std::set<std::string> setting_target = files_setting_target(project.sources);
+  const std::set<std::string> setting_target = files_setting_target(*project.includes);
   // The last two keep apart sources whose objects would collide, and each that may set its target.
   std::map<std::tuple<Owners, Language, std::size_t, std::string>, std::size_t> group_index;
   std::map<std::pair<Owners, std::string>, std::size_t> namesakes;

@@ -9,6 +9,9 @@
 
 namespace kbuild {
 
+// As in kernel-builder, every source has this folder on its include path, after its table's own.
+inline constexpr std::string_view default_include = "csrc";
+
 // Sources that are compiled the same way: one CMake object library.
 struct CompileGroup {
   std::string name;

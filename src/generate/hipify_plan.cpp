@@ -34,7 +34,7 @@ HipifyPlan plan_hipify(const std::vector<CompileGroup>& groups, const IncludeGra
 
   const FileSet seen = graph.files_seen_from(sources, flags);
   std::set<std::string> included_names;
-  for (const fs::path included : possible_includes(seen, flags)) {
+  for (const fs::path included : graph.possible_includes(sources, flags)) {
     included_names.insert(included.filename());
   }
   for (const auto& [path, blob] : seen) {
@@ -59,7 +59,7 @@ HipifyPlan plan_hipify(const std::vector<CompileGroup>& groups, const IncludeGra
   return plan;
 }
 
-Strings headers_in_dispute(const FileSet& files, const Strings& converted,
+Strings headers_in_dispute(const IncludeGraph& graph, const Strings& converted,
                            const Strings& as_written) {
   if (converted.empty() || as_written.empty()) {
     return {};
@@ -67,7 +67,6 @@ Strings headers_in_dispute(const FileSet& files, const Strings& converted,
   const auto tests_for_nvcc_alone = [](const std::string& line) {
     return line.contains("__CUDACC__") && !line.contains("__HIP") && match(line, R"(\s*#.*)");
   };
-  const IncludeGraph graph(files);
   const FileSet seen_converted = graph.files_seen_from(converted, {});
   Strings headers;
   for (const auto& [path, blob] : graph.files_seen_from(as_written, {})) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "generate/cmake_project.hpp"
+#include "store/action_result.hpp"
 
 namespace kbuild {
 
@@ -23,7 +24,6 @@ struct CompileName {
 };
 using CompileNames = std::set<CompileName>;
 
-// Seconds of one core.
-using Timings = std::map<CompileName, double>;
+using Timings = std::map<CompileName, Cost>;
 
 }  // namespace kbuild

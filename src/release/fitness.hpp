@@ -9,6 +9,7 @@ struct Tolerance {
   bool dirty = false;
   bool failing = false;
   bool stale = false;
+  bool api_change = false;
 };
 
 // Throws if a variant is dirty or fails its audit, or warns if that is tolerated.

@@ -76,7 +76,7 @@ UploadResult Uploader::upload(const ReleaseTree& tree, const std::string& branch
   }
   const PythonTrees python = python_trees_of(tree);
   UploadResult result{
-      .api = compare_apis(host_, cache_, published_python(repository_, target, python), python)};
+      .api = compare_apis(host_, published_python(repository_, target, python), python)};
   // Only a version's branch makes the promise.
   guard_version(result.api, tree.version, options_.allow_api_change || branch != tree.label(),
                 host_.reporter);

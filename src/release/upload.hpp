@@ -19,9 +19,9 @@ struct UploadResult {
 
 class Uploader {
  public:
-  Uploader(const Host& host, ActionCache& cache, HttpClient& http, HubRepository& repository,
+  Uploader(const Host& host, HttpClient& http, HubRepository& repository,
            const UploadOptions& options)
-      : host_(host), cache_(cache), http_(http), repository_(repository), options_(options) {}
+      : host_(host), http_(http), repository_(repository), options_(options) {}
 
   // Creates the repository, since nothing else shows whether the Hub would allow that, and tries
   // the right to commit. Gives the branches; none if a dry run finds no repository.
@@ -35,7 +35,6 @@ class Uploader {
   std::string head_after_conflict(const PublishedBranch& branch, const Changes& sent);
 
   const Host& host_;
-  ActionCache& cache_;
   HttpClient& http_;
   HubRepository& repository_;
   UploadOptions options_;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "exec/executor.hpp"
+#include "exec/local_strategy.hpp"
 #include "support/resources.hpp"
 #include "toolchain/fetch.hpp"
 #include "tree/zip_layout.hpp"
@@ -21,25 +21,24 @@ const FileSet& successor_of(const std::string& name, const PythonTrees& fresh) {
   return fresh.contains(name) ? fresh.at(name) : fresh.begin()->second;
 }
 
-Json run_comparison(const Host& host, ActionCache& cache, const FileSet& trees, const Json& pairs) {
+Json run_comparison(const Host& host, const FileSet& trees, const Json& pairs) {
   const Toolchain python{.layers = {LayerResolver().resolve("base")}};
   fetch_layers(host, python.layers, false);
   FileSet script{{"pairs.json", Blob(to_text(pairs))}};
   for (const std::string name : {"compare_api.py", "public_api.py"}) {
     script.emplace(name, Blob(std::string(resource("templates/python/" + name))));
   }
-  Executor executor(host, cache, true);
-  host.reporter.expect(1);
+
   const ActionResult result =
-      executor.run({.label = "compare the public API",
-                    .argv = {"python", "-B", "/kbuild/compare_api.py", "/trees",
-                             "/kbuild/pairs.json", "api.json"},
-                    .toolchain = &python,
-                    .inputs = {std::make_shared<InputFolder>("/kbuild", script),
-                               std::make_shared<InputFolder>("/trees", trees)},
-                    .outputs = {"api.json"}});
-  if (!result.process.succeeded()) {
-    throw Error("cannot compare the public API", {.detail = result.process.output});
+      run_action(host, {.label = "compare the public API",
+                        .argv = {"python", "-B", "/kbuild/compare_api.py", "/trees",
+                                 "/kbuild/pairs.json", "api.json"},
+                        .toolchain = &python,
+                        .inputs = {std::make_shared<InputFolder>("/kbuild", script),
+                                   std::make_shared<InputFolder>("/trees", trees)},
+                        .outputs = {"api.json"}});
+  if (!result.succeeded()) {
+    throw Error("cannot compare the public API", {.detail = result.printed});
   }
   return Json::parse(result.outputs.at("api.json").read());
 }
@@ -70,8 +69,7 @@ Json ApiChanges::to_json() const {
           {"left_behind", left_behind}};
 }
 
-ApiChanges compare_apis(const Host& host, ActionCache& cache, const PythonTrees& earlier,
-                        const PythonTrees& fresh) {
+ApiChanges compare_apis(const Host& host, const PythonTrees& earlier, const PythonTrees& fresh) {
   FileSet trees;
   Json pairs = Json::object();
   for (const auto& [name, old_files] : earlier) {
@@ -87,7 +85,7 @@ ApiChanges compare_apis(const Host& host, ActionCache& cache, const PythonTrees&
   if (pairs.empty()) {
     return changes;
   }
-  const Json results = run_comparison(host, cache, trees, pairs);
+  const Json results = run_comparison(host, trees, pairs);
   Strings doubts;
   for (const auto& [name, result] : results.items()) {
     append_missing(changes.incompatible, result.at("incompatible").get<Strings>());

@@ -29,8 +29,7 @@ struct ApiChanges {
 
 // Compares the names in __all__ and their signatures. Python's own parser reads both sides in the
 // sandbox, and runs none of them. Equal files need neither Python nor a sandbox.
-ApiChanges compare_apis(const Host& host, ActionCache& cache, const PythonTrees& earlier,
-                        const PythonTrees& fresh);
+ApiChanges compare_apis(const Host& host, const PythonTrees& earlier, const PythonTrees& fresh);
 
 // Throws if the changes need a new version, or only warns if they are tolerated.
 void guard_version(const ApiChanges& changes, std::uint64_t version, bool tolerated,

@@ -52,7 +52,7 @@ class Bubblewrap final : public ProbedRunner {
   std::string name() override { return runner_name(RunnerKind::bubblewrap); }
 
   ProcessResult run(const Container& container, const std::stop_token& stop,
-                    const std::function<void()>& on_tick) override {
+                    const ProcessTick& on_tick) override {
     require_usable();
     return run_process(command_for(program_, container), stop, on_tick);
   }

@@ -30,7 +30,7 @@ class ContainerEngine final : public ProbedRunner {
   std::string name() override { return name_; }
 
   ProcessResult run(const Container& container, const std::stop_token& stop,
-                    const std::function<void()>& on_tick) override {
+                    const ProcessTick& on_tick) override {
     require_usable();
     // Each engine adds variables of its own.
     Container cleared = container;
@@ -119,7 +119,7 @@ class ContainerEngine final : public ProbedRunner {
   }
 
   ProcessResult start(const Container& container, const std::stop_token& stop,
-                      const std::function<void()>& on_tick) {
+                      const ProcessTick& on_tick) {
     // Not in the store, whose path may hold a ':', at which Podman would split it.
     const TempDir scratch(fs::temp_directory_path(), "kbuild-");
     const std::string name = scratch.path().filename();
@@ -137,7 +137,11 @@ class ContainerEngine final : public ProbedRunner {
     append(command.argv, root_arguments(container, scratch.path()));
     append(command.argv, container.argv);
     try {
-      return run_process(command, stop, on_tick);
+      return run_process(command, stop, [&](pid_t /*client*/) {
+        if (on_tick) {
+          on_tick(0);
+        }
+      });
     } catch (const Interrupted&) {
       // A container outlives its client.
       call({"kill", name});

@@ -74,7 +74,7 @@ class Direct final : public ProbedRunner {
   bool is_sandbox() const override { return false; }
 
   ProcessResult run(const Container& container, const std::stop_token& stop,
-                    const std::function<void()>& on_tick) override {
+                    const ProcessTick& on_tick) override {
     require_usable();
     const LinkedRoot root(setting_.store.scratch(), container);
     const std::string folder = root.outside(container.working_folder);

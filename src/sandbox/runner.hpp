@@ -45,7 +45,7 @@ class Runner {
   virtual void require_usable() = 0;
 
   virtual ProcessResult run(const Container& container, const std::stop_token& stop,
-                            const std::function<void()>& on_tick) = 0;
+                            const ProcessTick& on_tick) = 0;
 };
 
 // A runner that is tried out once, when it is first needed.

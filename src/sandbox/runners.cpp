@@ -15,7 +15,7 @@ class FirstUsable final : public ProbedRunner {
   }
 
   ProcessResult run(const Container& container, const std::stop_token& stop,
-                    const std::function<void()>& on_tick) override {
+                    const ProcessTick& on_tick) override {
     require_usable();
     return chosen_->run(container, stop, on_tick);
   }

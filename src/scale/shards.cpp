@@ -16,13 +16,13 @@ double guess(const CompileGroup& group, const Blob& source) {
 
 }  // namespace
 
-Timings estimate_compiles(const std::vector<Job>& jobs, const Timings& recorded) {
+CompileSeconds estimate_compiles(const std::vector<Job>& jobs, const Timings& recorded) {
   std::map<std::string, std::vector<double>> by_source;
-  for (const auto& [name, seconds] : recorded) {
-    by_source[name.source].push_back(seconds);
+  for (const auto& [name, cost] : recorded) {
+    by_source[name.source].push_back(cost.seconds);
   }
-  Timings known;
-  Timings guessed;
+  CompileSeconds known;
+  CompileSeconds guessed;
   double known_sum = 0;
   double their_guesses = 0;
   for (const Job& job : jobs) {
@@ -35,7 +35,7 @@ Timings estimate_compiles(const std::vector<Job>& jobs, const Timings& recorded)
           guessed[name] = seconds;
           continue;
         }
-        known[name] = recorded.contains(name) ? recorded.at(name)
+        known[name] = recorded.contains(name) ? recorded.at(name).seconds
                                               : std::ranges::fold_left(others, 0.0, std::plus()) /
                                                     static_cast<double>(others.size());
         known_sum += known[name];
@@ -50,21 +50,21 @@ Timings estimate_compiles(const std::vector<Job>& jobs, const Timings& recorded)
   return known;
 }
 
-std::vector<Share> split_into_shares(const Timings& compiles, std::size_t count) {
+std::vector<Shard> split_into_shards(const CompileSeconds& compiles, std::size_t count) {
   std::vector<std::pair<std::uint64_t, const CompileName*>> longest_first;
   for (const auto& [name, seconds] : compiles) {
-    // Never zero, so that no share stays empty while another has two compiles.
+    // Never zero, so that no shard stays empty while another has two compiles.
     longest_first.emplace_back(std::max(1LL, std::llround(seconds * 1000)), &name);
   }
   std::ranges::stable_sort(longest_first, std::greater(),
                            [](const auto& compile) { return compile.first; });
-  std::vector<Share> shares(count);
+  std::vector<Shard> shards(count);
   for (const auto& [milliseconds, name] : longest_first) {
-    Share& lightest = *std::ranges::min_element(shares, {}, &Share::milliseconds);
+    Shard& lightest = *std::ranges::min_element(shards, {}, &Shard::milliseconds);
     lightest.compiles.insert(*name);
     lightest.milliseconds += milliseconds;
   }
-  return shares;
+  return shards;
 }
 
 }  // namespace kbuild

@@ -4,11 +4,9 @@
 
 #include <list>
 
-#include "scale/timings.hpp"
 #include "store/remote_storage.hpp"
 #include "support/json.hpp"
 #include "support/resources.hpp"
-#include "support/scheduler.hpp"
 #include "toolchain/lock_file.hpp"
 
 namespace kbuild {
@@ -28,7 +26,7 @@ void write_job_folder(const Host& host, const ShardedBuild& build, const fs::pat
   add_under(files, package_folder(project.spec), project.package);
   files.insert_or_assign(std::string(lock_file), Blob(build.lock));
   write_files(files, folder / "project");
-  record_timings(folder / "timings.json", build.timings);
+  write_file(folder / "request.json", build.request);
   write_file(folder / "shard.sh", resource("templates/slurm-shard.sh"));
   Strings names{"CURL_CA_BUNDLE", "SSL_CERT_FILE"};
   names.insert(names.end(), credential_variables.begin(), credential_variables.end());
@@ -92,25 +90,21 @@ class ShardWatch {
       relayed_ = end + 1;
       if (match(line, R"(\[[0-9]+/[0-9]+\] .*|sandbox: .*)")) {
         reporter_.notice(fmt::format("{}: {}", name_, line));
-      } else {
+      } else if (!line.starts_with("still ")) {
         remarks_ += line + '\n';
       }
     }
   }
 
-  void accept(const Json& result, ShardsResult& total) {
-    const bool has_compiled = result.contains("variants") &&
-                              std::ranges::none_of(result.at("variants"), [](const Json& variant) {
-                                return variant.at("status") == "failed";
-                              });
-    if (result.contains("compiles")) {
-      total.compiles_run += result.at("compiles").at("run").get<std::size_t>();
-      total.timings.merge(read_timings({file("timings")}));
-    }
-    if (!has_compiled) {
+  // A shard that could not start its build leaves the file empty.
+  void accept(const Json& written, ShardsResult& total) {
+    const auto report =
+        written.contains("has_compiled") ? written.get<ShardReport>() : ShardReport{};
+    total.compiles_run += report.compiles_run;
+    if (!report.has_compiled) {
       throw Error(name_ + " failed", {.detail = remarks_});
     }
-    total.lost += result.at("cache").at("remote").at("failed_uploads") == 0 ? 0 : 1;
+    total.lost += report.has_sent_all ? 0 : 1;
     activity_.finish(Outcome::done, remarks_.contains("warning") ? remarks_ : "");
   }
 
@@ -161,10 +155,8 @@ void watch(const Host& host, const SlurmArray& array, std::list<ShardWatch>& sha
 ShardsResult run_shards_on_slurm(const Host& host, const ShardedBuild& build) {
   const TempDir folder = host.store.scratch();
   write_job_folder(host, build, folder.path());
-  Strings command{folder.path() / "shard.sh", host.store.root(), std::to_string(build.count)};
-  append(command, build.command);
-  append(command, {"--timings", folder.path() / "timings.json"});
-
+  const Strings command{folder.path() / "shard.sh", host.store.root(),
+                        fs::read_symlink("/proc/self/exe"), build.runner};
   SlurmArray array(host, build.resources, build.shards, folder.path(), command);
   host.reporter.notice(fmt::format("submitted {} as Slurm job {}",
                                    count_of(build.shards.size(), "shard"), array.id()));

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "generate/job.hpp"
 #include "scale/slurm.hpp"
+#include "spec/project.hpp"
+#include "support/json.hpp"
 
 namespace kbuild {
 
 struct ShardedBuild {
   const Project& project;
-  std::string lock;  // The text of a kbuild.lock with every pin.
-  Timings timings;
-  Strings command;  // `kbuild build` and its options, for the project in the current folder.
-  std::size_t count = 0;
+  std::string lock;     // The text of a kbuild.lock with every pin.
+  std::string request;  // A serialised BuildRequest, for the project in the current folder.
+  std::string runner;
   std::set<std::size_t> shards;  // Those to run, from 1.
   SlurmResources resources;
   bool keep_going = false;
@@ -20,7 +20,15 @@ struct ShardsResult {
   std::string job;
   std::size_t lost = 0;
   std::size_t compiles_run = 0;
-  Timings timings;
+};
+
+// What a shard tells the build that submitted it.
+struct ShardReport {
+  bool has_compiled = false;
+  bool has_sent_all = false;
+  std::size_t compiles_run = 0;
+
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(ShardReport, has_compiled, has_sent_all, compiles_run)
 };
 
 // Runs the shards on a copy of the project, and relays what they print. Throws if one fails, unless

@@ -13,6 +13,37 @@ namespace {
 constexpr int format_version = 1;
 constexpr double longest_seconds = 1e7;
 
+Timings timings_from(const Json& document) {
+  Timings timings;
+  for (const auto& [variant, sources] : document.at("seconds").get_ref<const Json::object_t&>()) {
+    for (const auto& [source, seconds] : sources.get_ref<const Json::object_t&>()) {
+      timings[{.variant = variant, .source = source}].seconds =
+          std::clamp(seconds.get<double>(), 0.0, longest_seconds);
+    }
+  }
+  using Peaks = std::map<std::string, decltype(Cost::peaks)>;
+  Peaks peaks = document.value("peak_bytes", Peaks{});
+  for (auto& [name, cost] : timings) {
+    cost.peaks = peaks[name.source];
+  }
+  return timings;
+}
+
+Json to_json(const Timings& timings) {
+  Json seconds = Json::object();
+  // The largest of any variant. One for each would soon pass the limit on a file's size.
+  std::map<std::string, Cost> by_source;
+  for (const auto& [name, cost] : timings) {
+    seconds[name.variant][name.source] = std::round(cost.seconds * 100) / 100;
+    by_source[name.source].add(cost);
+  }
+  Json peaks = Json::object();
+  for (const auto& [source, cost] : by_source) {
+    peaks[source] = cost.peaks;
+  }
+  return {{"format", format_version}, {"seconds", seconds}, {"peak_bytes", peaks}};
+}
+
 void add_file(const fs::path& file, Timings& timings) {
   const std::string hint =
       "name another file, or delete this one and fill it with --record-timings";
@@ -28,12 +59,9 @@ void add_file(const fs::path& file, Timings& timings) {
                               document.at("format").dump(), file.string()),
                   {.hint = "upgrade kbuild"});
     }
-    for (const auto& [variant, sources] : document.at("seconds").get_ref<const Json::object_t&>()) {
-      for (const auto& [source, seconds] : sources.get_ref<const Json::object_t&>()) {
-        timings[{.variant = variant, .source = source}] =
-            std::clamp(seconds.get<double>(), 0.0, longest_seconds);
-      }
-    }
+    Timings later = timings_from(document);
+    later.merge(timings);
+    timings = std::move(later);
   } catch (const Json::exception& error) {
     throw Error(fmt::format("{} is not a file of timings", file.string()),
                 {.detail = error.what(), .hint = hint});
@@ -50,14 +78,16 @@ Timings read_timings(const Strings& files) {
   return timings;
 }
 
+void require_room_for_timings(const fs::path& file) {
+  if (Timings ignored; fs::exists(file)) {
+    add_file(file, ignored);
+  }
+}
+
 void record_timings(const fs::path& file, const Timings& timings) {
   Timings all = timings;
   all.merge(read_timings(fs::exists(file) ? Strings{file} : Strings{}));
-  Json seconds = Json::object();
-  for (const auto& [name, value] : all) {
-    seconds[name.variant][name.source] = std::round(value * 100) / 100;
-  }
-  write_file_atomically(file, to_text({{"format", format_version}, {"seconds", seconds}}));
+  write_file_atomically(file, to_text(to_json(all)));
 }
 
 }  // namespace kbuild

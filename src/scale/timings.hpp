@@ -7,6 +7,9 @@ namespace kbuild {
 // Of two files that time one compile, the later one counts.
 Timings read_timings(const Strings& files);
 
+// Throws now, rather than after the build, if `file` holds something else.
+void require_room_for_timings(const fs::path& file);
+
 // Adds to what the file holds already.
 void record_timings(const fs::path& file, const Timings& timings);
 

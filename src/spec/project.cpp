@@ -348,6 +348,7 @@ Project load_project(const fs::path& folder) {
   if (project.spec.framework != Framework::library) {
     stage_package(reader, document.require("general").require("name").where, project);
   }
+  project.includes = std::make_shared<const IncludeGraph>(project.sources);
   return project;
 }
 

@@ -5,7 +5,7 @@
 
 #include "spec/settings.hpp"
 #include "spec/spec.hpp"
-#include "support/blob.hpp"
+#include "support/include_graph.hpp"
 
 namespace kbuild {
 
@@ -22,6 +22,7 @@ struct Project {
   FileSet package;                    // The Python package, by path in its folder.
   std::set<std::string> unassembled;  // Assembly files that are data or parts of others.
   Strings warnings;
+  std::shared_ptr<const IncludeGraph> includes;  // Of the sources.
 };
 
 // Throws if a link leads `path` out of `root`.

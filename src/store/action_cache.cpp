@@ -8,6 +8,9 @@
 namespace kbuild {
 namespace {
 
+// In a result's record, beside the outputs, none of which can have this name.
+constexpr const char* notes_key = "/";
+
 // Does nothing if `to` exists.
 void link_or_copy(const fs::path& from, const fs::path& to) {
   std::error_code failure;
@@ -55,24 +58,28 @@ std::optional<Blob> ActionCache::hold(const Digest& digest) {
   return std::nullopt;
 }
 
-std::optional<FileSet> ActionCache::load_result(const fs::path& path) {
+std::optional<ActionResult> ActionCache::load_result(const fs::path& path) {
   const auto record = read_record(path);
   if (!record || !record->is_object()) {
     return std::nullopt;
   }
-  FileSet outputs;
+  ActionResult result{.cached = true};
   for (const auto& [name, hex] : record->items()) {
+    if (name == notes_key && hex.is_object()) {
+      result.take_notes(hex);
+      continue;
+    }
     const auto digest = Digest::from_hex(hex.is_string() ? hex.get<std::string>() : "");
     const auto blob = digest ? hold(*digest) : std::nullopt;
     if (!blob) {
       return std::nullopt;
     }
-    outputs.emplace(name, *blob);
+    result.outputs.emplace(name, *blob);
   }
-  return outputs;
+  return result;
 }
 
-std::optional<CacheEntry> ActionCache::find(const Digest& action, const InputDigests& inputs) {
+std::optional<ActionResult> ActionCache::find(const Digest& action, const InputDigests& inputs) {
   for (const fs::path& list : folder_entries(path_of("reads", action))) {
     if (list.filename().string().starts_with('.')) {
       continue;
@@ -87,27 +94,28 @@ std::optional<CacheEntry> ActionCache::find(const Digest& action, const InputDig
     if (!key || !fs::exists(path_of("results", *key))) {
       continue;
     }
-    if (auto outputs = load_result(path_of("results", *key))) {
+    if (auto result = load_result(path_of("results", *key))) {
       touch(path_of("results", *key));
       touch(list);
-      return CacheEntry{.outputs = std::move(*outputs), .read = read->get<Strings>()};
+      result->read = read->get<Strings>();
+      return result;
     }
     ++damaged_;
   }
   return std::nullopt;
 }
 
-void ActionCache::add(const Digest& action, const InputDigests& inputs, const CacheEntry& entry) {
-  const auto& [outputs, read] = entry;
+void ActionCache::add(const Digest& action, const InputDigests& inputs, const ActionResult& entry) {
+  const Strings& read = entry.read;
   const auto key = result_key(action, read, inputs);
   if (!key) {
     return;
   }
-  Json digests = Json::object();
-  for (const auto& [name, blob] : outputs) {
+  Json digests{{notes_key, entry.notes()}};
+  for (const auto& [name, blob] : entry.outputs) {
     digests[name] = blob.digest().hex();
   }
-  bytes_added_ += record_bytes;
+  bytes_added_ += record_bytes + entry.printed.size();
   const auto writing = FileLock::share_folder(root_);
   write_record(path_of("results", *key), digests);
   const Digest list = KeyHasher("reads 1").add_all("path", read).finish();

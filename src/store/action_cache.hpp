@@ -5,20 +5,13 @@
 #include <optional>
 #include <string>
 
+#include "store/action_result.hpp"
 #include "store/scratch_space.hpp"
-#include "support/blob.hpp"
-#include "support/json.hpp"
-#include "support/text.hpp"
 
 namespace kbuild {
 
 // The digest of an action's input, by its path in the sandbox. Nothing if there is no such input.
 using InputDigests = std::function<std::optional<Digest>(const std::string& path)>;
-
-struct CacheEntry {
-  FileSet outputs;
-  Strings read;
-};
 
 // Nothing if an input is absent.
 std::optional<Digest> result_key(const Digest& action, const Strings& read,
@@ -43,10 +36,10 @@ class ActionCache {
   const fs::path& root() const { return root_; }
 
   // Checks each output against its hash. A damaged entry is a counted miss.
-  std::optional<CacheEntry> find(const Digest& action, const InputDigests& inputs);
+  std::optional<ActionResult> find(const Digest& action, const InputDigests& inputs);
 
   // The outputs must have come from keep().
-  void add(const Digest& action, const InputDigests& inputs, const CacheEntry& entry);
+  void add(const Digest& action, const InputDigests& inputs, const ActionResult& entry);
 
   // Copies or moves `file` into the cache.
   Blob keep(const fs::path& file);
@@ -57,7 +50,7 @@ class ActionCache {
 
  private:
   fs::path path_of(std::string_view kind, const Digest& digest) const;
-  std::optional<FileSet> load_result(const fs::path& path);
+  std::optional<ActionResult> load_result(const fs::path& path);
   std::optional<Blob> hold(const Digest& digest);
 
   fs::path root_;

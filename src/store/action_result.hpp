@@ -1,33 +1,45 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <vector>
+#include <map>
 
-#include "support/digest.hpp"
+#include "support/blob.hpp"
+#include "support/json.hpp"
+#include "support/text.hpp"
 
 namespace kbuild {
 
-// The part of the Remote Execution API's ActionResult message that kbuild uses. Its six fields do
-// not warrant libprotobuf and Abseil in every installation.
-struct RemoteResult {
-  struct File {
-    std::string path;
-    Digest digest;
-    std::uint64_t size = 0;
+// What it took to make something.
+struct Cost {
+  double seconds = 0;                          // Of one core.
+  std::map<std::string, std::uint64_t> peaks;  // Bytes for each thread, by step.
 
-    bool operator==(const File&) const = default;
-  };
-
-  std::vector<File> files;
-  std::string standard_output;
-
-  bool operator==(const RemoteResult&) const = default;
+  void add(const Cost& more) {
+    seconds += more.seconds;
+    for (const auto& [step, bytes] : more.peaks) {
+      peaks[step] = std::max(peaks[step], bytes);
+    }
+  }
 };
 
-std::string encode_action_result(const RemoteResult& result);
+// What became of an action. One from a cache says all that its run did.
+struct ActionResult {
+  int status = 0;  // As in ProcessResult. After a failure there are no outputs.
+  std::string printed;
+  FileSet outputs;
+  Strings read;  // Those of its inputs that it opened.
+  Cost cost;
+  bool cached = false;
 
-// Skips the fields that servers add. Throws if the bytes are no such message.
-RemoteResult decode_action_result(std::string_view bytes);
+  bool succeeded() const { return status == 0; }
+
+  // What a cache keeps beside the files. Entries of releases before 0.4.0 have none.
+  Json notes() const {
+    return {{"printed", printed}, {"seconds", cost.seconds}, {"peaks", cost.peaks}};
+  }
+  void take_notes(const Json& notes) {
+    printed = notes.value("printed", "");
+    cost = {.seconds = notes.value("seconds", 0.0), .peaks = notes.value("peaks", cost.peaks)};
+  }
+};
 
 }  // namespace kbuild

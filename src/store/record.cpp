@@ -14,27 +14,21 @@ std::string header_for(std::string_view body) {
 
 }  // namespace
 
+std::string sealed(std::string_view body) { return header_for(body).append(body); }
+
+std::optional<std::string_view> unsealed(std::string_view bytes) {
+  const std::string_view body = bytes.substr(bytes.find('\n') + 1);
+  return bytes.starts_with(header_for(body)) ? std::optional(body) : std::nullopt;
+}
+
 void write_record(const fs::path& path, const Json& value) {
-  const std::string body = to_text(value);
-  write_file_atomically(path, header_for(body) + body);
+  write_file_atomically(path, sealed(to_text(value)));
 }
 
 std::optional<Json> read_record(const fs::path& path) {
-  std::string bytes;
-  try {
-    bytes = read_file(path);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-  const std::string_view body = std::string_view(bytes).substr(bytes.find('\n') + 1);
-  if (!bytes.starts_with(header_for(body))) {
-    return std::nullopt;
-  }
-  Json value = Json::parse(body, nullptr, false);
-  if (value.is_discarded()) {
-    return std::nullopt;
-  }
-  return value;
+  const std::string bytes = read_file_or_empty(path);
+  Json value = Json::parse(unsealed(bytes).value_or(""), nullptr, false);
+  return value.is_discarded() ? std::nullopt : std::optional<Json>(std::in_place, std::move(value));
 }
 
 }  // namespace kbuild

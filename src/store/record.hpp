@@ -14,4 +14,8 @@ void write_record(const fs::path& path, const Json& value);
 // Nothing if the record is damaged, unreadable or absent.
 std::optional<Json> read_record(const fs::path& path);
 
+// The same header around any bytes. Nothing if they are damaged.
+std::string sealed(std::string_view body);
+std::optional<std::string_view> unsealed(std::string_view bytes);
+
 }  // namespace kbuild

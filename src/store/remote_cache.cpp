@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "store/action_result.hpp"
+#include "store/record.hpp"
+#include "store/remote_record.hpp"
 #include "support/compression.hpp"
 
 namespace kbuild {
@@ -40,22 +41,12 @@ std::optional<RemoteResult> sealed_record(const Digest& key, const std::string& 
 
 RemoteCache::RemoteCache(std::unique_ptr<RemoteStorage> storage, Options options,
                          Reporter& reporter)
-    : storage_(std::move(storage)), options_(options), reporter_(reporter) {
-  // This task keeps the scheduler's threads waiting for more.
-  uploads_.add(1, [this] { closed_.wait(); });
-  uploader_ = std::jthread([this] { uploads_.run(); });
-}
+    : storage_(std::move(storage)), options_(options), reporter_(reporter) {}
 
-RemoteCache::~RemoteCache() {
-  cannot_write_ = true;
-  finish();
-}
+RemoteCache::~RemoteCache() { cannot_write_ = true; }
 
 RemoteCounts RemoteCache::finish() {
-  if (uploader_.joinable()) {
-    closed_.count_down();
-    uploader_.join();
-  }
+  uploads_.wait();
   return counts_;
 }
 
@@ -92,13 +83,13 @@ bool RemoteCache::attempt(std::atomic<bool>& broken, const std::string& conseque
   return false;
 }
 
-std::optional<RemoteCache::Files> RemoteCache::load(const Digest& key, bool& damaged) {
+std::optional<RemoteCache::Download> RemoteCache::load(const Digest& key, bool& damaged) {
   const auto bytes = storage_->get("ac", key);
   if (!bytes) {
     return std::nullopt;
   }
   const auto record = sealed_record(key, *bytes);
-  Files files;
+  std::map<std::string, std::string> files;
   for (const RemoteResult::File& file : record.value_or(RemoteResult{}).files) {
     const auto packed = storage_->get("cas", file.digest);
     if (!packed || Digest::of(*packed) != file.digest) {
@@ -106,16 +97,20 @@ std::optional<RemoteCache::Files> RemoteCache::load(const Digest& key, bool& dam
     }
     files.emplace(file.path.substr(0, file.path.size() - suffix.size()), decompressed(*packed));
   }
-  if (!record || files.size() != record->files.size()) {
+  const Json notes =
+      !record || record->standard_error.empty()
+          ? Json::object()
+          : Json::parse(unsealed(record->standard_error).value_or(""), nullptr, false);
+  if (!record || files.size() != record->files.size() || !notes.is_object()) {
     damaged = true;
     return std::nullopt;
   }
-  return files;
+  return Download{.files = std::move(files), .notes = notes};
 }
 
 // Blobs go first, so that no record names one that is not there.
-bool RemoteCache::save(const Digest& key, const FileSet& files) {
-  RemoteResult record;
+bool RemoteCache::save(const Digest& key, const FileSet& files, const Json& notes) {
+  RemoteResult record{.standard_error = sealed(to_text(notes))};
   for (const auto& [path, blob] : files) {
     std::string packed = compressed(blob.read());
     record.files.push_back(
@@ -129,8 +124,8 @@ bool RemoteCache::save(const Digest& key, const FileSet& files) {
 }
 
 std::vector<Strings> RemoteCache::load_lists(const Digest& action, bool& damaged) {
-  auto files = load(key_for("reads", action), damaged);
-  const Json lists = files ? Json::parse((*files)[lists_file], nullptr, false) : Json::array();
+  auto found = load(key_for("reads", action), damaged);
+  const Json lists = found ? Json::parse(found->files[lists_file], nullptr, false) : Json::array();
   if (!lists.is_array() || !std::ranges::all_of(lists, is_list_of_texts)) {
     damaged = true;
     return {};
@@ -138,22 +133,23 @@ std::vector<Strings> RemoteCache::load_lists(const Digest& action, bool& damaged
   return lists.get<std::vector<Strings>>();
 }
 
-std::optional<CacheEntry> RemoteCache::find(const Digest& action, const InputDigests& inputs,
-                                            ActionCache& local) {
-  std::optional<Files> files;
-  CacheEntry entry;
+std::optional<ActionResult> RemoteCache::find(const Digest& action, const InputDigests& inputs,
+                                              ActionCache& local) {
+  std::optional<Download> found;
+  ActionResult entry{.cached = true};
   bool damaged = false;
   const bool reached = attempt(cannot_read_, "the build goes on without the remote cache", [&] {
     for (const Strings& read : load_lists(action, damaged)) {
       const auto result = result_key(action, read, inputs);
-      files = result ? load(key_for("result", *result), damaged) : std::nullopt;
-      if (files) {
+      found = result ? load(key_for("result", *result), damaged) : std::nullopt;
+      if (found) {
+        entry.take_notes(found->notes);
         entry.read = read;
         return;
       }
     }
   });
-  if (!files) {
+  if (!found) {
     count(&RemoteCounts::misses);
     if (!reached || damaged) {
       count(reached ? &RemoteCounts::damaged : &RemoteCounts::unreachable);
@@ -161,13 +157,13 @@ std::optional<CacheEntry> RemoteCache::find(const Digest& action, const InputDig
     return std::nullopt;
   }
   count(&RemoteCounts::hits);
-  for (const auto& [path, bytes] : *files) {
+  for (const auto& [path, bytes] : found->files) {
     entry.outputs.emplace(path, local.keep_bytes(bytes));
   }
   return entry;
 }
 
-bool RemoteCache::upload(const Digest& action, const Digest& result, const CacheEntry& entry,
+bool RemoteCache::upload(const Digest& action, const Digest& result, const ActionResult& entry,
                          bool is_new) {
   const Digest key = key_for("result", result);
   const auto record =
@@ -175,7 +171,7 @@ bool RemoteCache::upload(const Digest& action, const Digest& result, const Cache
   if (!record || !std::ranges::all_of(record->files, [&](const RemoteResult::File& file) {
         return storage_->has("cas", file.digest);
       })) {
-    if (!save(key, entry.outputs)) {
+    if (!save(key, entry.outputs, entry.notes())) {
       return false;
     }
     count(&RemoteCounts::uploads);
@@ -191,14 +187,14 @@ bool RemoteCache::upload(const Digest& action, const Digest& result, const Cache
   return save(key_for("reads", action), {{lists_file, Blob(to_text(lists))}});
 }
 
-void RemoteCache::add(const Digest& action, const InputDigests& inputs, const CacheEntry& entry,
+void RemoteCache::add(const Digest& action, const InputDigests& inputs, const ActionResult& entry,
                       bool is_new) {
   const auto result = options_.read_only ? std::nullopt : result_key(action, entry.read, inputs);
   const std::scoped_lock lock(mutex_);
   if (!result || !offered_.insert(*result).second) {
     return;
   }
-  uploads_.add(0, [this, action, result, entry, is_new] {
+  uploads_.add([this, action, result, entry, is_new] {
     bool stored = false;
     attempt(cannot_write_, "nothing more is sent to the remote cache",
             [&] { stored = upload(action, *result, entry, is_new); });

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <atomic>
-#include <latch>
 #include <map>
 #include <set>
-#include <thread>
 
 #include "store/action_cache.hpp"
 #include "store/remote_storage.hpp"
-#include "support/scheduler.hpp"
+#include "support/thread_pool.hpp"
 
 namespace kbuild {
 
@@ -40,23 +38,27 @@ class RemoteCache {
   ~RemoteCache();
 
   // The outputs are kept in `local`.
-  std::optional<CacheEntry> find(const Digest& action, const InputDigests& inputs,
-                                 ActionCache& local);
+  std::optional<ActionResult> find(const Digest& action, const InputDigests& inputs,
+                                   ActionCache& local);
 
   // Uploads in the background. An entry that is not new is sent only if part of it is missing.
-  void add(const Digest& action, const InputDigests& inputs, const CacheEntry& entry, bool is_new);
+  void add(const Digest& action, const InputDigests& inputs, const ActionResult& entry,
+           bool is_new);
 
-  // Waits for the uploads. Nothing can be added afterwards.
+  // Waits for the uploads.
   RemoteCounts finish();
 
  private:
-  using Files = std::map<std::string, std::string>;
+  struct Download {
+    std::map<std::string, std::string> files;
+    Json notes;
+  };
 
   Digest key_for(std::string_view kind, const Digest& digest) const;
-  std::optional<Files> load(const Digest& key, bool& damaged);
-  bool save(const Digest& key, const FileSet& files);
+  std::optional<Download> load(const Digest& key, bool& damaged);
+  bool save(const Digest& key, const FileSet& files, const Json& notes = Json::object());
   std::vector<Strings> load_lists(const Digest& action, bool& damaged);
-  bool upload(const Digest& action, const Digest& result, const CacheEntry& entry, bool is_new);
+  bool upload(const Digest& action, const Digest& result, const ActionResult& entry, bool is_new);
   bool attempt(std::atomic<bool>& broken, const std::string& consequence,
                const std::function<void()>& transfer);
   void count(std::size_t RemoteCounts::* outcome);
@@ -69,9 +71,7 @@ class RemoteCache {
   std::mutex mutex_;
   RemoteCounts counts_;
   std::set<Digest> offered_;
-  std::latch closed_{1};
-  Scheduler uploads_{parallel_transfers + 1};
-  std::jthread uploader_;
+  ThreadPool uploads_{parallel_transfers};
 };
 
 }  // namespace kbuild

@@ -37,6 +37,11 @@ class Store {
   fs::path layer_root(const Digest& digest) const;
   std::optional<std::uint64_t> layer_size(const Digest& digest) const;
 
+  // Beside the layer, for what is worked out from its files and may be deleted.
+  fs::path layer_note(const Digest& digest, std::string_view name) const {
+    return layer_folder(digest) / name;
+  }
+
   // Whether the layer is there. If so, it counts as used now, and stays until this process ends.
   bool use_layer(const Digest& digest) { return use_folder(layer_folder(digest)); }
   bool use_folder(const fs::path& folder);

@@ -1,20 +1,12 @@
 #include "store/write_failure.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cerrno>
 
 #include "support/text.hpp"
 
 namespace kbuild {
-
-Error error_of(const fs::filesystem_error& failure) {
-  const bool source_is_fine =
-      !failure.path2().empty() && access(failure.path1().c_str(), R_OK) == 0;
-  return Error(fmt::format("{}: {}", (source_is_fine ? failure.path2() : failure.path1()).string(),
-                           failure.code().message()));
-}
 
 Error with_storage_advice(const Error& error, const StorePaths& paths) {
   const std::string_view message = error.what();

@@ -5,9 +5,6 @@
 
 namespace kbuild {
 
-// Names the file that is at fault, which for a copy is mostly its destination.
-Error error_of(const fs::filesystem_error& failure);
-
 // Where the system refused a write in the cache or the store, says which and what to do. Any other
 // error comes back as it is.
 Error with_storage_advice(const Error& error, const StorePaths& paths);

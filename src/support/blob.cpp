@@ -29,6 +29,14 @@ Blob Blob::as_executable(bool executable) const {
   return copy;
 }
 
+FileSelection select_all(FileSet files) {
+  FileSelection selection{.whole = std::make_shared<const FileSet>(std::move(files))};
+  for (const auto& file : *selection.whole) {
+    selection.files.push_back(&file);
+  }
+  return selection;
+}
+
 void add_under(FileSet& files, std::string_view folder, const FileSet& more) {
   for (const auto& [path, blob] : more) {
     files.insert_or_assign((fs::path(folder) / path).string(), blob);

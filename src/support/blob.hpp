@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/digest.hpp"
 #include "support/files.hpp"
@@ -37,6 +38,15 @@ class Blob {
 
 // Files by relative path. Generators return one, and only then is anything written.
 using FileSet = std::map<std::string, Blob>;
+
+// Some files of a set, without a copy of each.
+struct FileSelection {
+  std::shared_ptr<const FileSet> whole;
+  std::vector<const FileSet::value_type*> files;  // In the set's order.
+  std::vector<std::string> folders;  // Those that exist even if none of the files is in them.
+};
+
+FileSelection select_all(FileSet files);
 
 void add_under(FileSet& files, std::string_view folder, const FileSet& more);
 FileSet files_under(const FileSet& files, std::string_view folder);

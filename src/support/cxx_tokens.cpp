@@ -4,6 +4,8 @@
 #include <cctype>
 #include <string>
 
+#include "support/text.hpp"
+
 namespace kbuild {
 namespace {
 
@@ -53,6 +55,29 @@ std::pair<std::size_t, std::string_view> next_piece(std::string_view text) {
   return {length, text.substr(0, length)};
 }
 
+// `at` is just after the '#'.
+SourceDirective read_directive(std::string_view text, std::size_t start, std::size_t at) {
+  SourceDirective directive{.start = start};
+  for (bool ended = false; !ended && at < text.size();) {
+    auto [kind, length] = first_piece(text.substr(at));
+    // A header's name may hold what would start a comment or a literal.
+    if (text[at] == '<' && directive.keyword.starts_with("include")) {
+      length = std::min(text.find_first_of(">\n", at), text.size()) - at;
+    }
+    const std::string_view piece = text.substr(at, length);
+    at += length;
+    ended = piece.ends_with('\n');
+    if (kind == Piece::Kind::word && directive.keyword.empty()) {
+      directive.keyword = piece;
+    } else {
+      directive.operand += kind == Piece::Kind::blank ? " " : piece;
+    }
+  }
+  directive.end = at;
+  directive.operand = std::string(trim(directive.operand));
+  return directive;
+}
+
 std::vector<Token> without_disabled_blocks(const std::vector<Token>& tokens) {
   std::vector<Token> kept;
   std::size_t depth = 0;
@@ -96,6 +121,53 @@ Piece first_piece(std::string_view text) {
   return {
       .kind = std::isspace(first) != 0 || first == '\\' ? Piece::Kind::blank : Piece::Kind::mark,
       .length = 1};
+}
+
+std::size_t find_irregular_line_end(std::string_view text, std::size_t from) {
+  const auto ends_line = [&](std::size_t at) {
+    return at < text.size() && (text[at] == '\r' || text[at] == '\n');
+  };
+  for (std::size_t at = from; at < text.size(); ++at) {
+    if ((text[at] == '\r' && !text.substr(at).starts_with("\r\n")) ||
+        (text[at] == '\\' && ends_line(text.find_first_not_of(" \t", at + 1)))) {
+      return at;
+    }
+  }
+  return std::string_view::npos;
+}
+
+std::string with_regular_line_ends(std::string_view text) {
+  std::string result;
+  std::size_t from = 0;
+  for (std::size_t at = 0; (at = find_irregular_line_end(text, from)) != std::string_view::npos;) {
+    result.append(text.substr(from, at - from)).append(text[at] == '\r' ? "\n" : "");
+    const std::size_t end = text.find_first_of("\r\n", at);
+    from = end + (text.substr(end).starts_with("\r\n") ? 2 : 1);
+  }
+  return result.append(text.substr(from));
+}
+
+std::vector<SourceDirective> directives_in(std::string_view text) {
+  std::vector<SourceDirective> directives;
+  // Only these can start or hide one, and most text has few.
+  const auto matters = [](char c) {
+    return c == '#' || c == '%' || c == '/' || c == '"' || c == '\'';
+  };
+  for (std::size_t from = 0; from < text.size();) {
+    auto at =
+        static_cast<std::size_t>(std::ranges::find_if(text.substr(from), matters) - text.begin());
+    const std::string_view rest = text.substr(at);
+    if (rest.starts_with('#') || rest.starts_with("%:")) {
+      from = directives.emplace_back(read_directive(text, at, at + (rest[0] == '#' ? 1 : 2))).end;
+      continue;
+    }
+    // A quote may belong to the word or the number before it.
+    while (at > from && is_word_byte(text[at - 1])) {
+      --at;
+    }
+    from = at == text.size() ? at : at + first_piece(text.substr(at)).length;
+  }
+  return directives;
 }
 
 std::vector<Token> cxx_tokens(std::string_view text) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +17,21 @@ struct Piece {
 };
 
 Piece first_piece(std::string_view text);
+
+// A preprocessor's directive, under whatever condition it stands.
+struct SourceDirective {
+  std::size_t start = 0;
+  std::size_t end = 0;  // After its line break.
+  std::string keyword;
+  std::string operand;  // With a space for each comment.
+};
+
+// The first backslash that joins two lines, or carriage return that ends one by itself.
+std::size_t find_irregular_line_end(std::string_view text, std::size_t from = 0);
+std::string with_regular_line_ends(std::string_view text);
+
+// The text's line ends must be regular. A '#' after code counts too.
+std::vector<SourceDirective> directives_in(std::string_view text);
 
 struct Token {
   std::string_view text;

@@ -12,7 +12,6 @@
 #include "support/http_exchange.hpp"
 #include "support/limits.hpp"
 #include "support/resources.hpp"
-#include "support/scheduler.hpp"
 
 namespace kbuild {
 namespace {

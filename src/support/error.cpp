@@ -1,8 +1,10 @@
 #include "support/error.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <condition_variable>
 #include <system_error>
 #include <utility>
 
@@ -45,6 +47,20 @@ std::string at_place(const Location& where, std::string_view text) {
 
 Error errno_error(std::string_view what) {
   return Error(fmt::format("{}: {}", what, std::generic_category().message(errno)));
+}
+
+Error error_of(const std::filesystem::filesystem_error& failure) {
+  const bool source_is_fine =
+      !failure.path2().empty() && access(failure.path1().c_str(), R_OK) == 0;
+  return Error(fmt::format("{}: {}", (source_is_fine ? failure.path2() : failure.path1()).string(),
+                           failure.code().message()));
+}
+
+void pause_for(std::chrono::milliseconds wait, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, wait, [] { return false; });
+  throw_if_stopped(stop);
 }
 
 std::string describe(const Error& error) {

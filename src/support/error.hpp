@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -58,11 +60,17 @@ inline void throw_if_stopped(const std::stop_token& stop) {
   }
 }
 
+// Throws Interrupted as soon as a stop is requested.
+void pause_for(std::chrono::milliseconds wait, const std::stop_token& stop);
+
 // "<file>:<line>: <text>", for a warning.
 std::string at_place(const Location& where, std::string_view text);
 
 // "<what>: <the text of errno>".
 Error errno_error(std::string_view what);
+
+// Names the one of its two paths that is at fault.
+Error error_of(const std::filesystem::filesystem_error& failure);
 
 // The message, then the place with a caret, the detail and the hint.
 std::string describe(const Error& error);

@@ -136,6 +136,14 @@ std::string read_file(const fs::path& path) {
   return bytes;
 }
 
+std::string read_file_or_empty(const fs::path& path) {
+  try {
+    return read_file(path);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 bool write_all(const Descriptor& file, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = write(file.number(), bytes.data(), bytes.size());

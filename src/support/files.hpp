@@ -64,6 +64,7 @@ class TempDir {
 
 void read_chunks(const fs::path& path, const std::function<void(std::string_view)>& consume);
 std::string read_file(const fs::path& path);
+std::string read_file_or_empty(const fs::path& path);
 
 // For callbacks that must not throw. After false, errno says why.
 bool write_all(const Descriptor& file, std::string_view bytes);

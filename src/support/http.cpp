@@ -10,7 +10,6 @@
 
 #include "support/download.hpp"
 #include "support/http_exchange.hpp"
-#include "support/scheduler.hpp"
 
 namespace kbuild {
 namespace {

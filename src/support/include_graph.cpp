@@ -1,20 +1,66 @@
 #include "support/include_graph.hpp"
 
+#include <algorithm>
+
+#include "support/cxx_tokens.hpp"
+
 namespace kbuild {
 namespace {
 
 constexpr const char* any_file = "*";
 
-std::string name_of(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+std::string_view name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-std::set<std::string> closure(Strings pending,
-                              const std::function<Strings(const std::string&)>& next) {
-  std::set<std::string> reached;
+std::optional<std::string> header_name(std::string_view operand) {
+  const std::size_t end = operand.find(operand.starts_with('<') ? '>' : '"', 1);
+  return (operand.starts_with('<') || operand.starts_with('"')) && end != std::string_view::npos
+             ? std::optional(std::string(operand.substr(1, end - 1)))
+             : std::nullopt;
+}
+
+// A macro can make a header's name of a word, as in STRING(a.h).
+Strings paths_in(const std::string& operand) {
+  if (operand.find_first_of("\"<.") == std::string::npos) {
+    return {};
+  }
+  Strings paths = split(operand, "\"<>");
+  std::erase_if(paths, [](const std::string& piece) {
+    return piece.find_first_of("(;") != std::string::npos;
+  });
+  std::ranges::copy_if(split(operand, "\"<>(), "), std::back_inserter(paths),
+                       [](const std::string& word) { return word.contains('.'); });
+  return paths;
+}
+
+// Libraries wrap __has_include in macros of like names.
+void scan_probes(const SourceDirective& directive, IncludeScan& scan) {
+  const std::string lower = to_lower(directive.operand);
+  for (const char* word : {"has_include", "has_embed"}) {
+    for (std::size_t at = lower.find(word); at != std::string::npos;
+         at = lower.find(word, at + 1)) {
+      const std::size_t open = lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz_ ", at);
+      const bool is_called = open != std::string::npos && lower[open] == '(';
+      const auto name =
+          is_called ? header_name(trim(std::string_view(directive.operand).substr(open + 1)))
+                    : std::nullopt;
+      if (name) {
+        scan.probed.push_back(*name);
+      }
+      // `#define __has_include(x) 0` stands in for an old compiler's, and an alias hides its calls.
+      const bool is_definition = directive.keyword == "define";
+      scan.hides_names |= !name && (is_definition ? at > lower.find_first_of(" (") : is_called);
+    }
+  }
+}
+
+std::set<std::size_t> closure(std::vector<std::size_t> pending,
+                              const std::function<std::vector<std::size_t>(std::size_t)>& next) {
+  std::set<std::size_t> reached;
   while (!pending.empty()) {
-    const std::string path = std::move(pending.back());
+    const std::size_t file = pending.back();
     pending.pop_back();
-    if (reached.insert(path).second) {
-      append(pending, next(path));
+    if (reached.insert(file).second) {
+      append(pending, next(file));
     }
   }
   return reached;
@@ -22,49 +68,59 @@ std::set<std::string> closure(Strings pending,
 
 }  // namespace
 
-Strings included_paths(std::string_view text) {
-  constexpr std::string_view keyword = "include";
-  Strings paths;
-  for (std::size_t at = text.find(keyword); at != std::string_view::npos;
-       at = text.find(keyword, at + 1)) {
-    const std::size_t before = text.substr(0, at).find_last_not_of(" \t");
-    if (before == std::string_view::npos || text[before] != '#') {
-      continue;
+IncludeScan::IncludeScan(std::string_view text) {
+  const std::string regular = with_regular_line_ends(text);
+  for (const SourceDirective& directive : directives_in(regular)) {
+    const std::string& keyword = directive.keyword;
+    if (keyword == "include" || keyword == "include_next" || keyword == "import" ||
+        keyword == "embed") {
+      included.push_back(header_name(directive.operand).value_or(any_file));
+    } else {
+      scan_probes(directive, *this);
+      append(spelled, paths_in(directive.operand));
     }
-    const std::string_view line = text.substr(at, text.find('\n', at) - at);
-    const Strings parts = split(line, "\"<>", Empty::keep);
-    paths.push_back(parts.size() > 2 ? parts[1] : any_file);
   }
-  return paths;
+  for (const Strings* paths : {&included, &probed, &spelled}) {
+    for (const std::string& path : *paths) {
+      const std::size_t first_name = std::min(path.find_first_not_of("./"), path.size());
+      climbs |= path.contains("../");
+      hides_names |= path.find("/../", first_name) != std::string::npos;
+    }
+  }
+  // The assembler reads files too, and a trigraph can start a directive or continue a line.
+  hides_names |=
+      contains(included, any_file) ||
+      std::ranges::any_of(Strings{"incbin", "INCBIN", ".include", ".INCLUDE", "?\?=", "?\?/"},
+                          [&](const std::string& word) { return regular.contains(word); });
 }
 
-std::set<std::string> possible_includes(const FileSet& files, const Strings& flags) {
-  Strings names = split(join(flags, " "), " =,\"<>");
-  for (const auto& [path, blob] : files) {
-    append(names, included_paths(blob.read()));
+IncludeGraph::IncludeGraph(FileSet files, const IncludeGraph* known)
+    : all_(select_all(std::move(files))) {
+  for (const auto* file : all_.files) {
+    const auto& [path, blob] = *file;
+    std::string_view name = name_of(path);
+    // GCC takes a precompiled header in place of the one that is asked for.
+    name.remove_suffix(name.ends_with(".gch") ? 4 : 0);
+    named_[name].push_back(scans_.size());
+    named_[any_file].push_back(scans_.size());
+    const auto same = known != nullptr ? known->index_of(path) : std::nullopt;
+    scans_.push_back(same && known->all_.files[*same]->second.digest() == blob.digest()
+                         ? known->scans_[*same]
+                         : std::make_shared<const IncludeScan>(blob.read()));
   }
-  const bool through_macros = contains(names, any_file);
-  for (const auto& [path, blob] : files) {
-    const std::string text = blob.read();
-    for (const std::string& line :
-         through_macros || text.contains("__has_include") ? split(text, "\n") : Strings{}) {
-      if (line.contains("__has_include") || (through_macros && line.contains("define"))) {
-        append(names, split(line, "\"<>"));
-      }
-    }
-  }
-  return {names.begin(), names.end()};
 }
 
-IncludeGraph::IncludeGraph(const FileSet& files) : files_(files) {
-  for (const auto& [path, blob] : files) {
-    Strings& names = names_included_by_[path];
-    for (const std::string& included : included_paths(blob.read())) {
-      names.push_back(name_of(included));
-    }
-    paths_named_[name_of(path)].push_back(path);
-    paths_named_[any_file].push_back(path);
-  }
+std::optional<std::size_t> IncludeGraph::index_of(const std::string& path) const {
+  const auto found = std::ranges::lower_bound(all_.files, path, {}, &FileSet::value_type::first);
+  return found != all_.files.end() && (*found)->first == path
+             ? std::optional(static_cast<std::size_t>(found - all_.files.begin()))
+             : std::nullopt;
+}
+
+const std::vector<std::size_t>& IncludeGraph::named_like(std::string_view path) const {
+  static const std::vector<std::size_t> none;
+  const auto found = named_.find(name_of(path));
+  return found == named_.end() ? none : found->second;
 }
 
 std::set<std::string> IncludeGraph::files_seeing(std::string_view text) const {
@@ -73,40 +129,66 @@ std::set<std::string> IncludeGraph::files_seeing(std::string_view text) const {
 
 std::set<std::string> IncludeGraph::files_seeing(
     const std::function<bool(const std::string&)>& test) const {
-  std::map<std::string, Strings> includers_of;
-  Strings spelling;
-  for (const auto& [path, blob] : files_) {
-    if (test(blob.read())) {
-      spelling.push_back(path);
-    }
-    for (const std::string& name : names_included_by_.at(path)) {
-      includers_of[name].push_back(path);
+  std::map<std::string_view, std::vector<std::size_t>> includers_of;
+  std::vector<std::size_t> passing;
+  for (std::size_t file = 0; file < scans_.size(); ++file) {
+    if (test(all_.files[file]->second.read())) {
+      passing.push_back(file);
     }
   }
-  if (!spelling.empty()) {
-    append(spelling, includers_of[any_file]);
+  if (passing.empty()) {
+    return {};
   }
-  return closure(spelling, [&](const std::string& path) { return includers_of[name_of(path)]; });
+  for (std::size_t file = 0; file < scans_.size(); ++file) {
+    for (const std::string& path : scan(file).included) {
+      includers_of[name_of(path)].push_back(file);
+    }
+  }
+  append(passing, includers_of[any_file]);
+  std::set<std::string> paths;
+  for (const std::size_t file : closure(
+           passing, [&](std::size_t i) { return includers_of[name_of(all_.files[i]->first)]; })) {
+    paths.insert(all_.files[file]->first);
+  }
+  return paths;
+}
+
+std::set<std::size_t> IncludeGraph::reach(const Strings& sources, const Strings& flags) const {
+  const auto files_for = [this](const Strings& paths) {
+    std::vector<std::size_t> files;
+    for (const std::string& path : paths) {
+      append(files, named_like(path));
+    }
+    return files;
+  };
+  std::vector<std::size_t> first = files_for(split(join(flags, " "), " /=,\""));
+  for (const std::string& source : sources) {
+    first.push_back(index_of(source).value());
+  }
+  return closure(first, [&](std::size_t file) { return files_for(scan(file).included); });
 }
 
 FileSet IncludeGraph::files_seen_from(const Strings& sources, const Strings& flags) const {
-  const auto paths_for = [&](const Strings& names) {
-    Strings paths;
-    for (const std::string& name : names) {
-      if (const auto found = paths_named_.find(name); found != paths_named_.end()) {
-        append(paths, found->second);
-      }
-    }
-    return paths;
-  };
-  Strings first = paths_for(split(join(flags, " "), " /=,\""));
-  append(first, sources);
   FileSet seen;
-  for (const std::string& path :
-       closure(first, [&](const auto& file) { return paths_for(names_included_by_.at(file)); })) {
-    seen.emplace(path, files_.at(path));
+  for (const std::size_t file : reach(sources, flags)) {
+    seen.insert(*all_.files[file]);
   }
   return seen;
+}
+
+std::set<std::string> IncludeGraph::possible_includes(const Strings& sources,
+                                                      const Strings& flags) const {
+  Strings paths = split(join(flags, " "), " =,\"<>");
+  Strings spelled;
+  for (const std::size_t file : reach(sources, flags)) {
+    append(paths, scan(file).included);
+    append(paths, scan(file).probed);
+    append(spelled, scan(file).spelled);
+  }
+  if (contains(paths, any_file)) {
+    append(paths, spelled);
+  }
+  return {paths.begin(), paths.end()};
 }
 
 }  // namespace kbuild

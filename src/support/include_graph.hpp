@@ -5,24 +5,31 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "support/blob.hpp"
 #include "support/text.hpp"
 
 namespace kbuild {
 
-// What stands between the quotes or brackets of each #include, or "*" where a macro gives that.
-Strings included_paths(std::string_view text);
+// The files that one text may ask the preprocessor for, whatever its conditions.
+struct IncludeScan {
+  explicit IncludeScan(std::string_view text);
 
-// All that these files may include or ask __has_include about. Where a macro names a header, that
-// is also anything between quotes or brackets in a #define. The flags' values count too.
-std::set<std::string> possible_includes(const FileSet& files, const Strings& flags);
+  Strings included;  // What stands between the quotes or brackets, or "*" where a macro gives that.
+  Strings probed;    // Likewise, for __has_include.
+  Strings spelled;   // All that looks like a path in any other directive, such as a #define.
+  // It may reach a file or a folder that none of those paths ends in.
+  bool hides_names = false;
+  bool climbs = false;  // A path starts with "..".
+};
 
 // Which files may include which. It errs towards too many, since it goes by file names and ignores
 // conditionals.
 class IncludeGraph {
  public:
-  explicit IncludeGraph(const FileSet& files);
+  // Scans only those that `known` does not have alike.
+  explicit IncludeGraph(FileSet files, const IncludeGraph* known = nullptr);
 
   // Those whose text passes `test`, and those that may include one of them.
   std::set<std::string> files_seeing(const std::function<bool(const std::string&)>& test) const;
@@ -31,10 +38,23 @@ class IncludeGraph {
   // `sources`, the files that `flags` may name, and all that those may include.
   FileSet files_seen_from(const Strings& sources, const Strings& flags) const;
 
+  // All that those may include or ask __has_include about. Where a macro names a header, that is
+  // also any path in another directive. The flags' values count too.
+  std::set<std::string> possible_includes(const Strings& sources, const Strings& flags) const;
+
+  // Files go by their place in all().files.
+  const FileSelection& all() const { return all_; }
+  std::optional<std::size_t> index_of(const std::string& path) const;
+  const IncludeScan& scan(std::size_t file) const { return *scans_[file]; }
+  // Those whose name is the last part of `path`.
+  const std::vector<std::size_t>& named_like(std::string_view path) const;
+
  private:
-  const FileSet& files_;
-  std::map<std::string, Strings> names_included_by_;
-  std::map<std::string, Strings> paths_named_;
+  std::set<std::size_t> reach(const Strings& sources, const Strings& flags) const;
+
+  FileSelection all_;
+  std::vector<std::shared_ptr<const IncludeScan>> scans_;
+  std::unordered_map<std::string_view, std::vector<std::size_t>> named_;
 };
 
 }  // namespace kbuild

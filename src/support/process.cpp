@@ -86,7 +86,13 @@ class Child {
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   }
 
-  std::uint64_t peak_memory() const { return static_cast<std::uint64_t>(usage_.ru_maxrss) * 1024; }
+  // The kernel starts a child's peak at its parent's, so a figure up to kbuild's own says nothing.
+  std::uint64_t peak_memory() const {
+    rusage own{};
+    getrusage(RUSAGE_SELF, &own);
+    return usage_.ru_maxrss > own.ru_maxrss ? static_cast<std::uint64_t>(usage_.ru_maxrss) * 1024
+                                            : 0;
+  }
 
  private:
   rusage usage_{};
@@ -142,7 +148,7 @@ std::optional<fs::path> find_on_path(const Environment& environment, std::string
 }
 
 ProcessResult run_process(const Command& command, const std::stop_token& stop,
-                          const std::function<void()>& on_tick) {
+                          const ProcessTick& on_tick) {
   if (command.interactive) {
     Child child(command, Descriptor());
     const std::stop_callback forward(stop, [id = child.id()] { kill(id, SIGTERM); });
@@ -157,12 +163,12 @@ ProcessResult run_process(const Command& command, const std::stop_token& stop,
   const Descriptor pipe(ends[0]);
   Child child(command, Descriptor(ends[1]));
   ProcessResult result;
-  while (collect(pipe, result.output)) {
+  do {
     throw_if_stopped(stop);
     if (on_tick) {
-      on_tick();
+      on_tick(child.id());
     }
-  }
+  } while (collect(pipe, result.output));
   result.status = child.wait();
   result.peak_memory = child.peak_memory();
   return result;

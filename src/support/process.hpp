@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -31,14 +33,17 @@ struct Command {
 struct ProcessResult {
   int status = 0;                 // 128 + N after signal N, as in a shell.
   std::string output;             // Standard output and standard error, interleaved.
-  std::uint64_t peak_memory = 0;  // In bytes, of the largest process in its tree.
+  std::uint64_t peak_memory = 0;  // In bytes, of its largest process. Zero if unknown.
 
   bool succeeded() const { return status == 0; }
 };
 
+// Gets the id of the process that the command's own descend from, or zero if there is none.
+using ProcessTick = std::function<void(pid_t)>;
+
 // Calls `on_tick` many times a second while the process runs. On `stop`, kills the process and its
 // children and throws Interrupted.
 ProcessResult run_process(const Command& command, const std::stop_token& stop,
-                          const std::function<void()>& on_tick = {});
+                          const ProcessTick& on_tick = {});
 
 }  // namespace kbuild

@@ -21,12 +21,25 @@ class Reporter {
   virtual void warning(const std::string& text) = 0;
   virtual void error(const Error& error) = 0;
 
+  // What goes on while no task runs. Empty once the work is over.
+  virtual void phase(const std::string& /*text*/) {}
+
   // Adds to the number of tasks that will finish.
   virtual void expect(std::size_t tasks) = 0;
   virtual void estimate(double /*seconds_left*/) {}
   virtual TaskId start(const std::string& label) = 0;
   virtual void transferred(TaskId task, std::uint64_t bytes, std::uint64_t total) = 0;
   virtual void finish(TaskId task, Outcome outcome, const std::string& output) = 0;
+};
+
+class Phase {
+ public:
+  Phase(Reporter& reporter, const std::string& text) : reporter_(reporter) { reporter.phase(text); }
+  Phase(Phase&&) = delete;
+  ~Phase() { reporter_.phase(""); }
+
+ private:
+  Reporter& reporter_;
 };
 
 // A reported task. It counts as failed unless it is finished.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "support/scheduler.hpp"
+#include "support/thread_pool.hpp"
 #include "toolchain/sources.hpp"
 #include "toolchain/toolchain.hpp"
 
@@ -226,11 +226,11 @@ void fetch_layers(const Host& host, const std::vector<LayerPtr>& layers, bool of
                                      bytes > 0 ? " (" + format_bytes(bytes) + ")" : ""));
   }
   host.reporter.expect(missing.size());
-  Scheduler scheduler(parallel_fetches);
+  ThreadPool pool(parallel_fetches);
   for (const LayerPtr& layer : missing) {
-    scheduler.add(0, [&fetcher, layer] { fetcher.fetch(*layer); });
+    pool.add([&fetcher, layer] { fetcher.fetch(*layer); });
   }
-  scheduler.run();
+  pool.wait();
 }
 
 }  // namespace kbuild

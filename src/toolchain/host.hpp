@@ -4,6 +4,7 @@
 #include <stop_token>
 
 #include "sandbox/runner.hpp"
+#include "store/action_cache.hpp"
 #include "store/store.hpp"
 #include "support/reporter.hpp"
 
@@ -12,6 +13,7 @@ namespace kbuild {
 // What the stages with side effects are handed, in place of globals. None of it reaches an output.
 struct Host {
   Store& store;
+  ActionCache& cache;
   Runner& runner;
   Reporter& reporter;
   std::stop_token stop;

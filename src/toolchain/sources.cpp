@@ -46,7 +46,7 @@ std::map<std::string, fs::path> find_downloads(const fs::path& folder, const Pac
 
 ProcessResult run_client(const Fetch& fetch, const Command& command, const Packages& packages) {
   auto next_look = std::chrono::steady_clock::now();
-  return run_process(command, fetch.host.stop, [&] {
+  return run_process(command, fetch.host.stop, [&](pid_t /*client*/) {
     if (std::chrono::steady_clock::now() < next_look) {
       return;
     }

@@ -10,8 +10,7 @@
 namespace kbuild {
 namespace {
 
-std::set<std::string> includes_of(const Project& project, const IncludeGraph& graph,
-                                  const Variant& variant) {
+std::set<std::string> includes_of(const Project& project, const Variant& variant) {
   std::vector components{&project.spec.binding};
   for (const Component& kernel : variant.kernels) {
     components.push_back(&kernel);
@@ -26,26 +25,25 @@ std::set<std::string> includes_of(const Project& project, const IncludeGraph& gr
   }
   std::erase_if(sources, [](const auto& path) { return kind_of(path) == SourceKind::other; });
 
-  return possible_includes(graph.files_seen_from(sources, flags), flags);
+  return project.includes->possible_includes(sources, flags);
 }
 
 // A wrapper of the same name does not count.
 bool is_listed(const Project& project, const std::string& header) {
   return std::ranges::any_of(project.sources, [&](const FileSet::value_type& file) {
     return (file.first == header || file.first.ends_with("/" + header)) &&
-           !contains(included_paths(file.second.read()), header);
+           !contains(IncludeScan(file.second.read()).included, header);
   });
 }
 
 }  // namespace
 
-Strings add_on_demand_layers(const Project& project, const IncludeGraph& graph,
-                             const Catalog& catalog, Variant& variant) {
+Strings add_on_demand_layers(const Project& project, const Catalog& catalog, Variant& variant) {
   const Target& target = variant.target;
   if (target.compute.on_demand.empty()) {
     return {};
   }
-  const std::set<std::string> includes = includes_of(project, graph, variant);
+  const std::set<std::string> includes = includes_of(project, variant);
   Strings notices;
   for (const auto& [kind, layer] : target.compute.on_demand) {
     const Strings& globs = catalog.on_demand_includes.at(kind);
@@ -55,7 +53,7 @@ Strings add_on_demand_layers(const Project& project, const IncludeGraph& graph,
     });
     const auto& mentions = target.compute.on_mention;
     const bool is_mentioned =
-        mentions.contains(kind) && !graph.files_seeing(mentions.at(kind)).empty();
+        mentions.contains(kind) && !project.includes->files_seeing(mentions.at(kind)).empty();
     if ((header == includes.end() && !is_mentioned) ||
         std::ranges::contains(variant.own_libraries, kind, &HeaderDependency::name)) {
       continue;

@@ -137,7 +137,7 @@ bool matches_any(const Variant& variant, const Strings& patterns) {
 using Candidates = std::map<Backend, Variants>;
 
 // A row that came after the lock is only for a pattern, or a runtime, that has nothing else.
-void drop_rows_past_lock(Candidates& candidates, Strings patterns, Plan& plan) {
+void drop_rows_past_lock(Candidates& candidates, Strings patterns, SelectedVariants& plan) {
   for (const Variant& variant : candidates | std::views::values | std::views::join) {
     std::erase_if(patterns, [&](const std::string& pattern) {
       return !variant.target.past_lock && matches(variant, pattern);
@@ -235,7 +235,7 @@ std::string why_none(const Spec& spec, const Catalog& catalog, Backend backend,
       candidates.back().name);
 }
 
-void skip_unlisted_backends(const Spec& spec, const Selection& selection, Plan& plan) {
+void skip_unlisted_backends(const Spec& spec, const Selection& selection, SelectedVariants& plan) {
   for (const Backend backend : selection.backends) {
     if (!contains(spec.backends, backend)) {
       plan.skipped.push_back({.name = backend_name(backend),
@@ -245,7 +245,7 @@ void skip_unlisted_backends(const Spec& spec, const Selection& selection, Plan& 
   }
 }
 
-void drop_empty_variants(const Spec& spec, Variants& variants, Plan& plan) {
+void drop_empty_variants(const Spec& spec, Variants& variants, SelectedVariants& plan) {
   std::erase_if(variants, [&](const Variant& variant) {
     const bool empty = variant.kernels.empty() && has_kernels(spec, variant.backend);
     if (empty) {
@@ -257,7 +257,7 @@ void drop_empty_variants(const Spec& spec, Variants& variants, Plan& plan) {
   });
 }
 
-void note_left_out_kernels(const Spec& spec, const Variant& variant, Plan& plan) {
+void note_left_out_kernels(const Spec& spec, const Variant& variant, SelectedVariants& plan) {
   for (const Component& kernel : spec.kernels) {
     if (variant.is_compiled() && kernel.backend == variant.backend && kernel.cuda_minver &&
         !std::ranges::contains(variant.kernels, kernel.name, &Component::name)) {
@@ -291,12 +291,11 @@ void check_patterns(const Project& project, const Selection& selection,
   }
 }
 
-void add_headers(const Project& project, const Catalog& catalog, Plan& plan) {
-  const IncludeGraph graph(project.sources);
+void add_headers(const Project& project, const Catalog& catalog, SelectedVariants& plan) {
   for (Variant& variant : plan.variants) {
     if (variant.is_compiled()) {
       add_libraries(project, catalog, variant);
-      append_missing(plan.notices, add_on_demand_layers(project, graph, catalog, variant));
+      append_missing(plan.notices, add_on_demand_layers(project, catalog, variant));
     }
   }
 }
@@ -319,7 +318,8 @@ bool is_default(const Target& target, const Catalog& catalog) {
   return target.release.framework == Framework::torch && is_among_newest(target, peers);
 }
 
-Plan select_variants(const Project& project, const Catalog& catalog, const Selection& selection) {
+SelectedVariants select_variants(const Project& project, const Catalog& catalog,
+                                 const Selection& selection) {
   const Spec& spec = project.spec;
   check_catalog_names(project, catalog);
   Candidates candidates;
@@ -328,7 +328,7 @@ Plan select_variants(const Project& project, const Catalog& catalog, const Selec
   }
   check_patterns(project, selection, candidates);
 
-  Plan plan;
+  SelectedVariants plan;
   if (!selection.all && !selection.runtime) {
     drop_rows_past_lock(candidates,
                         selection.patterns.empty() ? texts_of(project.settings.include_variants)

@@ -17,13 +17,14 @@ struct Selection {
   std::optional<Runtime> runtime;  // Only the variant that this would load.
 };
 
-struct Plan {
+struct SelectedVariants {
   std::vector<Variant> variants;  // Their kernels still have the declared architectures.
   std::vector<Skipped> skipped;
   Strings notices;
 };
 
-Plan select_variants(const Project& project, const Catalog& catalog, const Selection& selection);
+SelectedVariants select_variants(const Project& project, const Catalog& catalog,
+                                 const Selection& selection);
 
 // The rows of the catalog that a project without bounds or filters gets.
 bool is_default(const Target& target, const Catalog& catalog);

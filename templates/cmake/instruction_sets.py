@@ -12,6 +12,7 @@ import sys
 import sysconfig
 import tempfile
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -101,6 +102,13 @@ def separate(
     return result
 
 
+def with_objects_in_a_file(command: list[str], file: Path) -> list[str]:
+    first = next(i for i, word in enumerate(command) if word.endswith(".o"))
+    objects = list(takewhile(lambda word: word.endswith(".o"), command[first:]))
+    file.write_text(shlex.join(objects))
+    return [*command[:first], f"@{file}", *command[first + len(objects) :]]
+
+
 def main() -> int:
     # Ninja moves a long list of objects to a file.
     command = [
@@ -117,6 +125,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         linked = iter(separate(objects, runtime, Path(folder)))
         command = [next(linked) if word.endswith(".o") else word for word in command]
+        if any(word.startswith("@") for word in sys.argv):
+            command = with_objects_in_a_file(command, Path(folder, "objects"))
         return subprocess.run(command, check=False).returncode
 
 

@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -80,6 +81,8 @@ def run(*argv, env=None, status=0, **options):
     result = subprocess.run(
         argv, env=environment, capture_output=True, text=True, errors="replace", **options
     )
+    # These come only when the machine is slow.
+    result.stderr = re.sub(r"^still .*\n", "", result.stderr, flags=re.MULTILINE)
     assert result.returncode == status, f"{argv}\n{result.stdout}\n{result.stderr}"
     return result
 
@@ -92,6 +95,12 @@ def write_program(path, body):
     path.parent.mkdir(exist_ok=True)
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
+
+
+def wrapped_bwrap(folder, body):
+    """Variables under which the shell text `body` comes before each sandbox."""
+    write_program(folder / "bin/bwrap", f'{body}\nexec {BWRAP} "$@"')
+    return {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
 
 
 def snapshot(folder):

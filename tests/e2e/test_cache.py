@@ -1,9 +1,10 @@
 """The cache saves compiles and never changes a result."""
 
+import json
 import signal
 
 import pytest
-from harness import CPU, CUDA, PLAIN, ROCM, gpu_source, kernel, returning, snapshot
+from harness import CPU, CUDA, KBUILD, PLAIN, ROCM, gpu_source, kernel, returning, run, snapshot
 
 
 def compiles_run(project, variant=PLAIN, *arguments):
@@ -76,6 +77,66 @@ def test_results_follow_flags_shadowing_headers_and_embedded_files(project):
         assert project.answer() == expected
 
 
+def test_a_new_file_compiles_only_what_can_ask_for_it(project):
+    probe = '#if __has_include("extra.h")\n#define EXTRA 10\n#else\n#define EXTRA 0\n#endif\n'
+    files = {
+        "a/k.cpp": returning("EXTRA + TUNED", f'{probe}#include <cstddef>\n#include "own.h"'),
+        "a/own.h": "#ifndef TUNED\n#define TUNED 0\n#endif\n",
+        "b/other.c": "",
+    }
+    table = kernel("k", "cpu", ["[abi]*/**/*.[ch]*"], include=["inc"])
+    project.library(table, {**files, "inc/unused.h": ""}).build(PLAIN)
+    # Only the toolchain's own headers name this one.
+    indirect = "#define TUNED 1\n#include_next <bits/os_defines.h>\n"
+    for new, compiles, answer in (
+        ({"inc/unrelated.h": "", "b/own.h": "#error"}, 0, 0),
+        ({"b/new.c": ""}, 1, 0),
+        ({"inc/extra.h": ""}, 1, 10),
+        ({"inc/bits/os_defines.h": indirect}, 3, 11),
+    ):
+        assert compiles_run(project.write(new)) == compiles, new
+        assert project.answer() == answer
+    assert "identical" in project.kbuild("verify").stdout
+
+
+def test_a_computed_include_sees_every_file(project):
+    source = "#define S(x) #x\n#define NAME(n) S(value_##n.h)\n#include NAME(7)"
+    files = {"k.cpp": returning("VALUE", source), "late/value_7.h": "#define VALUE 1\n"}
+    project.library(kernel("k", "cpu", ["k.cpp", "**/*.h"], include=["late"]), files).build(PLAIN)
+    project.write({"value_7.h": "#define VALUE 2\n"}).build(PLAIN)
+    assert project.answer() == 2
+
+
+def test_a_hit_prints_what_the_compile_did_here_and_on_another_machine(make_project, tmp_path):
+    table = kernel("k", "cuda", ["k.cu", "w.cpp"], cuda_flags=["-Xptxas=-v"], cxx_flags=["-Wall"])
+    files = {"k.cu": gpu_source(), "w.cpp": "void w() { int unused; }\n"}
+    first, second = (make_project(tmp_path / name).library(table, files) for name in "ab")
+    second.edit("k.cu", "<<<1,", "<<<2,")
+    build = ("build", "--variant=library-cu130-*", "--gpu-arch=9.0", "--json")
+    for project, compiles, ptxas in ((first, 2, 1), (first, 0, 0), (second, 1, 0)):
+        result = project.kbuild(*build, "--remote-cache", tmp_path / "shared")
+        assert result.stderr.count("registers") == result.stderr.count("unused variable") == 1
+        counts = json.loads(result.stdout)
+        assert counts["compiles"]["run"] == compiles
+        assert counts["steps"].get("ptxas", {"run": 0})["run"] == ptxas
+
+
+def test_without_inotify_it_says_so_and_follows_the_includes(project):
+    files = {"k.cpp": returning("VALUE", '#include "k.h"'), "k.h": "#define VALUE 1", "u.h": ""}
+    project.library(kernel("k", "cpu", list(files)), files)
+    limit = 'echo 0 > /proc/sys/user/max_inotify_instances && exec "$@"'
+    build = ("unshare", "-r", "sh", "-c", limit, "-", KBUILD, "build", "--variant", PLAIN)
+
+    def messages():
+        return run(*build, env=project.env, cwd=project.path).stderr
+
+    assert messages().count("warning: inotify") == 1
+    project.write({"u.h": "\n"})
+    assert "0 compiles run" in messages()
+    project.write({"k.h": "#define VALUE 2"})
+    assert "1 compile run" in messages() and project.answer() == 2
+
+
 @pytest.mark.parametrize("kind", ["blobs", "reads", "results"])
 def test_a_damaged_entry_is_a_counted_miss(project, kind):
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(7)}).build(PLAIN)
@@ -106,7 +167,7 @@ def test_an_interrupted_build_resumes(project, stop):
         {"a.cpp": returning(7), "b.cpp": endless},
     )
     with project.start("build", "--variant", PLAIN, "-j1") as build:
-        assert any("compile a.cpp" in line for line in build.stderr)
+        assert any("] compile a.cpp" in line for line in build.stderr)
         build.send_signal(stop)
         assert build.wait() == (130 if stop == signal.SIGINT else -stop)
     assert not (project.path / "build").exists()

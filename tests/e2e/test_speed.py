@@ -1,21 +1,16 @@
 """Each speed-up does less work than --plain, and gives the same bytes."""
 
-import itertools
-import json
-import os
 import random
 
 import pytest
 from harness import (
-    BWRAP,
     PLAIN,
     ROCM,
     TOOLKITS,
     gpu_source,
     kernel,
-    returning,
     snapshot,
-    write_program,
+    wrapped_bwrap,
 )
 
 LIBRARY_CUDA = "library-cu130-x86_64-linux"
@@ -132,15 +127,9 @@ def test_explain(project):
     assert "changed since its last compile: k.h\n" in explanation()
     project.edit("build.toml", "-DA", "-DB")
     assert "the command (now -DB, no longer -DA)" in explanation()
-    project.write({"k.inc": ""})
+    project.write({"k.inc": "", "k.h": '#include "k.inc"\n'})
     assert "the list of files" in explanation()
     assert "the cache is not read" in explanation("--no-cache")
-
-
-def wrapped_bwrap(folder, body):
-    """Variables under which the shell text `body` comes before each sandbox."""
-    write_program(folder / "bin/bwrap", f'{body}\nexec {BWRAP} "$@"')
-    return {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
 
 
 def test_nothing_changed_starts_no_sandbox(project, tmp_path):
@@ -149,40 +138,3 @@ def test_nothing_changed_starts_no_sandbox(project, tmp_path):
     commit = project.commit()
     project.build(ROCM, "--gpu-arch=gfx942", env=wrapped_bwrap(tmp_path, "exit 1"))
     assert project.metadata(ROCM)["provenance"]["kernel"]["commit"] == commit
-
-
-def test_compiles_stay_within_the_memory_limit(project):
-    hungry = "#include <array>\nconstexpr auto NAME = [] { std::array<long, 250000> a{};"
-    hungry += "for (long i = 0; i < 250000; ++i) a[i] = i; return a; }();\n"
-    files = {f"{name}.cpp": hungry for name in "abc"}
-    project.library(kernel("k", "cpu", list(files)), files)
-
-    def compiles(memory):
-        project.build(PLAIN, "--no-cache", "-j3", "--memory", memory, "--trace", "../trace")
-        events = json.loads((project.path.parent / "trace").read_text())["traceEvents"]
-        return [event for event in events if event["cat"] == "compile"]
-
-    def most_at_once(events):
-        moments = sorted(
-            [(x["ts"], 1) for x in events] + [(x["ts"] + x["dur"], -1) for x in events]
-        )
-        return max(itertools.accumulate(change for _, change in moments))
-
-    first = compiles("1G")
-    peak = max(event["args"]["peak_bytes"] for event in first)
-    assert peak > 50e6
-    assert most_at_once(compiles(f"{peak * 1.5 / 1e6:.0f}M")) == 1
-    assert most_at_once(compiles(f"{peak * 2.5 / 1e6:.0f}M")) == 2
-    assert "write a size like" in project.fail("build", "--memory", "lots", status=2)
-
-
-def test_a_killed_compile_is_explained_and_runs_again_alone(project, tmp_path):
-    project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(7)})
-    once = f'case "$*" in *k.cpp) mkdir {tmp_path}/killed 2>/dev/null && exit 137;; esac'
-    result = project.kbuild("build", "--variant", PLAIN, env=wrapped_bwrap(tmp_path, once))
-    assert "lack of memory; it now runs again, alone" in result.stderr
-    assert project.answer() == 7
-
-    always = wrapped_bwrap(tmp_path, 'case "$*" in *k.cpp) exit 137;; esac')
-    error = project.fail("build", "--variant", PLAIN, "--no-cache", env=always)
-    assert "even when it ran alone" in error

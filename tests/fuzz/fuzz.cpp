@@ -15,8 +15,8 @@
 #include "lean/symbol_order.hpp"
 #include "spec/settings.hpp"
 #include "spec/upgrade.hpp"
-#include "store/action_result.hpp"
 #include "store/record.hpp"
+#include "store/remote_record.hpp"
 #include "support/include_graph.hpp"
 #include "support/process.hpp"
 #include "toolchain/package.hpp"
@@ -70,7 +70,7 @@ void compiler_text(const std::string& text) {
     });
   }
   require(preamble_length(text) <= text.size());
-  static_cast<void>(included_paths(text));
+  static_cast<void>(IncludeScan(text));
   static_cast<void>(lint_capture(text));
   static_cast<void>(prepared_host_source(text));
   may_refuse([&] {

@@ -5,6 +5,7 @@
 #include "backend/cuda/nvcc_steps.hpp"
 #include "compile/speedups.hpp"
 #include "helpers.hpp"
+#include "support/free_resources.hpp"
 #include "support/quantity.hpp"
 
 namespace kbuild {
@@ -23,6 +24,22 @@ TEST_CASE("free memory is the least of the machine's and of each enclosing cgrou
   CHECK(available_memory(root.path()) == 900);
 }
 
+TEST_CASE("a quota of any enclosing cgroup bounds the cores") {
+  const Folder root({{"proc/self/cgroup", "0::/outer/inner\n"},
+                     {"sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n"}});
+  const std::size_t all = available_cores(root.path() / "absent");
+  CHECK(available_cores(root.path()) == all);
+  write_file(root.path() / "sys/fs/cgroup/outer/cpu.max", "50000 100000\n");
+  CHECK(available_cores(root.path()) == 1);
+  write_file(root.path() / "proc/self/cgroup", "3:cpu,cpuacct:/job\n");
+  write_file(root.path() / "sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
+  for (const auto& [quota, cores] :
+       {std::pair("-1\n", all), std::pair("100000\n", 1UL), std::pair("100001\n", 2UL)}) {
+    write_file(root.path() / "sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", quota);
+    CHECK(available_cores(root.path()) == std::min(all, cores));
+  }
+}
+
 TEST_CASE("sizes are decimal unless they say otherwise") {
   CHECK(parse_size("16G", "") == 16'000'000'000);
   CHECK(parse_size("1.5 KiB", "") == 1536);
@@ -37,7 +54,7 @@ TEST_CASE("the time left follows history, and else the compiles so far") {
     void estimate(double seconds) override { left = seconds; }
   } listener;
   Forecast forecast(listener, 2);
-  Forecast::Share first;
+  Forecast::Progress first;
   forecast.add(first);
   forecast.add({});
   CHECK(listener.left < 0);
@@ -78,7 +95,7 @@ TEST_CASE("an nvcc call with an unknown step, or a file outside /tmp, is not und
         "/tmp/b.ii -o /tmp/p && ptxas /tmp/p && fatbinary --create=/tmp/f "
         "--embedded-fatbin=/tmp/f.c "
         "&& g++ -c -x c++ /tmp/a.cpp";
-    return read_nvcc_steps(StepList(split_commands(replace_all(listing, from, to))));
+    return read_nvcc_steps(StepList({replace_all(listing, from, to)}));
   };
   CHECK(read("ptxas", "ptxas").passes.at(0).assemblies.at(0).cubin.empty());
   CHECK_THROWS_AS(read("ptxas", "tileiras"), NotUnderstood);

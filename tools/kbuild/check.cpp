@@ -1,16 +1,12 @@
+#include "session/check.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>
 
-#include "audit.hpp"
-#include "audit/built_tree.hpp"
-#include "audit/variant_audit.hpp"
 #include "commands.hpp"
-#include "release/staleness.hpp"
-#include "testing/load_check.hpp"
-#include "tree/metadata.hpp"
-#include "tree/provenance.hpp"
+#include "project_arguments.hpp"
 
 namespace kbuild {
 namespace {
@@ -19,78 +15,16 @@ struct Arguments {
   ProjectArguments project;
   std::string python;
   bool load = false;
-
-  SparePython spare_python(const Context& context) const {
-    return {.python = python.empty() ? "" : find_python(context, python),
-            .offline = project.offline};
-  }
 };
-
-// kbuild's own variants name their layers. Any other is taken for the catalog's row of its name.
-LayerFolders layers_for(const Store& store, const std::string& name, const FileSet& files) {
-  LayerFolders folders;
-  if (const auto provenance = read_provenance(files)) {
-    for (const auto& [mount, digest] : provenance->layers) {
-      if (store.has_layer(digest)) {
-        folders[mount] = store.layer_root(digest);
-      }
-    }
-    return folders;
-  }
-  for (const Target& target : builtin_catalog().targets) {
-    if (target.name() == name) {
-      const Variant variant{.framework = target.release.framework, .target = target};
-      return folders_of(LayerResolver().toolchain_of(variant), store);
-    }
-  }
-  return folders;
-}
-
-Findings check_variant(const Context& context, const std::optional<Workspace>& workspace,
-                       const fs::path& folder, const Arguments& arguments) {
-  const FileSet files = read_variant_folder(folder);
-  Findings findings =
-      audit_variant(folder, files, layers_for(context.host.store, folder.filename(), files));
-  if (std::ranges::contains(findings, "metadata", &Finding::check)) {
-    return findings;
-  }
-  const SparePython spare = arguments.spare_python(context);
-  if (arguments.load) {
-    append(findings, check_load(context.host, folder, files,
-                                {.catalog = workspace ? workspace->catalog : builtin_catalog(),
-                                 .project = workspace ? &workspace->project : nullptr,
-                                 .python = spare.python,
-                                 .offline = spare.offline}));
-  }
-  if (!workspace) {
-    append(findings, audit_built_python(context, folder, files, spare));
-    return findings;
-  }
-  return without_ignored(std::move(findings), workspace->project.settings.ignored_checks);
-}
 
 int check(const Context& context, const Arguments& arguments) {
   const ProjectArguments& project = arguments.project;
   if (!arguments.python.empty() && !arguments.load) {
     throw UsageError("--for-python has no effect without --load");
   }
-  Findings findings;
-  std::optional<Workspace> workspace;
-  if (!spec_files_in(project.folder).empty()) {
-    workspace = open_project(context, project);
-    workspace->plan.variants.clear();
-    resolve_toolchains(*workspace, project);
-    findings = audit_sources(context, *workspace, arguments.spare_python(context));
-  }
-  const std::vector<fs::path> built = workspace && !arguments.load
-                                          ? built_variants_in(project.folder)
-                                          : find_built_variants(project.folder);
-  for (const fs::path& folder : built) {
-    append(findings, check_variant(context, workspace, folder, arguments));
-  }
-  append(findings, without_ignored(check_staleness(project.folder, built),
-                                   workspace ? workspace->project.settings.ignored_checks
-                                             : std::vector<IgnoredCheck>{}));
+  const auto [findings, built, has_project] = check_project(
+      context.host,
+      {.project = project.request(), .python = arguments.python, .load = arguments.load});
   const auto count = [&](Severity severity) {
     return count_of(
         static_cast<std::size_t>(std::ranges::count(findings, severity, &Finding::severity)),
@@ -100,7 +34,7 @@ int check(const Context& context, const Arguments& arguments) {
       {{"ok", !has_errors(findings)}, {"variants", built}, {"findings", to_json(findings)}},
       fmt::format("{}checked {}{}: {}, {}\n",
                   describe(findings, std::numeric_limits<std::size_t>::max()),
-                  workspace ? "the sources and " : "", count_of(built.size(), "variant"),
+                  has_project ? "the sources and " : "", count_of(built.size(), "variant"),
                   count(Severity::error), count(Severity::warning)));
   return has_errors(findings) ? 1 : 0;
 }

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
 #include "commands.hpp"
+#include "project_arguments.hpp"
 #include "release/workflows.hpp"
 #include "toolchain/lock_file.hpp"
-#include "workspace.hpp"
 
 namespace kbuild {
 namespace {
@@ -15,10 +15,10 @@ struct Arguments {
 };
 
 int write_workflows(const Context& context, const Arguments& arguments) {
-  Workspace workspace = open_project(context, arguments.project);
-  resolve_toolchains(workspace, arguments.project);
-  const FileSet files = render_workflows(workspace.project, arguments.options);
-  const fs::path root = repository_root(workspace.project);
+  const ProjectRequest request = arguments.project.request();
+  const PinnedProject pinned = pin_toolchains(open_project(context.host, request), request);
+  const FileSet files = render_workflows(pinned.project, arguments.options);
+  const fs::path root = repository_root(pinned.project);
   write_new_files(files, root, arguments.overwrite, "--overwrite");
 
   Reporter& reporter = context.host.reporter;
@@ -27,11 +27,11 @@ int write_workflows(const Context& context, const Arguments& arguments) {
         "the workflows need the repository variables KBUILD_URL and KBUILD_PIN; --kbuild-url and "
         "--kbuild-pin write those into the files instead");
   }
-  if (!differing_layers(workspace.locked, workspace.used).empty()) {
+  if (!differing_layers(pinned.locked, pinned.used).empty()) {
     reporter.warning(fmt::format(
         "a release builds with --locked, so run `kbuild lock` and commit {}", lock_file));
   }
-  reporter.notice(workspace.project.spec.hub_repo_id
+  reporter.notice(pinned.project.spec.hub_repo_id
                       ? "a release uploads with the repository secret HF_TOKEN"
                       : "a release is packaged but not uploaded, since the spec has no repo-id");
   Strings paths;

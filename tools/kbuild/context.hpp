@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "store/action_cache.hpp"
 #include "support/blob.hpp"
 #include "support/json.hpp"
 #include "toolchain/host.hpp"
@@ -13,7 +12,6 @@ namespace kbuild {
 // What every subcommand runs with.
 struct Context {
   Host host;
-  ActionCache& cache;
   StorePaths paths;
   std::string chosen_runner;  // As the user named it.
   bool json = false;

@@ -17,6 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t max_task_lines = 8;
+constexpr std::chrono::milliseconds longest_silence{1500};
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -44,16 +45,13 @@ std::string fit(std::string line, std::size_t columns) {
 
 }  // namespace
 
-Display::Display(bool live) : live_(live) {
-  if (live_) {
-    ticker_ = std::jthread([this](const std::stop_token& stop) {
-      std::unique_lock lock(mutex_);
-      while (!tick_.wait_for(lock, stop, 100ms, [&] { return stop.stop_requested(); })) {
-        write("");
-      }
-    });
-  }
-}
+Display::Display(bool live)
+    : live_(live), ticker_([this](const std::stop_token& stop) {
+        std::unique_lock lock(mutex_);
+        while (!tick_.wait_for(lock, stop, 100ms, [&] { return stop.stop_requested(); })) {
+          write(sign_of_life());
+        }
+      }) {}
 
 Display::~Display() = default;
 
@@ -89,11 +87,30 @@ std::string Display::status_block() const {
   return block;
 }
 
+std::string Display::sign_of_life() const {
+  if (Clock::now() - last_sign_ < longest_silence || (running_.empty() ? phase_.empty() : live_)) {
+    return {};
+  }
+  if (running_.empty()) {
+    return fmt::format("still {}\n", phase_);
+  }
+  const Task& oldest = running_.begin()->second;
+  return fmt::format("still running after {:.0f} s: {}{}{}\n", seconds_since(oldest.started),
+                     oldest.label, oldest.transfer,
+                     running_.size() > 1 ? fmt::format(", and {} more", running_.size() - 1) : "");
+}
+
+void Display::phase(const std::string& text) {
+  const std::scoped_lock lock(mutex_);
+  phase_ = text;
+}
+
 void Display::write(const std::string& text) {
   const std::string erase = lines_drawn_ > 0 ? fmt::format("\x1b[{}F\x1b[J", lines_drawn_) : "";
   const std::string block = status_block();
   lines_drawn_ = static_cast<std::size_t>(std::ranges::count(block, '\n'));
   const std::string output = erase + text + block;
+  last_sign_ = output.empty() ? last_sign_ : Clock::now();
   static_cast<void>(std::fwrite(output.data(), 1, output.size(), stderr));
 }
 
@@ -124,8 +141,7 @@ void Display::expect(std::size_t tasks) {
 
 Reporter::TaskId Display::start(const std::string& label) {
   const std::scoped_lock lock(mutex_);
-  running_.emplace(next_task_,
-                   Task{.label = label, .started = Clock::now(), .last_report = Clock::now()});
+  running_.emplace(next_task_, Task{.label = label, .started = Clock::now()});
   return next_task_++;
 }
 
@@ -133,10 +149,6 @@ void Display::transferred(TaskId task, std::uint64_t bytes, std::uint64_t total)
   const std::scoped_lock lock(mutex_);
   Task& shown = running_.at(task);
   shown.transfer = ": " + format_bytes(bytes) + (total > 0 ? " of " + format_bytes(total) : "");
-  if (!live_ && Clock::now() - shown.last_report > 5s) {
-    shown.last_report = Clock::now();
-    write(shown.label + shown.transfer + '\n');
-  }
 }
 
 void Display::finish(TaskId task, Outcome outcome, const std::string& output) {
@@ -144,9 +156,12 @@ void Display::finish(TaskId task, Outcome outcome, const std::string& output) {
   const Task shown = std::move(running_.extract(task).mapped());
   ++finished_;
   std::string text;
-  if (outcome == Outcome::done && (!live_ || !output.empty())) {
-    text = fmt::format("[{}/{}] {} ({:.1f} s{})\n{}", finished_, expected_, shown.label,
-                       seconds_since(shown.started), time_left(), output);
+  if (!output.empty() || (outcome == Outcome::done && !live_)) {
+    const std::string remark =
+        outcome == Outcome::cached
+            ? "cached"
+            : fmt::format("{:.1f} s{}", seconds_since(shown.started), time_left());
+    text = fmt::format("[{}/{}] {} ({})\n{}", finished_, expected_, shown.label, remark, output);
     if (!text.ends_with('\n')) {
       text += '\n';
     }

@@ -12,7 +12,7 @@
 namespace kbuild {
 
 // Shows progress on standard error. On a terminal the running tasks and their timers stay below
-// the scrolling text; in a pipe there are only plain lines.
+// the scrolling text; in a pipe there are only plain lines. Work is never silent for two seconds.
 class Display final : public Reporter {
  public:
   explicit Display(bool live);
@@ -27,6 +27,7 @@ class Display final : public Reporter {
   void notice(const std::string& text) override;
   void warning(const std::string& text) override;
   void error(const Error& error) override;
+  void phase(const std::string& text) override;
   void expect(std::size_t tasks) override;
   void estimate(double seconds_left) override;
   TaskId start(const std::string& label) override;
@@ -39,7 +40,6 @@ class Display final : public Reporter {
   struct Task {
     std::string label;
     Clock::time_point started;
-    Clock::time_point last_report;
     std::string transfer;
   };
 
@@ -47,6 +47,7 @@ class Display final : public Reporter {
   std::string time_left() const;
   void write(const std::string& text);
   std::string status_block() const;
+  std::string sign_of_life() const;
 
   bool live_;
   std::optional<StorePaths> paths_;
@@ -57,6 +58,8 @@ class Display final : public Reporter {
   std::size_t finished_ = 0;
   Clock::time_point expected_end_;
   std::size_t lines_drawn_ = 0;
+  std::string phase_;
+  Clock::time_point last_sign_ = Clock::now();
   std::condition_variable_any tick_;
   std::jthread ticker_;
 };

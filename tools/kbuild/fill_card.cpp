@@ -4,8 +4,8 @@
 
 #include "commands.hpp"
 #include "generate/card.hpp"
-#include "output_file.hpp"
-#include "workspace.hpp"
+#include "project_arguments.hpp"
+#include "session/output_file.hpp"
 
 namespace kbuild {
 namespace {

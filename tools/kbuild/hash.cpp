@@ -1,7 +1,7 @@
 #include "audit/built_tree.hpp"
 #include "commands.hpp"
+#include "project_arguments.hpp"
 #include "tree/metadata.hpp"
-#include "workspace.hpp"
 
 namespace kbuild {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "commands.hpp"
 #include "generate/scaffold.hpp"
-#include "workspace.hpp"
+#include "project_arguments.hpp"
 
 namespace kbuild {
 namespace {

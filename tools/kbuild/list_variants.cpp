@@ -1,5 +1,5 @@
 #include "commands.hpp"
-#include "workspace.hpp"
+#include "project_arguments.hpp"
 
 namespace kbuild {
 namespace {
@@ -24,18 +24,18 @@ Strings row_names(const Variant& variant, const Catalog& catalog) {
 }
 
 int list_variants(const Context& context, const Arguments& arguments) {
-  const Workspace workspace = open_project(context, arguments.project);
+  const OpenProject open = open_project(context.host, arguments.project.request());
   Json variants = Json::array();
   std::string text;
-  for (const Variant& variant : workspace.plan.variants) {
+  for (const Variant& variant : open.selected.variants) {
     for (const std::string& name :
-         arguments.per_torch ? row_names(variant, workspace.catalog) : Strings{variant.name}) {
+         arguments.per_torch ? row_names(variant, open.catalog) : Strings{variant.name}) {
       variants.push_back({{"name", name}, {"backend", backend_name(variant.backend)}});
       text += name + '\n';
     }
   }
   Json skipped = Json::array();
-  for (const auto& [name, backend, reason] : workspace.plan.skipped) {
+  for (const auto& [name, backend, reason] : open.selected.skipped) {
     skipped.push_back({{"name", name}, {"backend", backend_name(backend)}, {"reason", reason}});
   }
   context.print({{"variants", variants}, {"skipped", skipped}}, text);

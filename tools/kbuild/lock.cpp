@@ -1,33 +1,33 @@
 #include <fmt/format.h>
 
 #include "commands.hpp"
+#include "project_arguments.hpp"
 #include "toolchain/lock_file.hpp"
-#include "workspace.hpp"
 
 namespace kbuild {
 namespace {
 
 int lock(const Context& context, const ProjectArguments& arguments) {
-  Workspace workspace = open_project(context, arguments);
-  resolve_toolchains(workspace, arguments);
-  Pins pins = workspace.used;
+  const ProjectRequest request = arguments.request();
+  const PinnedProject pinned = pin_toolchains(open_project(context.host, request), request);
+  Pins pins = pinned.used;
   if (arguments.newest_catalog) {
     for (const auto& [name, packages] : builtin_pins()) {
-      if (workspace.locked.contains(name)) {
+      if (pinned.locked.contains(name)) {
         pins[name] = packages;
       }
     }
   }
-  const std::uint64_t revision = workspace.catalog.revision;
+  const std::uint64_t revision = pinned.catalog.revision;
   const bool moves =
-      read_lock(workspace.project).value_or(Lock{.catalog = revision}).catalog < revision;
-  update_lock(workspace.project, {.catalog = revision, .pins = pins});
+      read_lock(pinned.project).value_or(Lock{.catalog = revision}).catalog < revision;
+  update_lock(pinned.project, {.catalog = revision, .pins = pins});
 
   Strings added;
   Strings updated;
   std::string text = moves ? fmt::format("moved to revision {} of the catalog\n", revision) : "";
-  for (const std::string& name : differing_layers(workspace.locked, pins)) {
-    const bool existed = workspace.locked.contains(name);
+  for (const std::string& name : differing_layers(pinned.locked, pins)) {
+    const bool existed = pinned.locked.contains(name);
     (existed ? updated : added).push_back(name);
     text += fmt::format("{} {}\n", existed ? "updated" : "added", name);
   }

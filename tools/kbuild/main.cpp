@@ -112,13 +112,13 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& en
   const std::uint64_t cache_limit = cache_size_limit(environment);
   const auto micromambas = helper_candidates(environment, "micromamba");
   Context context{.host = {.store = store,
+                           .cache = cache,
                            .runner = *runner,
                            .reporter = display,
                            .stop = stop,
                            .environment = environment,
                            .micromamba = micromambas.empty() ? std::nullopt
                                                              : std::optional(micromambas.front())},
-                  .cache = cache,
                   .paths = paths,
                   .chosen_runner = runner_name(kind),
                   .json = invocation.json};

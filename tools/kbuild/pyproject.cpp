@@ -4,7 +4,7 @@
 #include <iostream>
 #include <ranges>
 
-#include "build.hpp"
+#include "build_arguments.hpp"
 #include "commands.hpp"
 #include "generate/render.hpp"
 #include "support/resources.hpp"
@@ -33,7 +33,7 @@ struct Arguments {
 Strings identity_arguments(const BuildArguments& build) {
   Strings arguments;
   if (!build.project.unique_id.empty()) {
-    append(arguments, {"--unique-id", build.project.generate_options().unique_id});
+    append(arguments, {"--unique-id", build.project.request().options.unique_id});
   }
   if (const auto git = build.given_git_state()) {
     append(arguments, {"--kernel-sha", git->commit});

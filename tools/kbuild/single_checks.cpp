@@ -4,8 +4,8 @@
 #include "audit/built_tree.hpp"
 #include "audit/variant_audit.hpp"
 #include "commands.hpp"
+#include "project_arguments.hpp"
 #include "variant/variant_name.hpp"
-#include "workspace.hpp"
 
 namespace kbuild {
 namespace {
@@ -27,9 +27,9 @@ Version version_argument(const std::string& text) {
 }
 
 int check_config(const Context& context, const ProjectArguments& arguments) {
-  const Workspace workspace = open_project(context, arguments);
-  context.print({{"ok", true}, {"warnings", workspace.project.warnings}},
-                fmt::format("{} is valid\n", workspace.project.spec_file));
+  const Project project = open_project(context.host, arguments.request()).project;
+  context.print({{"ok", true}, {"warnings", project.warnings}},
+                fmt::format("{} is valid\n", project.spec_file));
   return 0;
 }
 

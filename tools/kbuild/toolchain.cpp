@@ -4,9 +4,9 @@
 
 #include "backend/installed_sdk.hpp"
 #include "commands.hpp"
+#include "project_arguments.hpp"
 #include "toolchain/fetch.hpp"
 #include "toolchain/imports.hpp"
-#include "workspace.hpp"
 
 namespace kbuild {
 namespace {
@@ -111,14 +111,14 @@ int fetch(const Context& context, const ProjectArguments& arguments) {
     if (arguments.quick || arguments.locked) {
       throw UsageError("--quick and --locked need a project", {.hint = "name the kernel's folder"});
     }
-    layers = catalog_layers(arguments.selection());
+    layers = catalog_layers(arguments.request().selection);
     fetch_layers(context.host, layers, arguments.offline);
   } else {
-    Workspace workspace = open_project(context, arguments);
-    resolve_toolchains(workspace, arguments);
-    fetch_toolchains(context, workspace, arguments);
-    for (const Job& job : workspace.jobs) {
-      append_missing(layers, job.toolchain.needed_layers());
+    const ProjectRequest request = arguments.request();
+    const PinnedProject pinned = pin_toolchains(open_project(context.host, request), request);
+    fetch_toolchains(context.host, pinned, request);
+    for (const Variant& variant : pinned.selected.variants) {
+      append_missing(layers, pinned.toolchains.at(variant.name).needed_layers());
     }
   }
   Json described = Json::array();

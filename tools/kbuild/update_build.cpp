@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include "commands.hpp"
+#include "project_arguments.hpp"
 #include "spec/upgrade.hpp"
-#include "workspace.hpp"
 
 namespace kbuild {
 namespace {

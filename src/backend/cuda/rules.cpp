@@ -4,6 +4,7 @@
 
 #include "backend/backend.hpp"
 #include "backend/cuda/images.hpp"
+#include "backend/cuda/split.hpp"
 #include "backend/installed_sdk.hpp"
 #include "support/resources.hpp"
 #include "toolchain/layer.hpp"
@@ -131,6 +132,17 @@ class CudaRules final : public BackendRules {
   std::string path_map_flag() const override { return "-Xcompiler=-ffile-prefix-map="; }
 
   Strings keep_temps_flags() const override { return {}; }
+
+  std::unique_ptr<CompileMethod> split(SplitCompile& compile) const override {
+    return split_nvcc_call(compile);
+  }
+
+  std::string advice(const Action& /*action*/, const std::string& printed) const override {
+    if (printed.contains("hidden symbol") && printed.contains(".cudafe1.cpp")) {
+      return R"(if that is a template kernel that another source instantiates: from CUDA 13 on, such a launch needs "-rdc=true" or "-static-global-template-stub=false" in cuda-flags)";
+    }
+    return {};
+  }
 
   Strings editor_flags() const override {
     return {"-xcuda",

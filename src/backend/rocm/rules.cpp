@@ -1,8 +1,11 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "backend/backend.hpp"
 #include "backend/installed_sdk.hpp"
 #include "backend/rocm/images.hpp"
+#include "backend/rocm/split.hpp"
 #include "support/digest.hpp"
 
 namespace kbuild {
@@ -52,6 +55,13 @@ InstalledSdk read_rocm(const fs::path& root) {
   return sdk;
 }
 
+bool is_cuda_header(const std::string& header) {
+  return match(
+             header,
+             R"(((ATen|c10)/cuda/.*|cub/.*|(cuda|cublas|cufft|curand|cusolver|cusparse|cudnn|nccl|nvrtc)[^/]*\.h))")
+      .has_value();
+}
+
 class RocmRules final : public BackendRules {
  public:
   std::optional<Language> gpu_language(std::string_view /*path*/) const override {
@@ -84,6 +94,34 @@ class RocmRules final : public BackendRules {
 
   Strings cmake_modules() const override {
     return {"hip_link.py", "hip/lib/cmake/hip-lang/hip-lang-config.cmake"};
+  }
+
+  std::unique_ptr<CompileMethod> split(SplitCompile& compile) const override {
+    return split_hip_call(compile);
+  }
+
+  std::string advice(const Action& action, const std::string& printed) const override {
+    if (contains(action.argv, "-D__HIP_NO_HALF_CONVERSIONS__=1") &&
+        printed.contains("error: no matching conversion") && printed.contains("'__half'")) {
+      return R"(Torch turns HIP's conversions of __half off, which rocWMMA 2 needs among others; put "-U__HIP_NO_HALF_CONVERSIONS__" in hip-flags)";
+    }
+    return {};
+  }
+
+  std::string missing_header_advice(const std::string& header, bool is_converted) const override {
+    if (!is_cuda_header(header)) {
+      return {};
+    }
+    return is_converted
+               ? fmt::format(
+                     "hipify knows no ROCm header for {}; keep that include from ROCm with #ifndef "
+                     "ROCM_KERNEL",
+                     header)
+               : fmt::format(
+                     "{} is CUDA's. Hipify converts a source only in a table that also lists a .cu "
+                     "file, and "
+                     "never a .hip file; list it in such a table, name it .cu, or write it for HIP",
+                     header);
   }
 
   Strings editor_flags() const override {

@@ -1,0 +1,77 @@
+#include "compile/header_index.hpp"
+
+#include <zlib.h>
+
+#include <algorithm>
+
+#include "store/record.hpp"
+#include "support/include_graph.hpp"
+
+namespace kbuild {
+namespace {
+
+// Raise the number when a scan finds more.
+constexpr std::string_view note_name = "header-paths-1";
+
+std::uint32_t hash_of(std::string_view path) {
+  return static_cast<std::uint32_t>(
+      crc32_z(0, reinterpret_cast<const Bytef*>(path.begin()), path.size()));
+}
+
+bool is_header(const Layer& layer, const std::string& path) {
+  return !layer.recipe.includes.empty() || ("/" + path).contains("/include") ||
+         contains(Strings{".h", ".hpp", ".cuh", ".inc", ".inl"},
+                  fs::path(path).extension().native());
+}
+
+std::vector<std::uint32_t> scan_layer(const Layer& layer, const fs::path& root) {
+  std::set<std::uint32_t> hashes;
+  for (const std::string& path : list_files(root)) {
+    if (!is_header(layer, path) || !fs::is_regular_file(root / path)) {
+      continue;
+    }
+    for (std::size_t slash = 0; slash != std::string::npos; slash = path.find('/', slash + 1)) {
+      hashes.insert(hash_of(std::string_view(path).substr(slash == 0 ? 0 : slash + 1)));
+    }
+    const IncludeScan scan(read_file(root / path));
+    for (const Strings* names : {&scan.included, &scan.probed, &scan.spelled}) {
+      for (const std::string& name : *names) {
+        hashes.insert(hash_of(name.contains("./") || name.contains("//")
+                                  ? fs::path(name).lexically_normal().native()
+                                  : name));
+      }
+    }
+  }
+  return {hashes.begin(), hashes.end()};
+}
+
+}  // namespace
+
+HeaderIndex::Hashes HeaderIndex::load(const Layer& layer) const {
+  const fs::path note = store_.layer_note(layer.digest, note_name);
+  const std::string bytes = read_file_or_empty(note);
+  if (const auto body = unsealed(bytes)) {
+    Hashes hashes(body->size() / sizeof(std::uint32_t));
+    body->copy(reinterpret_cast<char*>(hashes.data()), hashes.size() * sizeof(std::uint32_t));
+    return hashes;
+  }
+  const Hashes hashes = scan_layer(layer, store_.layer_root(layer.digest));
+  try {
+    write_file_atomically(note, sealed({reinterpret_cast<const char*>(hashes.data()),
+                                        hashes.size() * sizeof(std::uint32_t)}));
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the store may be another's
+  }
+  return hashes;
+}
+
+bool HeaderIndex::may_ask_for(const Toolchain& toolchain, std::string_view path) {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(toolchain.layers, [&, hash = hash_of(path)](const LayerPtr& layer) {
+    if (!layers_.contains(layer->digest)) {
+      layers_.emplace(layer->digest, load(*layer));
+    }
+    return std::ranges::binary_search(layers_.at(layer->digest), hash);
+  });
+}
+
+}  // namespace kbuild

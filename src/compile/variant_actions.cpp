@@ -1,0 +1,87 @@
+#include "compile/variant_actions.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "support/resources.hpp"
+
+namespace kbuild {
+
+Action configure_action(const CMakeProject& cmake, const Toolchain& toolchain) {
+  const FileSet script{{"plan.cmake", Blob(std::string(resource("templates/cmake/plan.cmake")))}};
+  FileSet project = cmake.build_files;
+  // CMake looks for the sources that it compiles, and for no header.
+  for (const CompileGroup& group : cmake.groups) {
+    for (const std::string& source : group.sources) {
+      project.emplace("src/" + source, cmake.sources.at(source));
+    }
+  }
+  return {.label = "configure",
+          .step = "configure",
+          .argv = {"cmake", "-P", "/kbuild/plan.cmake"},
+          .toolchain = &toolchain,
+          .inputs = {std::make_shared<InputFolder>("/kbuild", script),
+                     std::make_shared<InputFolder>(std::string(project_folder), project)},
+          .outputs = {commands_file}};
+}
+
+InputFolderPtr scripts_for(const CMakeProject& cmake, const Json& hipify_plan) {
+  FileSet scripts = files_under(cmake.build_files, "cmake");
+  if (!hipify_plan.is_null()) {
+    scripts.insert_or_assign("hipify.json", Blob(to_text(hipify_plan)));
+  }
+  return std::make_shared<InputFolder>(fmt::format("{}/cmake", project_folder), std::move(scripts));
+}
+
+Action hipify_action(const CMakeProject& cmake, const CommandPlan& plan) {
+  const std::set<std::string>& paths = cmake.hipify.converted;
+  Action action{.label = "hipify", .step = "hipify", .argv = plan.hipify};
+  FileSet sources;
+  for (const std::string& path : paths) {
+    sources.emplace(path, cmake.sources.at(path));
+    action.outputs.push_back(fmt::format("{}/{}", hipified_folder, path));
+  }
+  action.inputs = {std::make_shared<InputFolder>(sources_folder(), std::move(sources)),
+                   scripts_for(cmake, {{"files", paths}, {"converted", paths}})};
+  return action;
+}
+
+Action link_action(const std::string& name, const Strings& argv, const CMakeProject& cmake,
+                   const FileSet& objects, std::string_view output) {
+  std::set<std::string> folders;
+  for (const auto& [path, blob] : objects) {
+    folders.insert(path.substr(0, path.find('/')));
+  }
+  Action action{.label = name,
+                .step = name,
+                .argv = argv,
+                .inputs = {scripts_for(cmake)},
+                .outputs = {std::string(output)}};
+  for (const std::string& folder : folders) {
+    action.inputs.push_back(std::make_shared<InputFolder>(
+        fmt::format("{}/{}", build_folder, folder), files_under(objects, folder)));
+  }
+  return action;
+}
+
+Action with_objects_in_a_file(Action link) {
+  constexpr std::ptrdiff_t most_objects = 200;
+  const auto is_object = [](const std::string& word) {
+    return word.starts_with("CMakeFiles/") && word.ends_with(".o");
+  };
+  const auto first = std::ranges::find_if(link.argv, is_object);
+  const auto last = std::find_if_not(first, link.argv.end(), is_object);
+  if (last - first > most_objects) {
+    std::string text;
+    for (const std::string& object : std::ranges::subrange(first, last)) {
+      text += '"' + replace_all(object, "\"", "\\\"") + "\"\n";
+    }
+    link.tmp_files.emplace("objects", Blob(text));
+    *first = "@" + in_tmp("objects");
+    link.argv.erase(first + 1, last);
+  }
+  return link;
+}
+
+}  // namespace kbuild

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+namespace kbuild {
+
+// The greater starts first. No two compiles are equal, so one ends before the next fills memory
+// with the files between its steps.
+struct Priority {
+  // Others wait for a variant's own actions, and an error in a binding concerns every variant.
+  enum class Stage : std::uint8_t { kernel, binding, variant };
+
+  Stage stage = Stage::variant;
+  std::int64_t expected_seconds = 0;
+  std::int64_t earliness = 0;  // Falls with each compile that is planned.
+  int rank = 0;                // Among the steps of one compile.
+
+  auto operator<=>(const Priority&) const = default;
+};
+
+}  // namespace kbuild

@@ -1,0 +1,175 @@
+#include "session/build.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "audit/variant_audit.hpp"
+#include "scale/shards.hpp"
+#include "session/source_audit.hpp"
+#include "support/thread_pool.hpp"
+#include "tree/output_folder.hpp"
+#include "tree/variant_tree.hpp"
+
+namespace kbuild {
+namespace {
+
+using Status = VariantOutcome::Status;
+
+// What became of one job.
+struct Product {
+  std::optional<VariantTree> tree;  // If it was built and passed its checks.
+  std::optional<std::string> failure;
+  Findings findings;
+};
+
+std::vector<Product> assemble_and_audit(const Host& host, const PlannedBuild& planned,
+                                        const Compiled& compiled, const BuildIdentity& identity,
+                                        const BuildRequest& request) {
+  const Phase phase(host.reporter, "checking the variants");
+  std::vector<Product> products(compiled.jobs.size());
+  ThreadPool pool(request.limits.cores);
+  for (std::size_t i = 0; i < products.size(); ++i) {
+    products[i].failure = compiled.jobs[i].failure;
+    if (!compiled.jobs[i].finished) {
+      continue;
+    }
+    pool.add([&, i] {
+      const Job& job = planned.jobs[i];
+      Product& product = products[i];
+      product.tree = assemble_variant(planned.project, job, compiled.jobs[i].library, identity);
+      product.findings = audit_variant(request.out_folder() / job.variant.name, product.tree->files,
+                                       folders_of(job.toolchain, host.store));
+      const auto error = std::ranges::find(product.findings, Severity::error, &Finding::severity);
+      if (error != product.findings.end()) {
+        product.tree.reset();
+        product.failure = fmt::format("it failed the check {}: {}", error->check, error->message);
+      }
+    });
+  }
+  pool.wait();
+  return products;
+}
+
+VariantOutcome not_built(const Variant& variant, const std::optional<std::string>& failure,
+                         const char* otherwise) {
+  return {.name = variant.name,
+          .backend = variant.backend,
+          .status = failure ? Status::failed : Status::skipped,
+          .reason = failure.value_or(otherwise)};
+}
+
+// All of them, or under --keep-going those that are whole.
+void publish(const Host& host, const PlannedBuild& planned, const std::vector<Product>& products,
+             const BuildRequest& request, const OutputFolder& output, BuildOutcome& outcome) {
+  const Phase phase(host.reporter, "writing the variants");
+  std::map<std::string, FileSet> folders;
+  FileSet temps;
+  for (std::size_t i = 0; i < products.size(); ++i) {
+    const Job& job = planned.jobs[i];
+    const std::string& name = job.variant.name;
+    const std::optional<VariantTree>& tree = products[i].tree;
+    if (!tree || (!outcome.succeeded && !request.keep_going)) {
+      outcome.variants.push_back(
+          not_built(job.variant, products[i].failure, "another variant failed"));
+      continue;
+    }
+    outcome.variants.push_back({.name = name,
+                                .backend = job.variant.backend,
+                                .status = Status::built,
+                                .path = request.out_folder() / name,
+                                .ops_id = job.cmake.ops_id,
+                                .archs = tree->archs});
+    folders.emplace(name, tree->files);
+    add_under(temps, name, outcome.compiled.jobs[i].temps);
+  }
+  if (!folders.empty()) {
+    output.write(folders, temps, host.reporter);
+  }
+  if (products.empty()) {
+    host.reporter.error(Error("there is no variant to build",
+                              {.hint = "`kbuild list-variants --all` shows those that can be"}));
+  } else {
+    host.reporter.notice(fmt::format(
+        "built {} of {}; {} run, {} cached", folders.size(), count_of(products.size(), "variant"),
+        count_of(outcome.compiled.compiles_run, "compile"), outcome.compiled.compiles_cached));
+  }
+}
+
+}  // namespace
+
+BuildOutcome build_variants(const Host& host, OpenProject open, const BuildRequest& request) {
+  const PlannedBuild planned =
+      plan_build(host, pin_toolchains(std::move(open), request.project), request.project);
+  const OutputFolder output(planned.project, request.out_folder(), request.out.empty());
+  for (const Job& job : planned.jobs) {
+    output.require_room_for(job.variant.name);
+  }
+  BuildIdentity identity = identity_of(host, request.project);
+  identity.git = request.git.or_else([&] {
+    const Phase phase(host.reporter, "comparing the project with its commit");
+    return read_git_state(host, planned.project, planned.used);
+  });
+  fetch_toolchains(host, planned, request.project);
+
+  BuildOutcome outcome{.findings = audit_sources(host, planned)};
+  report_findings(outcome.findings, host.reporter);
+  if (has_errors(outcome.findings)) {
+    throw Error(
+        "the sources failed a check, so nothing was built",
+        {.hint = "mend them, or switch the check off with [[check.ignore]] in kbuild.toml"});
+  }
+  outcome.compiled = request.slurm ? compile_with_slurm(host, planned, request)
+                                   : compile_here(host, planned, request);
+
+  const auto products = assemble_and_audit(host, planned, outcome.compiled, identity, request);
+  Findings of_variants;
+  for (const Product& product : products) {
+    append(of_variants, product.findings);
+  }
+  report_findings(of_variants, host.reporter);
+  append(outcome.findings, of_variants);
+
+  outcome.succeeded = !products.empty() && std::ranges::all_of(products, [](const Product& p) {
+    return p.tree.has_value();
+  });
+  publish(host, planned, products, request, output, outcome);
+  for (const auto& [name, backend, reason] : planned.selected.skipped) {
+    outcome.variants.push_back({.name = name, .backend = backend, .reason = reason});
+  }
+  return outcome;
+}
+
+BuildOutcome build_shard(const Host& host, const BuildRequest& request) {
+  PlannedBuild planned = plan_build(host, request.project);
+  const auto [index, count] = request.shard.value();
+  const CompileNames compiles =
+      split_into_shards(estimate_compiles(planned.jobs, request.timings), count)
+          .at(index - 1)
+          .compiles;
+  // Their toolchains need not be fetched.
+  const auto is_unused = [&](const Variant& variant) {
+    return !std::ranges::contains(compiles, variant.name, &CompileName::variant);
+  };
+  std::erase_if(planned.selected.variants, is_unused);
+  std::erase_if(planned.jobs, [&](const Job& job) { return is_unused(job.variant); });
+  fetch_toolchains(host, planned, request.project);
+
+  BuildOutcome outcome{.compiled = compile_here(host, planned, request, {.only = compiles}),
+                       .assigned = compiles.size()};
+  for (std::size_t i = 0; i < planned.jobs.size(); ++i) {
+    outcome.variants.push_back(not_built(planned.jobs[i].variant, outcome.compiled.jobs[i].failure,
+                                         "a shard only compiles"));
+  }
+  const bool has_sent_all = outcome.compiled.remote.value().failed_uploads == 0;
+  if (!has_sent_all) {
+    host.reporter.warning(
+        "not all of this shard's results are in the remote cache; the build that assembles will "
+        "compile the rest");
+  }
+  outcome.succeeded =
+      has_sent_all && std::ranges::all_of(outcome.compiled.jobs, &JobResult::finished);
+  return outcome;
+}
+
+}  // namespace kbuild

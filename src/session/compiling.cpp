@@ -1,0 +1,106 @@
+#include "session/compiling.hpp"
+
+#include <fmt/format.h>
+
+#include "exec/local_strategy.hpp"
+#include "scale/timings.hpp"
+#include "session/output_file.hpp"
+#include "store/record.hpp"
+
+namespace kbuild {
+namespace {
+
+Json to_json(const RemoteCounts& counts) {
+  return {{"hits", counts.hits},       {"misses", counts.misses},
+          {"damaged", counts.damaged}, {"unreachable", counts.unreachable},
+          {"uploads", counts.uploads}, {"failed_uploads", counts.failed_uploads}};
+}
+
+std::string describe(const RemoteCounts& counts) {
+  const auto faults = [](std::size_t count, std::string_view word) {
+    return count == 0 ? "" : fmt::format(" ({} {})", count, word);
+  };
+  return fmt::format("remote cache: {} found, {} missed{}{}, {} sent{}", counts.hits, counts.misses,
+                     faults(counts.damaged, "damaged"), faults(counts.unreachable, "unreachable"),
+                     counts.uploads, faults(counts.failed_uploads, "failed"));
+}
+
+std::unique_ptr<RemoteCache> open_remote_cache(const Host& host,
+                                               const RemoteCacheRequest& request) {
+  return std::make_unique<RemoteCache>(
+      request.location.starts_with('/')
+          ? folder_storage(request.location)
+          : http_storage(request.location, host.environment, host.reporter, host.stop),
+      RemoteCache::Options{.read_only = request.read_only, .sandboxed = host.runner.is_sandbox()},
+      host.reporter);
+}
+
+}  // namespace
+
+Json Compiled::counts() const {
+  Json json{{"compiles", {{"run", compiles_run}, {"cached", compiles_cached}}},
+            {"runner", or_null(runner)},
+            {"speedups", Json::object()},
+            {"steps", timeline.counts()},
+            {"cache", {{"damaged", damaged_entries}}}};
+  for (const std::string& name : speedup_name.all()) {
+    json["speedups"][name] = 0;
+  }
+  for (const auto& [speedup, count] : speedups) {
+    json["speedups"][speedup_name(speedup)] = count;
+  }
+  if (remote) {
+    json["cache"]["remote"] = to_json(*remote);
+  }
+  if (slurm) {
+    json["slurm"] = {{"job", slurm->job.empty() ? Json() : Json(slurm->job)},
+                     {"compiles_run", slurm->compiles_run},
+                     {"lost", slurm->lost}};
+  }
+  return json;
+}
+
+Compiled compile_here(const Host& host, const PlannedBuild& planned, const BuildRequest& request,
+                      CompileOptions options) {
+  options.limits = request.limits;
+  options.keep_going = request.keep_going;
+  options.keep_temps = request.project.keep_temps;
+  // The steps of a split compile pass files that name fixed paths.
+  options.whole_calls = request.plain || !host.runner.is_sandbox();
+  options.whole_project = request.plain;
+  options.explain = request.explain;
+  options.reads_cache = !request.no_cache;
+  options.recorded = request.timings;
+
+  const Phase phase(host.reporter, "working with the caches");
+  const auto trace = json_output(host, request.trace_file, "traceEvents");
+  const auto remote =
+      request.remote_cache ? open_remote_cache(host, *request.remote_cache) : nullptr;
+  LocalStrategy strategy(host, {.reads_cache = options.reads_cache, .remote = remote.get()});
+  Compiled compiled{
+      compile_jobs(host, strategy, planned.project, planned.jobs,
+                   options)};  // NOLINT(modernize-use-designated-initializers): a base has no name
+  compiled.damaged_entries = host.cache.damaged();
+  if (remote) {
+    compiled.remote = remote->finish();
+    throw_if_stopped(host.stop);
+    host.reporter.notice(describe(*compiled.remote));
+  }
+  if (trace) {
+    trace->write(to_text(compiled.timeline.trace()));
+  }
+  if (!request.timings_file.empty()) {
+    record_timings(request.timings_file, compiled.timings);
+  }
+  if (compiled.compiles_run > 0) {
+    compiled.runner = host.runner.name();
+    // What must stay out of a variant, since it varies between equal builds.
+    const fs::path& root = planned.project.root;
+    Json record{{"project", root}, {"seconds", compiled.seconds}, {"plain", options.whole_calls}};
+    record.update(compiled.counts());
+    write_record(host.store.root() / "builds" / Digest::of(root.string()).hex(), record);
+  }
+  return compiled;
+}
+
+}  // namespace kbuild

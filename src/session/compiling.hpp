@@ -1,0 +1,29 @@
+#pragma once
+
+#include "compile/compile_jobs.hpp"
+#include "scale/slurm_shards.hpp"
+#include "session/planning.hpp"
+#include "store/remote_cache.hpp"
+
+namespace kbuild {
+
+struct Compiled : CompileResult {
+  std::optional<std::string> runner;  // If any compile ran.
+  std::size_t damaged_entries = 0;
+  std::optional<RemoteCounts> remote;
+  std::optional<ShardsResult> slurm;
+
+  // The part of `build --json` about compiles and the caches. The store keeps it too.
+  Json counts() const;
+};
+
+// Takes the jobs as far as their libraries, or as far as `only` and `look_only` in `options` say.
+// Their toolchains must have been fetched, and the libraries last as long as the host's cache.
+Compiled compile_here(const Host& host, const PlannedBuild& planned, const BuildRequest& request,
+                      CompileOptions options = {});
+
+// Has Slurm run the compiles that the caches lack, and then does the rest here.
+Compiled compile_with_slurm(const Host& host, const PlannedBuild& planned,
+                            const BuildRequest& request);
+
+}  // namespace kbuild

@@ -1,0 +1,98 @@
+#include "session/source_audit.hpp"
+
+#include "audit/built_tree.hpp"
+#include "audit/capture_lint.hpp"
+#include "audit/openmp_lint.hpp"
+#include "audit/package_files.hpp"
+#include "audit/python_checks.hpp"
+#include "audit/variant_audit.hpp"
+#include "toolchain/fetch.hpp"
+#include "tree/provenance.hpp"
+#include "tree/zip_layout.hpp"
+#include "variant/variant_name.hpp"
+
+namespace kbuild {
+namespace {
+
+// The pinned Python if the store has it, else the host's, and a download only as a last resort.
+Findings check_with_any_python(const Host& host, const Toolchain& pinned,
+                               const PythonPackage& package, const SparePython& spare) {
+  const auto with_pinned = [&] {
+    fetch_layers(host, pinned.layers, spare.offline);
+    return check_python(host, pinned, package);
+  };
+  const auto with_own = [&] {
+    const fs::path python = spare.python.empty() ? find_python(host, "python3") : spare.python;
+    return check_python(host, python, package);
+  };
+  std::array<std::function<Findings()>, 2> attempts{with_pinned, with_own};
+  if (folders_of(pinned, host.store).empty()) {
+    std::ranges::reverse(attempts);
+  }
+  Strings failures;
+  for (const auto& attempt : attempts) {
+    try {
+      return attempt();
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      failures.emplace_back(error.what());
+    }
+  }
+  return {{.check = "unverified-python",
+           .severity = Severity::note,
+           .message = "no Python could read the package: " + join(failures, "; "),
+           .file = package.prefix,
+           .folder = package.folder}};
+}
+
+}  // namespace
+
+Findings audit_sources(const Host& host, const PinnedProject& pinned,
+                       const std::optional<SparePython>& spare) {
+  const Phase phase(host.reporter, "checking the sources");
+  const Project& project = pinned.project;
+  Findings findings = check_capture(project);
+  append(findings, check_openmp(project));
+  if (!project.package.empty()) {
+    const PythonPackage package = package_of(project);
+    append(findings, check_unshipped(project, package.unshipped));
+    append(findings, spare ? check_with_any_python(host, pinned.python, package, *spare)
+                           : check_python(host, pinned.python, package));
+  }
+  return without_ignored(std::move(findings), project.settings.ignored_checks);
+}
+
+Findings audit_built_python(const Host& host, const fs::path& folder, const FileSet& files,
+                            const SparePython& spare) {
+  const Json metadata = read_metadata(folder);
+  const auto name = VariantName::parse(variant_name_of(folder, files));
+  if (name && name->kind == VariantName::Kind::library) {
+    return {};
+  }
+  PythonPackage package{.folder = folder,
+                        .module = replace_all(metadata.at("name").get<std::string>(), "-", "_"),
+                        .files = unzipped(files, metadata),
+                        .is_built = true,
+                        .compiled = files,
+                        .framework = name ? name->framework : "torch"};
+  std::erase_if(package.compiled, [](const auto& file) { return !file.first.ends_with(".so"); });
+  for (const Json& entry : metadata.at("python-depends")) {
+    package.depends.push_back(entry.is_string() ? entry.get<std::string>() : "");
+  }
+  const Toolchain pinned{.layers = {LayerResolver().resolve("base")}};
+  return without_ignored(check_with_any_python(host, pinned, package, spare),
+                         read_provenance(files).value_or(Provenance{}).ignored);
+}
+
+LayerFolders folders_of(const Toolchain& toolchain, const Store& store) {
+  LayerFolders folders;
+  for (const LayerPtr& layer : toolchain.layers) {
+    if (store.has_layer(layer->digest)) {
+      folders[layer->recipe.mount] = store.layer_root(layer->digest);
+    }
+  }
+  return folders;
+}
+
+}  // namespace kbuild

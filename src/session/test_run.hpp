@@ -1,0 +1,17 @@
+#pragma once
+
+#include "session/request.hpp"
+
+namespace kbuild {
+
+struct TestRequest {
+  BuildRequest build;
+  bool current_env = false;  // Use the python3 on PATH, and the variant already built for it.
+};
+
+// Both build the variant that this machine can run, and share kbuild's terminal.
+bool run_pytest(const Host& host, const TestRequest& request, const Strings& arguments,
+                bool graph_capture);
+int run_in_test_environment(const Host& host, const TestRequest& request, const Strings& command);
+
+}  // namespace kbuild

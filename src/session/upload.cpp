@@ -1,0 +1,128 @@
+#include "session/upload.hpp"
+
+#include "release/staleness.hpp"
+#include "session/build.hpp"
+#include "support/download.hpp"
+
+namespace kbuild {
+namespace {
+
+// Passes on only warnings and errors.
+class QuietReporter final : public Reporter {
+ public:
+  explicit QuietReporter(Reporter& loud) : loud_(loud) {}
+
+  void notice(const std::string& /*text*/) override {}
+  void warning(const std::string& text) override { loud_.warning(text); }
+  void error(const Error& error) override { loud_.error(error); }
+  void expect(std::size_t /*tasks*/) override {}
+  TaskId start(const std::string& /*label*/) override { return 0; }
+  void transferred(TaskId /*task*/, std::uint64_t /*bytes*/, std::uint64_t /*total*/) override {}
+  void finish(TaskId /*task*/, Outcome /*outcome*/, const std::string& /*output*/) override {}
+
+ private:
+  Reporter& loud_;
+};
+
+// What the request leaves open comes from the spec, and then from a package's manifest.
+void fill_in_destination(UploadRequest& request, const ReleaseTree& tree) {
+  const fs::path& folder = request.folder;
+  const bool needs_spec = request.repo_id.empty() || request.branch.empty();
+  const Spec spec = needs_spec && !spec_files_in(folder).empty()
+                        ? read_spec(parse_spec_file(find_spec_file(folder)))
+                        : Spec{};
+  if (request.repo_id.empty()) {
+    request.repo_id = spec.hub_repo_id.value_or(tree.repo_id.value_or(""));
+  }
+  if (request.branch.empty()) {
+    request.branch = spec.hub_branch.value_or(tree.branch.value_or(""));
+  }
+  if (request.repo_id.empty()) {
+    throw UsageError("no repository is named",
+                     {.hint = "pass --repo-id, or set repo-id in [general.hub]"});
+  }
+  require_repo_id(request.repo_id);
+  if (!request.branch.empty()) {
+    require_branch_name(request.branch);
+  }
+}
+
+Host without_token(const Host& host, Reporter& reporter) {
+  return {.store = host.store,
+          .cache = host.cache,
+          .runner = host.runner,
+          .reporter = reporter,
+          .stop = host.stop,
+          .environment = without_hub_secrets(host.environment),
+          .micromamba = host.micromamba};
+}
+
+}  // namespace
+
+UploadSession::UploadSession(const Host& host, UploadRequest request)
+    : request_(std::move(request)),
+      with_token_(host.environment),
+      quiet_(std::make_unique<QuietReporter>(host.reporter)),
+      build_host_(without_token(host, host.reporter)),
+      host_(without_token(host, request_.quiet ? *quiet_ : host.reporter)) {
+  request_.options.allow_api_change = request_.tolerance.api_change;
+}
+
+// Logs in anew each time, since a token from an exchange may not outlast a build.
+void UploadSession::with_hub(const std::function<void(Uploader&, HubRepository&)>& work) {
+  try {
+    HttpClient http(with_token_, host_.reporter, host_.stop);
+    HubRepository repository(http, find_hub_login(with_token_, http), request_.repo_type,
+                             request_.repo_id);
+    Uploader uploader(host_, http, repository, request_.options);
+    work(uploader, repository);
+  } catch (const Json::exception& error) {
+    throw Error("the Hub's answer is not in the form that kbuild knows",
+                {.detail = error.what(), .hint = "check HF_ENDPOINT, and any proxy on the way"});
+  }
+}
+
+std::string UploadSession::check_access() {
+  fill_in_destination(request_, {});
+  std::string id;
+  with_hub([&](Uploader& uploader, HubRepository& repository) {
+    uploader.check_access();
+    id = repository.id();
+  });
+  return id;
+}
+
+UploadOutcome UploadSession::upload(const ReleaseTree& found) {
+  if (const auto project = project_beside(request_.folder)) {
+    require_fresh(found, *project, request_.tolerance.stale, host_.reporter);
+  }
+  const ReleaseTree tree = merge_trees({found}, host_.reporter);
+  fill_in_destination(request_, tree);
+  require_fit(tree, request_.tolerance, host_.reporter);
+  UploadOutcome outcome;
+  with_hub([&](Uploader& uploader, HubRepository& repository) {
+    outcome.result =
+        uploader.upload(tree, request_.branch.empty() ? tree.label() : request_.branch);
+    outcome.repo_id = repository.id();
+    outcome.web_url = without_credentials(repository.web_url());
+  });
+  return outcome;
+}
+
+UploadOutcome UploadSession::build_and_upload(const BuildRequest& build) {
+  OpenProject open = open_project(build_host_, build.project);
+  check_access();
+  const BuildOutcome outcome = build_variants(build_host_, std::move(open), build);
+  if (!outcome.succeeded) {
+    throw Error("the build failed, so nothing was uploaded");
+  }
+  Strings built;
+  for (const VariantOutcome& variant : outcome.variants) {
+    if (variant.status == VariantOutcome::Status::built) {
+      built.push_back(variant.name);
+    }
+  }
+  return upload(read_release_tree(build.out_folder(), built));
+}
+
+}  // namespace kbuild
