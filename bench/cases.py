@@ -1,11 +1,13 @@
 """The benchmark's cases. Each prints rows of a Markdown table."""
 
 import argparse
+import functools
 import json
 import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from builders import Bench
@@ -17,6 +19,7 @@ CUDA = "torch213-cxx11-cu130-x86_64-linux"
 EARLIER_CUDA = "torch212-cxx11-cu130-x86_64-linux"
 ROCM = "torch29-cxx11-rocm64-x86_64-linux"
 PLAIN = "library-cpu-x86_64-linux"
+GENERAL = 'name = "many"\nedition = 5\nversion = 1\nlicense = "MIT"\nbackends = ["cpu"]\n'
 PEERS = ("Ninja", "ccache", "cpp_extension")
 
 
@@ -46,8 +49,8 @@ def edit(file: Path, old: str, new: str) -> None:
     file.write_text(text.replace(old, new))
 
 
-def median(run: Callable[[], Cost]) -> Cost:
-    return sorted((run() for _ in range(9)), key=lambda cost: cost.wall)[4]
+def median(run: Callable[[], Cost], runs: int = 9) -> Cost:
+    return sorted((run() for _ in range(runs)), key=lambda cost: cost.wall)[runs // 2]
 
 
 def headers_cuda(bench: Bench) -> None:
@@ -104,18 +107,34 @@ def unchanged(bench: Bench) -> None:
 
 def many_sources(bench: Bench) -> None:
     bench.project.mkdir()
-    general = 'name = "many"\nedition = 5\nversion = 1\nlicense = "MIT"\nbackends = ["cpu"]\n'
     for count in (300, 3000):
         names = [f"src/{number % 30}/{number}.cpp" for number in range(count)]
         for number, name in enumerate(names):
             (bench.project / name).parent.mkdir(parents=True, exist_ok=True)
             (bench.project / name).write_text(f"int f{number}() {{ return {number}; }}\n")
         table = f'backend = "cpu"\ndepends = []\nsrc = {json.dumps(names, indent=1)}\n'
-        spec = f"[general]\n{general}[library]\n[kernel.all]\n{table}"
+        spec = f"[general]\n{GENERAL}[library]\n[kernel.all]\n{table}"
         (bench.project / "build.toml").write_text(spec)
         bench.kbuild("--variant", PLAIN)
         cost = median(lambda: bench.kbuild("--variant", PLAIN))
         row(f"Nothing changed, {count:,} sources", cost)
+
+
+def many_headers(bench: Bench) -> None:
+    """Each source includes 50 of them."""
+    headers = [f"{number % 300}/{number}.h" for number in range(30_000)]
+    files = {f"inc/{name}": f"// {name}\n" for name in headers}
+    for number in range(64):
+        includes = "".join(f"#include <{name}>\n" for name in headers[number::600])
+        files[f"{number}.cpp"] = f"{includes}int f{number}() {{ return {number}; }}\n"
+    table = 'backend = "cpu"\ndepends = []\ninclude = ["inc"]\nsrc = ["*.cpp", "inc/*/*.h"]\n'
+    files["build.toml"] = f"[general]\n{GENERAL}[library]\n[kernel.all]\n{table}"
+    for name, text in files.items():
+        (bench.project / name).parent.mkdir(parents=True, exist_ok=True)
+        (bench.project / name).write_text(text)
+    for jobs in (1, 16):
+        build = functools.partial(replace(bench, jobs=jobs).kbuild, "--variant", PLAIN)
+        row(f"Cold, 30,000 headers, -j{jobs}", median(functools.partial(build, "--no-cache"), 3))
 
 
 def remote(bench: Bench) -> None:
@@ -129,10 +148,8 @@ def remote(bench: Bench) -> None:
 
 
 def main() -> None:
-    cases = {
-        x.__name__: x
-        for x in (headers_cuda, headers_rocm, code, unchanged, many_sources, remote, shards)
-    }
+    every = (headers_cuda, headers_rocm, code, unchanged, many_sources, many_headers, remote, shards)
+    cases = {case.__name__: case for case in every}
     parser = argparse.ArgumentParser(prog="ci/benchmark")
     parser.add_argument("--ccache", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))

@@ -57,6 +57,9 @@ class SplitCompile {
     return graph().after(std::move(after), std::move(body), priority);
   }
 
+  // As in Priority::deferred.
+  virtual NodeId deferred(Nodes after, std::function<void()> body) = 0;
+
   // Gives `then` the lines that the driver prints with `flag`. It takes a file of options after
   // `from_file`.
   virtual void list_steps(const std::string& flag, const std::string& from_file,

@@ -62,6 +62,11 @@ class DriverSteps final : public CompileMethod, public SplitCompile {
 
   void accept(const ActionResult& result) override { compile_.accept(result); }
 
+  NodeId deferred(Nodes after, std::function<void()> body) override {
+    return graph().after(std::move(after), std::move(body),
+                         compile_.priority().deferred(compile_.scope().options.limits.cores));
+  }
+
   void list_steps(const std::string& flag, const std::string& from_file,
                   std::function<void(const Strings&)> then) override {
     Action action = step("list-steps", whole_call().argv, {});

@@ -1,7 +1,6 @@
 #include "exec/admission.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace kbuild {
 namespace {
@@ -9,7 +8,7 @@ namespace {
 // About what a pass over Torch's umbrella headers takes.
 constexpr double first_guess = 2e9;
 // Room to grow between two looks, and from one run to the next.
-constexpr double margin = 17.0 / 16;
+constexpr double margin = 33.0 / 32;
 constexpr int kills_before_running_alone = 3;
 
 double peak_of(const Cost& cost) {
@@ -25,22 +24,18 @@ struct Admission::Load {
   // Steps that count as an average are reckoned together, since some take more and some less.
   double averages = 0;
   double observed = 0;
-  double variance = 0;
 
   // A step that has run for a part of the usual time has shown as much of its peak.
   void add(const Estimate& estimate, double in_use, double progress) {
-    if (estimate.variance) {
+    if (estimate.is_average) {
       averages += estimate.bytes;
       observed += std::max(in_use, estimate.bytes * (1 - progress));
-      variance += *estimate.variance;
     } else {
       known += std::max(estimate.bytes, in_use);
     }
   }
 
-  double bytes() const {
-    return margin * (known + std::max(averages + std::sqrt(variance), observed));
-  }
+  double bytes() const { return margin * (known + std::max(averages, observed)); }
 };
 
 void Admission::Family::learn(double peak, double duration) {
@@ -48,7 +43,6 @@ void Admission::Family::learn(double peak, double duration) {
     ++runs;
     seconds += duration;
     peak_sum += duration * peak;
-    peak_square_sum += duration * peak * peak;
   }
 }
 
@@ -58,10 +52,7 @@ Admission::Estimate Admission::estimate(const Demand& demand, const Family& fami
   Estimate result{.bytes = threads * (demand.known_peak > 0 ? static_cast<double>(demand.known_peak)
                                                             : first_guess)};
   if (demand.known_peak == 0 && family.runs > 0) {
-    const double mean = family.peak_sum / family.seconds;
-    const double variance =
-        std::max(0.0, (family.peak_square_sum / family.seconds) - (mean * mean));
-    result = {.bytes = threads * mean, .variance = threads * threads * variance};
+    result = {.bytes = threads * family.peak_sum / family.seconds, .is_average = true};
   }
   if (least > result.bytes) {
     result = {.bytes = least};
@@ -78,7 +69,7 @@ Admission::Load Admission::load() const {
     load.cores += step.demand.is_alone ? limits_.cores : step.demand.threads;
     load.passed += step.has_passed ? own.bytes : 0;
     load.add(own, step.in_use,
-             own.variance ? (now_ - step.start) * family.runs / family.seconds : 0);
+             own.is_average ? (now_ - step.start) * family.runs / family.seconds : 0);
   }
   return load;
 }

@@ -11,8 +11,8 @@ namespace kbuild {
 // Decides which waiting node starts next, and which must stop, so that those that run stay within
 // the cores and the memory.
 //
-// A step whose peak is not known counts as its family's average, with room for their spread. No
-// estimate can be sure, so what the steps really use is watched too.
+// A step whose peak is not known counts as its family's average. No estimate can be sure, so what
+// the steps really use is watched too.
 class Admission {
  public:
   struct Demand {
@@ -57,7 +57,6 @@ class Admission {
     double runs = 0;
     double seconds = 0;
     double peak_sum = 0;
-    double peak_square_sum = 0;
 
     void learn(double peak, double duration);
   };
@@ -75,7 +74,7 @@ class Admission {
   struct Load;
   struct Estimate {
     double bytes = 0;
-    std::optional<double> variance;  // Set for a family's average.
+    bool is_average = false;  // Of its family.
   };
 
   Estimate estimate(const Demand& demand, const Family& family) const;

@@ -16,6 +16,14 @@ struct Priority {
   std::int64_t earliness = 0;  // Falls with each compile that is planned.
   int rank = 0;                // Among the steps of one compile.
 
+  // For a step that nothing long follows. It lets a few rounds of equal compiles go first, and so
+  // is left to fill the cores while the last long steps of a build run.
+  Priority deferred(std::size_t cores) const {
+    Priority later = *this;
+    later.earliness -= 3 * static_cast<std::int64_t>(cores);
+    return later;
+  }
+
   auto operator<=>(const Priority&) const = default;
 };
 

@@ -13,8 +13,6 @@ namespace {
 constexpr int host_rank = 3;
 constexpr int stub_rank = 2;
 constexpr int device_rank = 1;
-// Nothing long follows ptxas, so it can fill the cores that the last passes leave idle.
-constexpr int ptxas_rank = 0;
 
 constexpr const char* host_assembly = "host.s";
 
@@ -73,7 +71,7 @@ class SplitNvcc final : public CompileMethod {
       const bool is_last = &pass == &steps_.passes.back();
       const NodeId ptx = compile_.ranked(is_last ? stub_rank : device_rank, {},
                                          [this, &pass] { device_front_end(pass); });
-      ends.push_back(compile_.ranked(ptxas_rank, {ptx}, [this, &pass] { device_back_end(pass); }));
+      ends.push_back(compile_.deferred({ptx}, [this, &pass] { device_back_end(pass); }));
       if (is_last) {
         host_needs.push_back(ptx);
       }
