@@ -148,7 +148,16 @@ def remote(bench: Bench) -> None:
 
 
 def main() -> None:
-    every = (headers_cuda, headers_rocm, code, unchanged, many_sources, many_headers, remote, shards)
+    every = (
+        headers_cuda,
+        headers_rocm,
+        code,
+        unchanged,
+        many_sources,
+        many_headers,
+        remote,
+        shards,
+    )
     cases = {case.__name__: case for case in every}
     parser = argparse.ArgumentParser(prog="ci/benchmark")
     parser.add_argument("--ccache", type=Path, required=True, help=argparse.SUPPRESS)

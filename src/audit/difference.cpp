@@ -35,9 +35,9 @@ Parts images_of(const ElfFile& library) {
   return parts;
 }
 
-void compare_libraries(const Blob& given, const Blob& rebuilt, FileDifference& difference) {
+void compare_libraries(const Blob& original, const Blob& rebuilt, FileDifference& difference) {
   try {
-    const ElfFile first(given);
+    const ElfFile first(original);
     const ElfFile second(rebuilt);
     difference.sections = differing_keys(sections_of(first), sections_of(second));
     difference.archs = differing_keys(images_of(first), images_of(second));
@@ -46,35 +46,35 @@ void compare_libraries(const Blob& given, const Blob& rebuilt, FileDifference& d
 }
 
 // A library's name holds the ops id, so changed inputs rename it.
-void pair_libraries(const FileSet& given, FileSet& rebuilt) {
+void pair_libraries(const FileSet& original, FileSet& rebuilt) {
   const auto unpaired = [](const FileSet& files, const FileSet& others) {
     return std::ranges::find_if(files, [&](const auto& file) {
       return file.first.ends_with(".so") && !others.contains(file.first);
     });
   };
-  const auto first = unpaired(given, rebuilt);
-  const auto second = unpaired(rebuilt, given);
-  if (first != given.end() && second != rebuilt.end()) {
+  const auto first = unpaired(original, rebuilt);
+  const auto second = unpaired(rebuilt, original);
+  if (first != original.end() && second != rebuilt.end()) {
     rebuilt.emplace(first->first, rebuilt.extract(second).mapped());
   }
 }
 
 }  // namespace
 
-VariantDifference compare_variants(FileSet given, FileSet rebuilt) {
-  given.erase(std::string(signature_file));
+VariantDifference compare_variants(FileSet original, FileSet rebuilt) {
+  original.erase(std::string(signature_file));
   VariantDifference difference;
-  const auto first = read_provenance(given);
+  const auto first = read_provenance(original);
   const auto second = read_provenance(rebuilt);
   if (first && second) {
     difference.inputs = differing_keys(first->inputs, second->inputs);
   }
   if (!difference.inputs.empty()) {
-    pair_libraries(given, rebuilt);
+    pair_libraries(original, rebuilt);
   }
   for (const auto& [path, blob] : rebuilt) {
-    const auto counterpart = given.find(path);
-    if (counterpart == given.end()) {
+    const auto counterpart = original.find(path);
+    if (counterpart == original.end()) {
       difference.files.push_back({.file = path, .kind = "missing"});
     } else if (counterpart->second.digest() != blob.digest()) {
       difference.files.push_back({.file = path, .kind = "changed"});
@@ -83,7 +83,7 @@ VariantDifference compare_variants(FileSet given, FileSet rebuilt) {
       }
     }
   }
-  for (const auto& [path, blob] : given) {
+  for (const auto& [path, blob] : original) {
     if (!rebuilt.contains(path)) {
       difference.files.push_back({.file = path, .kind = "extra"});
     }

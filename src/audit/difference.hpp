@@ -21,6 +21,6 @@ struct VariantDifference {
 };
 
 // A signature does not count, since it is added after the build.
-VariantDifference compare_variants(FileSet given, FileSet rebuilt);
+VariantDifference compare_variants(FileSet original, FileSet rebuilt);
 
 }  // namespace kbuild

@@ -106,7 +106,7 @@ Unseen resolve(Resolver& resolver, Strings needed, Framework framework,
                             "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1"});
   }
   for (const VendorLibrary& vendor : vendors) {
-    if (vendor.comes_with_torch && contains(needed, "libtorch_cuda.so") &&
+    if (contains(needed, vendor.loaded_by) &&
         std::ranges::none_of(needed, [&](const auto& name) { return vendor.is_named(name); }) &&
         !vendor.declared(resolver.unresolved(), layers).empty()) {
       needed.push_back(vendor.file);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "platform/device.hpp"
 #include "support/cxx_tokens.hpp"
 
 namespace kbuild {
@@ -44,10 +45,11 @@ std::vector<VendorLibrary> vendor_libraries(Backend backend) {
   const Node table = parse_resource("catalog/abi/vendors.toml");
   std::vector<VendorLibrary> libraries;
   for (const Node& row : table.table_at(backend_name(backend)).entries()) {
-    libraries.push_back({.file = "lib" + row.key + ".so",
-                         .symbols = row.require("symbols").text(),
-                         .headers = row.texts_at("headers"),
-                         .comes_with_torch = row.find("with-torch") != nullptr});
+    libraries.push_back(
+        {.file = "lib" + row.key + ".so",
+         .symbols = row.require("symbols").text(),
+         .headers = row.texts_at("headers"),
+         .loaded_by = row.find("with-torch") != nullptr ? device_of(backend)->torch_library : ""});
   }
   return libraries;
 }

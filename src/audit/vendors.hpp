@@ -16,7 +16,7 @@ struct VendorLibrary {
   std::string file;  // "libcublas.so"
   std::string symbols;
   Strings headers;
-  bool comes_with_torch = false;
+  std::string loaded_by;  // The library of Torch's that brings it, if one does.
 
   bool is_named(const std::string& soname) const {
     return soname == file || soname.starts_with(file + ".");

@@ -42,7 +42,9 @@ class SplitCompile {
   // Keeps what a step printed, for the user. Throws if it failed.
   virtual void accept(const ActionResult& result) = 0;
 
-  // Both in one. `then` gets the outputs that are in /tmp, by name.
+  virtual void print(const std::string& text) = 0;
+
+  // Attempts a step, and accepts its result. `then` gets the outputs that are in /tmp, by name.
   NodeId run(Action step, std::function<void(const FileSet&)> then) {
     return attempt(std::move(step), [this, then = std::move(then)](const ActionResult& result) {
       accept(result);
@@ -77,7 +79,8 @@ class SplitCompile {
   virtual void attempt_lean(Action step, Continuation then) = 0;
   virtual bool any_pass_was_lean() const = 0;
 
-  // Each of these is the last. The first uses the real headers, or else the whole call.
+  // Once all steps have ended: compiles anew with the real headers, or if those were used, in one
+  // call.
   virtual void start_again(const std::string& reason) = 0;
   virtual void finish(const FileSet& outputs) = 0;
 };

@@ -18,7 +18,7 @@ constexpr std::string_view step_scheme = "steps 2";
 // Only the drivers in the catalog are known to list their steps truly.
 bool has_known_driver(const Job& job) {
   const Target& target = job.variant.target;
-  return (target.own || target.exercised != Exercised::never) &&
+  return (target.is_from_project || target.exercised != Exercised::never) &&
          std::ranges::none_of(job.toolchain.layers, [&](const LayerPtr& layer) {
            return layer->name == target.compute.sdk_layer && layer->packages.empty();
          });
@@ -93,6 +93,7 @@ void Compile::start() {
       explain("it gets no speed-up, because of --keep-temps");
     }
   } else if (group.language == Language::cxx) {
+    note_preamble(*this);
     method_ = with_precompiled_header(*this);
   } else if (is_gpu_language(group.language) && (group.relocatable || !has_known_driver(job_))) {
     explain(group.relocatable
@@ -146,7 +147,7 @@ void Compile::accept(const ActionResult& result) {
   if (!result.succeeded()) {
     throw action_failure(whole_call_, result, scope_.project, rules_for(job_.variant.backend));
   }
-  append_missing(printed_, {result.printed});
+  print(result.printed);
 }
 
 bool Compile::is_new_failure(const Error& error) {

@@ -44,6 +44,7 @@ class Compile {
   Action step(const std::string& name, Strings argv, Strings outputs) const;
   NodeId attempt(Action action, Continuation then, Work work = Work::run);
   void accept(const ActionResult& result);
+  void print(const std::string& text) { append_missing(printed_, {text}); }
 
   void note(Speedup speedup) { speedups_.insert(speedup); }
   bool has_noted(Speedup speedup) const { return speedups_.contains(speedup); }

@@ -22,6 +22,8 @@ struct CompileOptions {
   Timings recorded;                  // For compiles that have no history here.
   std::optional<CompileNames> only;  // Run these compiles, and link nothing.
   bool look_only = false;            // Only find out which compiles the caches lack.
+
+  bool wants(const CompileName& name) const { return !only || only->contains(name); }
 };
 
 struct JobResult {

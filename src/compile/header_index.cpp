@@ -24,9 +24,11 @@ bool is_header(const Layer& layer, const std::string& path) {
                   fs::path(path).extension().native());
 }
 
-std::vector<std::uint32_t> scan_layer(const Layer& layer, const fs::path& root) {
+std::vector<std::uint32_t> scan_layer(const Layer& layer, const fs::path& root,
+                                      const std::stop_token& stop) {
   std::set<std::uint32_t> hashes;
   for (const std::string& path : list_files(root)) {
+    throw_if_stopped(stop);
     if (!is_header(layer, path) || !fs::is_regular_file(root / path)) {
       continue;
     }
@@ -48,18 +50,23 @@ std::vector<std::uint32_t> scan_layer(const Layer& layer, const fs::path& root) 
 }  // namespace
 
 HeaderIndex::Hashes HeaderIndex::load(const Layer& layer) const {
-  const fs::path note = store_.layer_note(layer.digest, note_name);
-  const std::string bytes = read_file_or_empty(note);
-  if (const auto body = unsealed(bytes)) {
-    Hashes hashes(body->size() / sizeof(std::uint32_t));
-    body->copy(reinterpret_cast<char*>(hashes.data()), hashes.size() * sizeof(std::uint32_t));
-    return hashes;
+  const std::array places{store_.layer_note(layer.digest, note_name),
+                          spare_folder_ / note_name / layer.digest.hex()};
+  for (const fs::path& place : places) {
+    const std::string bytes = read_file_or_empty(place);
+    if (const auto body = unsealed(bytes)) {
+      Hashes hashes(body->size() / sizeof(std::uint32_t));
+      body->copy(reinterpret_cast<char*>(hashes.data()), hashes.size() * sizeof(std::uint32_t));
+      return hashes;
+    }
   }
-  const Hashes hashes = scan_layer(layer, store_.layer_root(layer.digest));
+  const Hashes hashes = scan_layer(layer, store_.layer_root(layer.digest), stop_);
+  const std::string bytes =
+      sealed({reinterpret_cast<const char*>(hashes.data()), hashes.size() * sizeof(std::uint32_t)});
   try {
-    write_file_atomically(note, sealed({reinterpret_cast<const char*>(hashes.data()),
-                                        hashes.size() * sizeof(std::uint32_t)}));
-  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the store may be another's
+    write_file_atomically(places.front(), bytes);
+  } catch (const std::runtime_error&) {
+    write_file_atomically(places.back(), bytes);
   }
   return hashes;
 }

@@ -13,7 +13,9 @@ namespace kbuild {
 // A layer is scanned once, and a hash of each path is kept beside it. Safe to call from any thread.
 class HeaderIndex {
  public:
-  explicit HeaderIndex(const Store& store) : store_(store) {}
+  // `spare_folder` keeps the hashes where the store cannot be written.
+  HeaderIndex(const Store& store, fs::path spare_folder, std::stop_token stop)
+      : store_(store), spare_folder_(std::move(spare_folder)), stop_(std::move(stop)) {}
 
   bool may_ask_for(const Toolchain& toolchain, std::string_view path);
 
@@ -23,6 +25,8 @@ class HeaderIndex {
   Hashes load(const Layer& layer) const;
 
   const Store& store_;
+  fs::path spare_folder_;
+  std::stop_token stop_;
   std::mutex mutex_;
   std::map<Digest, Hashes> layers_;
 };

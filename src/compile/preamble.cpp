@@ -24,6 +24,10 @@ constexpr const char* assembly = "rest.s";
 
 std::string id_header() { return generated_folder() + "/ops_id.h"; }
 
+std::string source_text(const Compile& compile) {
+  return compile.whole_call().inputs.front()->find(compile.command().source)->read();
+}
+
 // Whether a flag is known to mean the same to both halves, and to leave no record of them.
 bool suits_both_halves(const std::string& flag) {
   return match(flag,
@@ -61,10 +65,10 @@ void require_savable_state(const Preprocessed& preamble) {
 //   assembler, which can read files too, runs apart with the real ones.
 class PreambleCompile final : public CompileMethod {
  public:
-  PreambleCompile(Compile& compile, std::string text, std::size_t length)
+  explicit PreambleCompile(Compile& compile)
       : compile_(compile),
-        text_(std::move(text)),
-        preamble_(text_.substr(0, length)),
+        text_(source_text(compile)),
+        preamble_(text_.substr(0, preamble_length(text_))),
         id_macro_(rules_for(compile.job().variant.framework).id_macro()),
         argv_(compile.whole_call().argv) {
     const Strings id_flags{"-include", id_header()};
@@ -115,7 +119,7 @@ class PreambleCompile final : public CompileMethod {
                         attempt(assemble(second.outputs.at(assembly)), failure,
                                 [this, printed = first.printed +
                                                  second.printed](const ActionResult& last) {
-                                  compile_.accept({.printed = printed + last.printed});
+                                  compile_.print(printed + last.printed);
                                   compile_.note(Speedup::precompiled);
                                   compile_.finish_steps(last.outputs);
                                 });
@@ -231,18 +235,21 @@ std::size_t preamble_length(std::string_view text) {
   return length;
 }
 
-std::unique_ptr<CompileMethod> with_precompiled_header(Compile& compile) {
-  std::string text = compile.whole_call().inputs.front()->find(compile.command().source)->read();
-  const std::size_t length = preamble_length(text);
+void note_preamble(Compile& compile) {
   CompileHistory& history = compile.history();
-  history.preamble = Digest::of(std::string_view(text).substr(0, length)).hex();
+  const std::string text = source_text(compile);
+  history.preamble = Digest::of(text.substr(0, preamble_length(text))).hex();
   history.same_preamble = compiles_with(history.preamble, compile) + 1;
-  if (history.same_preamble <= compiles_before_precompiling || length == 0 ||
-      history.cost.peaks[compile.whole_call().step] < heavy_peak ||
-      !compile.scope().options.reads_cache) {
-    return nullptr;
-  }
-  return std::make_unique<PreambleCompile>(compile, std::move(text), length);
+}
+
+std::unique_ptr<CompileMethod> with_precompiled_header(Compile& compile) {
+  const CompileHistory& history = compile.history();
+  const auto peak = history.cost.peaks.find(compile.whole_call().step);
+  const bool pays = history.same_preamble > compiles_before_precompiling &&
+                    peak != history.cost.peaks.end() && peak->second >= heavy_peak &&
+                    compile.scope().options.reads_cache &&
+                    preamble_length(source_text(compile)) > 0;
+  return pays ? std::make_unique<PreambleCompile>(compile) : nullptr;
 }
 
 }  // namespace kbuild

@@ -5,13 +5,16 @@
 namespace kbuild {
 namespace {
 
-// The compile works in /build, which holds the converted sources in hip/.
-bool may_name_a_place(const std::string& flag) {
+// Whether it adds a folder to search, names a file of options, or may hold a path into the project,
+// which a compile reaches from /build by "..", or as hip/ once it is converted.
+bool may_reach_other_files(const std::string& flag) {
   return match(flag,
                "(.*[=, "
                "])?(-[IB]|-i(system|quote|dirafter|prefix|withprefix|sysroot)|--include-(path|dir)|"
-               "--system-include|--sysroot|-fmodules|--embed-dir|-Wmissing-include-dirs|@).*|"
-               ".*(/project|/build|hip/|\\.\\./).*|(.*[=, ])?\\.\\.?")
+               "--system-include|--sysroot|-fmodules|--embed-dir|@).*|"
+               ".*(/project|/build|hip/"
+               "|missing-include-dirs|__has_|has_include|HAS_INCLUDE|incbin|\\.\\./).*|(.*[=, "
+               "])?\\.\\.?")
       .has_value();
 }
 
@@ -88,7 +91,7 @@ std::vector<std::size_t> SourceViews::reached_from(std::size_t file, const Strin
 InputFolderPtr SourceViews::view_for(const CompileGroup& group, const std::string& source) {
   const auto [entry, is_new] = searches_.try_emplace(&group);
   std::optional<Search>& search = entry->second;
-  if (is_new && std::ranges::none_of(group.flags, may_name_a_place)) {
+  if (is_new && std::ranges::none_of(group.flags, may_reach_other_files)) {
     search = search_for(group);
   }
   if (!search) {
@@ -114,7 +117,7 @@ InputFolderPtr SourceViews::view_for(const CompileGroup& group, const std::strin
       search->reached_from.emplace(file, reached_from(file, search->folders));
     }
     append(pending, search->reached_from.at(file));
-    if (graph_.scan(file).climbs) {
+    if (graph_.scan(file).goes_up) {
       view.folders = search->existing_folders;
     }
   }

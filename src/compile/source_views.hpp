@@ -15,8 +15,9 @@ namespace kbuild {
 // - A path that the toolchain's headers may ask for brings each such file below an include folder.
 // - Where a name is not spelled out (a computed include or __has_include, .incbin, a flag that
 //   names a folder or a file of options), the view is the whole project.
-// That leaves a name which the project pastes together for a toolchain's header to include. Such a
-// compile fails for lack of the file.
+// That leaves words which are put together from pieces. A header's name for a toolchain's header to
+// include, or "incbin", makes the compile fail for lack of the file. Only "__has_include", if it is
+// pasted from pieces of which none is "__has_", would go unseen.
 class SourceViews {
  public:
   SourceViews(std::string inside, const IncludeGraph& graph, const Toolchain& toolchain,

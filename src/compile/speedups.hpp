@@ -9,6 +9,8 @@ namespace kbuild {
 // Runs the steps that the driver lists, side by side and each with its own cache entry.
 std::unique_ptr<CompileMethod> in_driver_steps(Compile& compile);
 
+// Counts in the history how many compiles in a row have had these includes.
+void note_preamble(Compile& compile);
 // Precompiles the includes that start the source. Null until they have proved heavy and stable.
 std::unique_ptr<CompileMethod> with_precompiled_header(Compile& compile);
 

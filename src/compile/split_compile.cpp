@@ -62,6 +62,8 @@ class DriverSteps final : public CompileMethod, public SplitCompile {
 
   void accept(const ActionResult& result) override { compile_.accept(result); }
 
+  void print(const std::string& text) override { compile_.print(text); }
+
   NodeId deferred(Nodes after, std::function<void()> body) override {
     return graph().after(std::move(after), std::move(body),
                          compile_.priority().deferred(compile_.scope().options.limits.cores));

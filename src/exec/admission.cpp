@@ -11,21 +11,18 @@ constexpr double first_guess = 2e9;
 constexpr double margin = 33.0 / 32;
 constexpr int kills_before_running_alone = 3;
 
-double peak_of(const Cost& cost) {
-  return cost.peaks.empty() ? 0 : static_cast<double>(cost.peaks.begin()->second);
-}
-
 }  // namespace
 
 struct Admission::Load {
   std::size_t cores = 0;
-  double passed = 0;  // The memory of those that passed a heavier one.
+  double overtaking = 0;  // The memory of those that started ahead of a heavier step.
   double known = 0;
   // Steps that count as an average are reckoned together, since some take more and some less.
   double averages = 0;
   double observed = 0;
 
-  // A step that has run for a part of the usual time has shown as much of its peak.
+  // `progress` is its age over its family's usual time. A young step may still grow to the average;
+  // an old one counts as what it uses.
   void add(const Estimate& estimate, double in_use, double progress) {
     if (estimate.is_average) {
       averages += estimate.bytes;
@@ -67,7 +64,7 @@ Admission::Load Admission::load() const {
     const Family& family = *step.family;
     const Estimate own = estimate(step.demand, family);
     load.cores += step.demand.is_alone ? limits_.cores : step.demand.threads;
-    load.passed += step.has_passed ? own.bytes : 0;
+    load.overtaking += step.has_overtaken ? own.bytes : 0;
     load.add(own, step.in_use,
              own.is_average ? (now_ - step.start) * family.runs / family.seconds : 0);
   }
@@ -94,7 +91,7 @@ std::optional<Admission::Demand> Admission::admit(
 
   const Load before = load();
   const auto limit = static_cast<double>(limits_.memory);
-  std::optional<double> room_to_pass;
+  std::optional<double> room_to_overtake;
   for (Family* family : queues) {
     const Demand& first = *family->waiting.begin();
     std::size_t cores = before.cores + (first.is_alone ? limits_.cores : first.threads);
@@ -108,18 +105,19 @@ std::optional<Admission::Demand> Admission::admit(
     const Estimate own = estimate(first, *family);
     Load after = before;
     after.add(own, 0, 0);
-    if (running_.empty() || (after.bytes() <= limit && own.bytes <= room_to_pass.value_or(limit))) {
+    if (running_.empty() ||
+        (after.bytes() <= limit && own.bytes <= room_to_overtake.value_or(limit))) {
       running_.push_back(
           {.demand = std::move(family->waiting.extract(family->waiting.begin()).value()),
            .family = family,
            .start = now,
-           .has_passed = room_to_pass.has_value()});
+           .has_overtaken = room_to_overtake.has_value()});
       return running_.back().demand;
     }
-    // Those that pass it leave it room, and never hold more than it needs itself. So they cannot
-    // keep it waiting for long.
-    room_to_pass =
-        room_to_pass.value_or(std::min(own.bytes, (limit / margin) - own.bytes) - before.passed);
+    // The first in line does not fit. Steps may overtake it with memory that it will not need, and
+    // together with no more than it needs, so its wait stays short.
+    room_to_overtake = room_to_overtake.value_or(std::min(own.bytes, (limit / margin) - own.bytes) -
+                                                 before.overtaking);
   }
   return std::nullopt;
 }
@@ -151,12 +149,13 @@ Admission::Running Admission::take(NodeId node) {
 }
 
 void Admission::release(NodeId node, const Cost& cost) {
-  take(node).family->learn(peak_of(cost), cost.seconds);
+  take(node).family->learn(static_cast<double>(cost.peak()), cost.seconds);
 }
 
 void Admission::requeue_evicted(NodeId node) {
   Running step = take(node);
-  // Its peak is higher still, so it says something only if it is above the average.
+  // What it used is only a lower bound of its peak, and so may raise the family's average but not
+  // lower it.
   if (step.most_used > estimate(step.demand, *step.family).bytes) {
     step.family->learn(step.most_used / static_cast<double>(step.demand.threads),
                        now_ - step.start);
@@ -172,8 +171,8 @@ bool Admission::requeue_killed(NodeId node, const Cost& cost) {
   if (demand.is_alone) {
     return false;
   }
-  const double taken =
-      std::max({estimate(demand, *step.family).bytes, step.most_used, peak_of(cost)});
+  const double taken = std::max(
+      {estimate(demand, *step.family).bytes, step.most_used, static_cast<double>(cost.peak())});
   demand.least_bytes = static_cast<std::uint64_t>(taken * 2 * ++demand.kills);
   demand.is_alone =
       demand.kills >= kills_before_running_alone || demand.least_bytes >= limits_.memory;

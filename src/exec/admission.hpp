@@ -31,7 +31,8 @@ class Admission {
   void enqueue(Demand demand);
 
   // The first by priority, which counts as running from then on. While that one waits for memory, a
-  // few lighter ones may pass. Each priority in `expected` keeps a core for a node yet to come.
+  // few lighter ones may overtake it. Each priority in `expected` keeps a core for a node yet to
+  // come.
   std::optional<Demand> admit(double now, const std::multiset<Priority, std::greater<>>& expected);
 
   // Notes what each uses now. Gives the latest to start, as many as must stop for the rest to fit.
@@ -67,7 +68,7 @@ class Admission {
     double start = 0;
     double in_use = 0;
     double most_used = 0;
-    bool has_passed = false;
+    bool has_overtaken = false;
     bool is_evicted = false;
   };
 

@@ -5,7 +5,7 @@ namespace kbuild {
 NodeId Graph::add(GraphNode node) {
   const NodeId id = entries_.size();
   node.priority = node.priority.value_or(priority());
-  Entry& entry = entries_.emplace_back(Entry{.node = std::move(node), .whole = current_});
+  Entry& entry = entries_.emplace_back(Entry{.node = std::move(node), .parent = current_});
   if (current_) {
     ++entries_[*current_].open_parts;
   }
@@ -47,7 +47,7 @@ NodeId Graph::take_ready() {
 
 bool Graph::is_cancelled(NodeId id) const {
   const Entry& entry = entries_[id];
-  return entry.has_failed || (entry.whole && is_cancelled(*entry.whole));
+  return entry.has_failed || (entry.parent && is_cancelled(*entry.parent));
 }
 
 void Graph::call_as(NodeId id, const std::function<void()>& callback) {
@@ -66,14 +66,14 @@ void Graph::call_as(NodeId id, const std::function<void()>& callback) {
 
 void Graph::handle(NodeId id, const Error& error, const std::exception_ptr& failure) {
   Entry& entry = entries_[id];
-  if (!entry.whole) {
+  if (!entry.parent) {
     std::rethrow_exception(failure);
   }
   entry.has_failed = true;
   if (entry.handler) {
-    call_as(*entry.whole, [&] { entry.handler(error); });
+    call_as(*entry.parent, [&] { entry.handler(error); });
   } else {
-    handle(*entry.whole, error, failure);
+    handle(*entry.parent, error, failure);
   }
 }
 
@@ -81,18 +81,18 @@ void Graph::finish(NodeId id, const ActionResult& result) {
   if (const Continuation& then = entries_[id].node.then) {
     call_as(id, [&] { then(result); });
   }
-  skip(id);
+  end(id);
 }
 
 void Graph::fail(NodeId id, const std::exception_ptr& failure) {
   call_as(id, [&] { std::rethrow_exception(failure); });
-  skip(id);
+  end(id);
 }
 
-void Graph::skip(NodeId id) {
+void Graph::end(NodeId id) {
   entries_[id].node = {.priority = entries_[id].node.priority};
   for (std::optional part = id; part && --entries_[*part].open_parts == 0;
-       part = entries_[*part].whole) {
+       part = entries_[*part].parent) {
     entries_[*part].handler = nullptr;
     for (const NodeId waiter : std::exchange(entries_[*part].waiters, {})) {
       if (--entries_[waiter].awaited == 0) {

@@ -21,7 +21,7 @@ enum class Work : std::uint8_t {
   none,
   find,     // Looks in the caches. The result is `cached` if one has it.
   execute,  // Runs the action.
-  run,      // The one, and if need be the other.
+  run,      // Looks in the caches, and runs the action on a miss.
   record,   // Stores `result` as the action's, for one that was made in steps.
   compute   // Calls `computation`, which takes a core.
 };
@@ -67,7 +67,7 @@ class Graph {
     return guard(std::move(body), [otherwise = std::move(otherwise)](const Error& error) {
       const auto* reason = dynamic_cast<const Reason*>(&error);
       if (reason == nullptr) {
-        throw;
+        throw;  // Handlers run inside the catch block of their error.
       }
       otherwise(*reason);
     });
@@ -87,15 +87,16 @@ class Graph {
   const GraphNode& node(NodeId id) const { return entries_[id].node; }
   bool is_cancelled(NodeId id) const;
 
-  // Each node ends in one of these. They throw what no handler takes.
+  // Each node ends in one of these, of which the last calls nothing. They throw what no handler
+  // takes.
   void finish(NodeId id, const ActionResult& result);
   void fail(NodeId id, const std::exception_ptr& failure);
-  void skip(NodeId id);
+  void end(NodeId id);
 
  private:
   struct Entry {
     GraphNode node;
-    std::optional<NodeId> whole;  // The node that it is a part of.
+    std::optional<NodeId> parent;  // The node that it is a part of.
     std::size_t awaited = 0;
     std::size_t open_parts = 1;  // With its own work.
     Nodes waiters;

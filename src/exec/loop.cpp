@@ -1,7 +1,6 @@
 #include "exec/loop.hpp"
 
 #include <algorithm>
-#include <csignal>
 
 #include "exec/admission.hpp"
 
@@ -9,12 +8,11 @@ namespace kbuild {
 namespace {
 
 // A node while another thread works on it. That thread writes only `result` and `failure`.
-struct Flight {
+struct Errand {
   enum class Kind : std::uint8_t { look_up, admitted, record };
 
   Kind kind = Kind::record;
   double start = 0;
-  bool is_evicted = false;
   Execution execution;
   ActionResult result;
   std::exception_ptr failure;
@@ -27,9 +25,9 @@ class Loop {
 
   Timeline run() {
     try {
-      for (start_all(); !flights_.empty(); start_all()) {
+      for (start_all(); !errands_.empty(); start_all()) {
         for (ended_ = setting_.workers.wait(); !ended_.empty();) {
-          land_next();
+          take_next_ended();
         }
       }
     } catch (...) {
@@ -43,9 +41,8 @@ class Loop {
   void start_all() {
     throw_if_stopped(setting_.stop);
     for (const NodeId id :
-         admission_.evict([this](NodeId id) { return flights_.at(id).execution.memory.load(); })) {
-      flights_.at(id).is_evicted = true;
-      flights_.at(id).execution.stop.request_stop();
+         admission_.evict([this](NodeId id) { return errands_.at(id).execution.memory.load(); })) {
+      errands_.at(id).execution.stop.request_stop();
     }
     while (true) {
       if (graph_.has_ready()) {
@@ -59,12 +56,12 @@ class Loop {
   void enqueue(NodeId id) {
     const GraphNode& node = graph_.node(id);
     if (graph_.is_cancelled(id)) {
-      graph_.skip(id);
+      graph_.end(id);
     } else if (node.work == Work::none) {
       graph_.finish(id, {});
     } else if (node.work == Work::record) {
-      launch(id, Flight::Kind::record,
-             [this, &node](Flight&) { setting_.strategy.record(node.action, node.result); });
+      launch(id, Errand::Kind::record,
+             [this, &node](Errand&) { setting_.strategy.record(node.action, node.result); });
     } else if (node.work == Work::find) {
       look_ups_.emplace(*node.priority, id);
     } else if (node.work != Work::run || node.action.caching == Caching::never) {
@@ -112,8 +109,8 @@ class Loop {
     }
     const NodeId id = look_ups_.extract(look_ups_.begin()).mapped();
     ++looking_up_;
-    launch(id, Flight::Kind::look_up, [this, &action = graph_.node(id).action](Flight& flight) {
-      flight.result = setting_.strategy.find(action).value_or(ActionResult{});
+    launch(id, Errand::Kind::look_up, [this, &action = graph_.node(id).action](Errand& errand) {
+      errand.result = setting_.strategy.find(action).value_or(ActionResult{});
     });
     return true;
   }
@@ -127,7 +124,7 @@ class Loop {
     if (graph_.is_cancelled(id)) {
       admission_.release(id);
       release_followers(id);
-      graph_.skip(id);
+      graph_.end(id);
       return true;
     }
     const GraphNode& node = graph_.node(id);
@@ -135,93 +132,94 @@ class Loop {
       node.on_start();
     }
     launch(
-        id, Flight::Kind::admitted,
-        [this, &node](Flight& flight) {
+        id, Errand::Kind::admitted,
+        [this, &node](Errand& errand) {
           if (node.work == Work::compute) {
             node.computation();
             return;
           }
-          flight.result = setting_.strategy.execute(node.action, flight.execution);
-          if (flight.result.succeeded() && node.action.caching != Caching::never) {
-            setting_.strategy.record(node.action, flight.result);
+          errand.result = setting_.strategy.execute(node.action, errand.execution);
+          if (errand.result.succeeded() && node.action.caching != Caching::never) {
+            setting_.strategy.record(node.action, errand.result);
           }
         },
         demand->threads);
     return true;
   }
 
-  void launch(NodeId id, Flight::Kind kind, std::function<void(Flight&)> work,
+  void launch(NodeId id, Errand::Kind kind, std::function<void(Errand&)> work,
               std::size_t threads = 1) {
-    Flight& flight = flights_[id];
-    flight.kind = kind;
-    flight.start = setting_.workers.now();
-    flight.execution.threads = threads;
+    Errand& errand = errands_[id];
+    errand.kind = kind;
+    errand.start = setting_.workers.now();
+    errand.execution.threads = threads;
     try {
-      setting_.workers.start(id, [&flight, work = std::move(work)] {
+      setting_.workers.start(id, [&errand, work = std::move(work)] {
         try {
-          work(flight);
+          work(errand);
         } catch (...) {
-          flight.failure = std::current_exception();
+          errand.failure = std::current_exception();
         }
       });
     } catch (...) {
-      flights_.erase(id);
+      errands_.erase(id);
       throw;
     }
   }
 
-  void land_next() {
+  void take_next_ended() {
     const NodeId id = ended_.front();
     ended_.erase(ended_.begin());
-    const auto landed = flights_.extract(id);
-    const Flight& flight = landed.mapped();
-    if ((flight.kind == Flight::Kind::look_up && !look_up_settles(id, flight)) ||
-        (flight.kind == Flight::Kind::admitted && !attempt_settles(id, flight))) {
+    const auto ended = errands_.extract(id);
+    const Errand& errand = ended.mapped();
+    if ((errand.kind == Errand::Kind::look_up && !look_up_settles(id, errand)) ||
+        (errand.kind == Errand::Kind::admitted && !attempt_settles(id, errand))) {
       return;
     }
     release_followers(id);
-    if (flight.failure) {
-      graph_.fail(id, flight.failure);
+    if (errand.failure) {
+      graph_.fail(id, errand.failure);
     } else {
-      graph_.finish(id, flight.result);
+      graph_.finish(id, errand.result);
     }
   }
 
-  bool look_up_settles(NodeId id, const Flight& flight) {
+  bool look_up_settles(NodeId id, const Errand& errand) {
     const GraphNode& node = graph_.node(id);
     --looking_up_;
-    if (flight.result.cached) {
+    if (errand.result.cached) {
       timeline_.count_cached(node.action.step);
     }
     if (node.work == Work::find) {
       return true;
     }
     may_miss_.erase(may_miss_.find(*node.priority));
-    if (flight.result.cached || flight.failure) {
+    if (errand.result.cached || errand.failure) {
       return true;
     }
     await_admission(id);
     return false;
   }
 
-  bool attempt_settles(NodeId id, const Flight& flight) {
+  bool attempt_settles(NodeId id, const Errand& errand) {
     const Action& action = graph_.node(id).action;
-    const Cost& cost = flight.result.cost;
+    const Cost& cost = errand.result.cost;
+    // It may have ended by itself before the request reached it.
+    const bool was_evicted = errand.execution.stop.stop_requested() && errand.failure;
     if (graph_.node(id).work != Work::compute) {
-      timeline_.add({.label = action.label + (flight.is_evicted ? " (stopped for memory)" : ""),
+      timeline_.add({.label = action.label + (was_evicted ? " (stopped for memory)" : ""),
                      .step = action.step,
-                     .start = flight.start,
+                     .start = errand.start,
                      .end = setting_.workers.now(),
-                     .threads = flight.execution.threads,
-                     .peak_memory = cost.peaks.empty() ? flight.execution.memory.load()
-                                                       : cost.peaks.begin()->second});
+                     .threads = errand.execution.threads,
+                     .peak_memory = std::max(cost.peak(), errand.execution.memory.load())});
     }
-    if (flight.is_evicted) {
+    if (was_evicted) {
       admission_.requeue_evicted(id);
       return false;
     }
-    if (!was_killed(flight.result)) {
-      admission_.release(id, flight.result.succeeded() ? cost : Cost{});
+    if (!was_killed(errand.result)) {
+      admission_.release(id, errand.result.succeeded() ? cost : Cost{});
       return true;
     }
     if (!admission_.requeue_killed(id, cost)) {
@@ -234,10 +232,10 @@ class Loop {
 
   // The other threads use the graph, so they must end first.
   void abort() {
-    for (auto& [id, flight] : flights_) {
-      flight.execution.stop.request_stop();
+    for (auto& [id, errand] : errands_) {
+      errand.execution.stop.request_stop();
     }
-    for (std::size_t ended = ended_.size(); ended < flights_.size();) {
+    for (std::size_t ended = ended_.size(); ended < errands_.size();) {
       ended += setting_.workers.wait().size();
     }
   }
@@ -246,7 +244,7 @@ class Loop {
   const LoopSetting& setting_;
   Admission admission_;
   Timeline timeline_;
-  std::map<NodeId, Flight> flights_;
+  std::map<NodeId, Errand> errands_;
   Nodes ended_;
 
   std::multimap<Priority, NodeId, std::greater<>> look_ups_;
@@ -258,16 +256,6 @@ class Loop {
 };
 
 }  // namespace
-
-bool was_killed(const ActionResult& result) {
-  const Strings reports{"Killed signal terminated program", "died due to signal 9",
-                        "unable to execute command: Killed", "\nKilled\n"};
-  return result.status == 128 + SIGKILL ||
-         (!result.succeeded() &&
-          std::ranges::any_of(reports, [printed = "\n" + result.printed](const auto& text) {
-            return printed.contains(text);
-          }));
-}
 
 Timeline run_graph(Graph& graph, const LoopSetting& setting) { return Loop(graph, setting).run(); }
 

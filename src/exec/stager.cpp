@@ -77,10 +77,7 @@ std::list<Stager::Copy> Stager::take_nearest(const InputFolder& folder) {
 // By path as well as content, since compilers take two links to one inode for the same header.
 fs::path Stager::pooled(const std::string& path, const Blob& blob) {
   const std::string name = Digest::of(path + blob.digest().hex()).hex();
-  const std::scoped_lock lock(mutex_);
-  if (!pool_) {
-    pool_.emplace(store_.scratch());
-  }
+  std::call_once(has_pool_, [this] { pool_.emplace(store_.scratch()); });
   fs::path file = pool_->path() / name;
   if (!fs::exists(file)) {
     create_atomically(file, [&](const fs::path& temporary) {

@@ -41,6 +41,7 @@ class Stager {
 
   Store& store_;
   std::mutex mutex_;
+  std::once_flag has_pool_;
   std::optional<TempDir> pool_;  // Each input once; copies are hard links.
   std::list<Copy> idle_;
 };

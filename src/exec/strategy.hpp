@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <stop_token>
 
 #include "exec/action.hpp"
@@ -15,9 +17,10 @@ struct Execution {
   std::atomic<std::uint64_t> memory = 0;  // In use now, as far as the strategy can tell.
 };
 
-// Where actions run and results are kept. An action declares its inputs by digest, its argv and its
-// outputs, so these are the Remote Execution API's GetActionResult, Execute and UpdateActionResult.
-// They block, and many threads call them at once.
+// Where actions run and results are kept. An action declares its argv, its outputs, and its inputs
+// and layers by digest. That is all that the Remote Execution API's Execute needs. find and record
+// stand where its GetActionResult and UpdateActionResult do, but may key a result by only the
+// inputs that were read. They block, and many threads call them at once.
 class Strategy {
  public:
   virtual ~Strategy() = default;
@@ -33,6 +36,14 @@ class Strategy {
 };
 
 // Whether the command, or a program that it started, ended by SIGKILL.
-bool was_killed(const ActionResult& result);
+inline bool was_killed(const ActionResult& result) {
+  const Strings reports{"Killed signal terminated program", "died due to signal 9",
+                        "unable to execute command: Killed", "\nKilled\n"};
+  return result.status == 128 + SIGKILL ||
+         (!result.succeeded() &&
+          std::ranges::any_of(reports, [printed = "\n" + result.printed](const auto& text) {
+            return printed.contains(text);
+          }));
+}
 
 }  // namespace kbuild

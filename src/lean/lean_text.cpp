@@ -90,7 +90,7 @@ LeanText::LeanText(std::string_view preprocessed) {
   text = without_dropped(preprocessed, real, token_fates(real, all));
   macro_in_pragma = first_macro_in_pragma(real);
   for (const Declaration& one : all) {
-    if (one.begin < one.end && real.tokens[one.begin].origin != Origin::author &&
+    if (one.begin < one.end && real.tokens[one.begin].origin != TextOrigin::author &&
         is_at_file_scope(one, all)) {
       for (const std::string_view name : one.kind == Kind::scope ? one.prerequisites : one.names) {
         toolchain_names.emplace(name);
@@ -98,7 +98,7 @@ LeanText::LeanText(std::string_view preprocessed) {
     }
   }
   for (const Preprocessed::Token& token : real.tokens) {
-    if (token.is_word && token.origin == Origin::author && !author_words.contains(token.text)) {
+    if (token.is_word && token.origin == TextOrigin::author && !author_words.contains(token.text)) {
       author_words.emplace(token.text);
     }
   }

@@ -9,7 +9,7 @@
 namespace kbuild {
 namespace {
 
-Origin origin_of(std::string_view file) {
+TextOrigin origin_of(std::string_view file) {
   constexpr std::string_view toolchain = "/opt/kbuild/";
   constexpr std::array sdks{"gcc/", "cuda/", "rocm/", "llvm/", "base/"};
   constexpr std::array libraries{"/include/c++/",     "/include/cccl/",     "/include/cuda/",
@@ -18,18 +18,18 @@ Origin origin_of(std::string_view file) {
                                  "/include/rocblas",  "/include/hipsparse", "/include/hipsolver"};
   const std::size_t start = file.find(toolchain);
   if (start == std::string_view::npos) {
-    return Origin::author;
+    return TextOrigin::author;
   }
   const std::string_view path = file.substr(start + toolchain.size());
   if (path.starts_with("torch/")) {
-    return Origin::library;
+    return TextOrigin::library;
   }
   if (std::ranges::none_of(sdks, [&](const char* sdk) { return path.starts_with(sdk); })) {
-    return Origin::author;
+    return TextOrigin::author;
   }
   return std::ranges::any_of(libraries, [&](const char* part) { return path.contains(part); })
-             ? Origin::library
-             : Origin::runtime;
+             ? TextOrigin::library
+             : TextOrigin::runtime;
 }
 
 // ">>" stays two tokens, since it usually closes two lists of template arguments.
@@ -88,7 +88,7 @@ std::string_view Preprocessed::Directive::macro() const {
 
 Preprocessed::Preprocessed(std::string_view text) {
   tokens.reserve(text.size() / 4);
-  Origin origin = Origin::author;
+  TextOrigin origin = TextOrigin::author;
   bool starts_line = true;
   while (!text.empty()) {
     auto [kind, length] = first_piece(text);

@@ -15,7 +15,7 @@ class Unprovable : public Error {
 };
 
 // Whose text a token is.
-enum class Origin : std::uint8_t {
+enum class TextOrigin : std::uint8_t {
   author,   // The project, and the header libraries that it asks for.
   runtime,  // The C library and the GPU's runtime, whose names compilers use unasked.
   library,  // Torch, the C++ library, and the vendor libraries that Torch's headers bring.
@@ -26,7 +26,7 @@ struct Preprocessed {
   struct Token {
     std::string_view text;
     std::uint32_t closing = 0;  // For an opening bracket, the index of its match.
-    Origin origin = Origin::author;
+    TextOrigin origin = TextOrigin::author;
     bool is_word = false;
   };
 

@@ -95,7 +95,7 @@ class Selector {
     }
     for (std::size_t i = 0; i < text_.tokens.size(); ++i) {
       fixed_before_[i + 1] +=
-          fixed_before_[i] + (text_.tokens[i].origin == Origin::library ? 0 : 1);
+          fixed_before_[i] + (text_.tokens[i].origin == TextOrigin::library ? 0 : 1);
     }
   }
 
@@ -176,7 +176,7 @@ class Selector {
     for (std::size_t i = 1; i < all_.size(); ++i) {
       const Declaration& one = all_[i];
       pinned_[i] = fixed_before_[own_end(one)] != fixed_before_[one.begin];
-      if (one.kind == Kind::scope || text_.tokens[one.begin].origin != Origin::library) {
+      if (one.kind == Kind::scope || text_.tokens[one.begin].origin != TextOrigin::library) {
         continue;
       }
       if (!is_emitted(one)) {

@@ -49,12 +49,17 @@ DeviceTraits cuda_traits() {
           .runs_on = capability_serves,
           .has_ptx = true,
           .device_file = "/dev/nvidiactl",
+          .visible_devices_variable = "CUDA_VISIBLE_DEVICES",
           .driver_library = "libcuda.so.1",
+          .sdk_program_folder = "bin",
           .sdk_library_folders = {libraries, libraries + "/stubs"},
+          .torch_library = "libtorch_cuda.so",
           .torch_version_fields = {"cuda"},
           .torch_index = [](const Version& sdk) { return "cu" + sdk.compact(); },
           .torch_archs_variable = "TORCH_CUDA_ARCH_LIST",
-          .cmake_archs_variable = "CUDAARCHS"};
+          .cmake_archs_variable = "CUDAARCHS",
+          .shell_variables = {
+              {"NVCC_PREPEND_FLAGS", "-ccbin=" + std::string(build_machine.triple) + "-g++"}}};
 }
 
 }  // namespace kbuild

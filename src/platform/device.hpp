@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "platform/gpu_arch.hpp"
+#include "support/process.hpp"
 #include "support/version.hpp"
 
 namespace kbuild {
@@ -32,16 +33,20 @@ struct DeviceTraits {
   bool has_ptx = false;
   bool converts_cuda = false;  // With hipify.
 
-  std::string device_file;     // Exists on a machine with such a GPU.
+  std::string device_file;  // Exists on a machine with such a GPU.
+  std::string visible_devices_variable;
   std::string driver_library;  // Likewise. Empty if Torch brings all that a variant needs.
+  std::string sdk_program_folder;
   Strings sdk_library_folders;
   bool sdk_has_own_compiler = false;  // An installed SDK then needs no particular GCC.
 
+  std::string torch_library;
   Strings torch_version_fields;    // In torch/version.py. The first that is set gives the SDK's.
   bool named_after_torch = false;  // A variant then has the version of the SDK that Torch reports.
   std::string (*torch_index)(const Version& sdk) = nullptr;  // Its folder on PyTorch's index.
   std::string torch_archs_variable;
   std::string cmake_archs_variable;
+  Environment shell_variables;  // For calling its compiler by hand.
 };
 
 DeviceTraits cuda_traits();

@@ -54,8 +54,11 @@ DeviceTraits rocm_traits() {
           .suffix_is_mode = true,
           .converts_cuda = true,
           .device_file = "/dev/kfd",
+          .visible_devices_variable = "HIP_VISIBLE_DEVICES",
+          .sdk_program_folder = "llvm/bin",
           .sdk_library_folders = {"lib"},
           .sdk_has_own_compiler = true,
+          .torch_library = "libtorch_hip.so",
           // The two differ from ROCm 10 on, and the client takes the first.
           .torch_version_fields = {"rocm", "hip"},
           .named_after_torch = true,

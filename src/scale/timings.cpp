@@ -78,15 +78,26 @@ Timings read_timings(const Strings& files) {
   return timings;
 }
 
-void require_room_for_timings(const fs::path& file) {
+void require_timings_or_nothing(const fs::path& file) {
   if (Timings ignored; fs::exists(file)) {
     add_file(file, ignored);
   }
 }
 
 void record_timings(const fs::path& file, const Timings& timings) {
+  Timings earlier = read_timings(fs::exists(file) ? Strings{file} : Strings{});
+  std::set<std::string> measured;
+  for (const auto& [name, cost] : timings) {
+    measured.insert(name.source);
+  }
+  // Otherwise a peak could never fall.
+  for (auto& [name, cost] : earlier) {
+    if (measured.contains(name.source)) {
+      cost.peaks.clear();
+    }
+  }
   Timings all = timings;
-  all.merge(read_timings(fs::exists(file) ? Strings{file} : Strings{}));
+  all.merge(earlier);
   write_file_atomically(file, to_text(to_json(all)));
 }
 

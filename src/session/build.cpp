@@ -167,6 +167,10 @@ BuildOutcome build_shard(const Host& host, const BuildRequest& request) {
         "not all of this shard's results are in the remote cache; the build that assembles will "
         "compile the rest");
   }
+  outcome.shard_report = {.has_compiled = !std::ranges::contains(outcome.variants, Status::failed,
+                                                                 &VariantOutcome::status),
+                          .has_sent_all = has_sent_all,
+                          .compiles_run = outcome.compiled.compiles_run};
   outcome.succeeded =
       has_sent_all && std::ranges::all_of(outcome.compiled.jobs, &JobResult::finished);
   return outcome;

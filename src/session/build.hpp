@@ -23,6 +23,7 @@ struct BuildOutcome {
   Findings findings;
   Compiled compiled;
   std::size_t assigned = 0;  // A shard's compiles.
+  ShardReport shard_report;
 };
 
 // Builds the selected variants, and puts them in the output folder.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include "spec/project.hpp"
 #include "store/record.hpp"
 #include "tree/written_files.hpp"
 
@@ -63,6 +64,18 @@ void OutputFile::write(std::string_view bytes) const {
     host_.reporter.warning(
         fmt::format("the store has no record of {}: {}", path_.string(), error.what()));
   }
+}
+
+void write_new_files(const FileSet& files, const fs::path& folder, bool replace,
+                     std::string_view flag) {
+  for (const auto& [path, blob] : files) {
+    require_inside_project(fs::weakly_canonical(fs::absolute(folder)), path);
+    if (!replace && fs::exists(folder / path)) {
+      throw Error(fmt::format("{} exists", (folder / path).lexically_normal().string()),
+                  {.hint = fmt::format("pass {} to replace it", flag)});
+    }
+  }
+  write_files(files, folder);
 }
 
 std::optional<OutputFile> json_output(const Host& host, const std::string& path,

@@ -26,6 +26,10 @@ class OutputFile {
   KindTest is_same_kind_;
 };
 
+// Throws, naming `flag`, rather than replace a file, unless `replace` is set.
+void write_new_files(const FileSet& files, const fs::path& folder, bool replace,
+                     std::string_view flag);
+
 // For JSON that holds this key. Nothing if `path` is empty.
 std::optional<OutputFile> json_output(const Host& host, const std::string& path,
                                       const std::string& key);

@@ -169,6 +169,7 @@ Json check_version(const Host& host, const PackageRequest& request, const Releas
 
 PackageOutcome package_variants(const Host& host, PackageRequest request) {
   Reporter& reporter = host.reporter;
+  const Phase phase(reporter, "packaging");
   if (!request.options.wheel_version.empty()) {
     require_wheel_version(request.options.wheel_version);
     request.options.wheels = true;

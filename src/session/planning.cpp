@@ -113,12 +113,31 @@ PlannedBuild plan_build(const Host& host, const ProjectRequest& request) {
   return plan_build(host, pin_toolchains(open_project(host, request), request), request);
 }
 
+LockOutcome lock_project(const Host& host, const ProjectRequest& request) {
+  const PinnedProject pinned = pin_toolchains(open_project(host, request), request);
+  Lock lock = pinned.used_lock();
+  for (const auto& [name, packages] : request.newest_catalog ? builtin_pins() : Pins{}) {
+    if (pinned.locked.contains(name)) {
+      lock.pins[name] = packages;
+    }
+  }
+  LockOutcome outcome;
+  if (read_lock(pinned.project).value_or(lock).catalog < lock.catalog) {
+    outcome.moved_to = lock.catalog;
+  }
+  update_lock(pinned.project, lock);
+  for (const std::string& name : differing_layers(pinned.locked, lock.pins)) {
+    outcome.changed.emplace_back(name, pinned.locked.contains(name));
+  }
+  return outcome;
+}
+
 void fetch_toolchains(const Host& host, const PinnedProject& pinned,
                       const ProjectRequest& request) {
   std::vector<LayerPtr> layers = pinned.python.layers;
   for (const Variant& variant : pinned.selected.variants) {
     append(layers, pinned.toolchains.at(variant.name).needed_layers());
-    if (variant.is_compiled() && !variant.target.own &&
+    if (variant.is_compiled() && !variant.target.is_from_project &&
         variant.target.exercised == Exercised::never) {
       host.reporter.warning(
           fmt::format("kbuild's authors have never exercised the toolchain of {}", variant.name));

@@ -42,6 +42,14 @@ BuildIdentity identity_of(const Host& host, const ProjectRequest& request);
 // Fetches what the store lacks for the selected variants, then records new pins in kbuild.lock.
 void fetch_toolchains(const Host& host, const PinnedProject& pinned, const ProjectRequest& request);
 
+struct LockOutcome {
+  std::optional<std::uint64_t> moved_to;  // A later revision of the catalog.
+  std::vector<std::pair<std::string, bool>>
+      changed;  // Layers, with whether each was pinned before.
+};
+
+LockOutcome lock_project(const Host& host, const ProjectRequest& request);
+
 // A path as it is, or a bare name from PATH.
 fs::path find_python(const Host& host, const std::string& name);
 

@@ -64,11 +64,15 @@ int run_in_toolchain(const Host& host, ProjectRequest request, const Strings& co
   container.argv = command.empty() ? Strings{"bash", "--norc"} : command;
 
   Environment& environment = container.environment;
-  environment["PATH"] = fmt::format(
-      "/bin:{0}/gcc/bin:{0}/cuda/bin:{0}/rocm/llvm/bin:{0}/shell-tools/bin", toolchain_root);
+  std::string& path = environment["PATH"] = fmt::format("/bin:{}/gcc/bin", toolchain_root);
+  for (const DeviceTraits& device : all_devices()) {
+    path += fmt::format(":{}/{}/{}", toolchain_root, backend_name(device.backend),
+                        device.sdk_program_folder);
+    environment.insert(device.shell_variables.begin(), device.shell_variables.end());
+  }
+  path += fmt::format(":{}/shell-tools/bin", toolchain_root);
   environment["CC"] = fmt::format("{}-gcc", build_machine.triple);
   environment["CXX"] = fmt::format("{}-g++", build_machine.triple);
-  environment["NVCC_PREPEND_FLAGS"] = "-ccbin=" + environment["CXX"];
   name_architectures(variant, request.selection.archs, environment);
   environment["PS1"] = fmt::format(R"([{}] \w\$ )", variant.name);
   environment["TERM"] = variable(host.environment, "TERM").value_or("dumb");

@@ -58,7 +58,9 @@ Environment environment_for(const Host& host, const OpenProject& open, const fs:
   environment["KBUILD_OPS_ID"] = read_metadata(built).at("id");
   environment["PYTHONDONTWRITEBYTECODE"] = "1";
   if (open.selected.variants.front().backend == Backend::cpu) {
-    environment["CUDA_VISIBLE_DEVICES"] = "";
+    for (const DeviceTraits& device : all_devices()) {
+      environment[device.visible_devices_variable] = "";
+    }
   }
   return environment;
 }

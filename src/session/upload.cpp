@@ -93,6 +93,7 @@ std::string UploadSession::check_access() {
 }
 
 UploadOutcome UploadSession::upload(const ReleaseTree& found) {
+  const Phase phase(host_.reporter, "uploading");
   if (const auto project = project_beside(request_.folder)) {
     require_fresh(found, *project, request_.tolerance.stale, host_.reporter);
   }

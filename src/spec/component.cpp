@@ -42,7 +42,7 @@ Component read_kernel_sources(const Node& table, Backend backend) {
   if (const DeviceTraits* device = device_of(backend)) {
     component.archs = read_archs(table, device->archs_key, backend);
     component.gpu_flags = read_flags(table, device->flags_key);
-    component.cuda_minver = table.version_at("cuda-minver").transform(&Version::series);
+    component.oldest_sdk = table.version_at("cuda-minver").transform(&Version::series);
   } else if (backend == Backend::xpu) {
     component.gpu_flags = read_flags(table, "sycl-flags");
   }

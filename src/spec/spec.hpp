@@ -14,10 +14,16 @@
 
 namespace kbuild {
 
+// Where a value was written. It takes no part in comparing specs, as update-build does.
+struct Origin : Location {
+  Origin(Location where = {}) : Location(std::move(where)) {}
+  bool operator==(const Origin& /*other*/) const { return true; }
+};
+
 // Text from the spec that a later stage may have to point at.
 struct Entry {
   std::string text;
-  Location where;
+  Origin where;
 
   bool operator==(const Entry&) const = default;
 };
@@ -27,7 +33,7 @@ Strings texts_of(const std::vector<Entry>& entries);
 // Sources that share their flags: a [kernel.*] table, or the framework's binding.
 struct Component {
   std::string name;  // The table's: "kernel.relu", "torch".
-  Location where;
+  Origin where;
   Backend backend = Backend::cpu;  // Means nothing for the binding.
   std::vector<Entry> depends;
   std::vector<Entry> sources;  // Normal paths within the project.
@@ -36,7 +42,7 @@ struct Component {
   std::vector<Entry> cxx_flags;
   std::vector<Entry> gpu_flags;
   GpuArchs archs;  // Empty: the toolchain's defaults.
-  std::optional<Version> cuda_minver;
+  std::optional<Version> oldest_sdk;
   bool is_rust = false;
 
   bool operator==(const Component&) const = default;

@@ -13,6 +13,9 @@ struct Cost {
   double seconds = 0;                          // Of one core.
   std::map<std::string, std::uint64_t> peaks;  // Bytes for each thread, by step.
 
+  // For a single step.
+  std::uint64_t peak() const { return peaks.empty() ? 0 : peaks.begin()->second; }
+
   void add(const Cost& more) {
     seconds += more.seconds;
     for (const auto& [step, bytes] : more.peaks) {

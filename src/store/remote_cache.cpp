@@ -10,8 +10,19 @@ namespace kbuild {
 namespace {
 
 constexpr std::string_view suffix = ".zst";
+// The API takes only relative paths, and the outputs of steps are in /tmp.
+constexpr std::string_view root_folder = ".root";
 constexpr const char* lists_file = "reads.json";
 constexpr std::size_t most_lists = 16;
+
+std::string path_for(const std::string& output) {
+  return fmt::format("{}{}{}", output.starts_with('/') ? root_folder : "", output, suffix);
+}
+
+std::string output_at(std::string_view path) {
+  path.remove_suffix(suffix.size());
+  return std::string(path.substr(path.starts_with(root_folder) ? root_folder.size() : 0));
+}
 
 // Ties a record to its key, so that one that is cut short or misplaced is noticed.
 std::string seal_of(const Digest& key, const std::vector<RemoteResult::File>& files) {
@@ -27,7 +38,10 @@ std::optional<RemoteResult> sealed_record(const Digest& key, const std::string& 
   try {
     RemoteResult record = decode_action_result(bytes);
     const bool has_safe_paths = std::ranges::all_of(record.files, [](const auto& file) {
-      return file.path.ends_with(suffix) && stays_inside(file.path);
+      return file.path.ends_with(suffix) && stays_inside(file.path) &&
+             (!file.path.starts_with(root_folder) ||
+              (output_at(file.path).starts_with("/tmp/") &&
+               stays_inside(output_at(file.path).substr(5))));
     });
     if (has_safe_paths && record.standard_output == seal_of(key, record.files)) {
       return record;
@@ -95,7 +109,7 @@ std::optional<RemoteCache::Download> RemoteCache::load(const Digest& key, bool& 
     if (!packed || Digest::of(*packed) != file.digest) {
       break;
     }
-    files.emplace(file.path.substr(0, file.path.size() - suffix.size()), decompressed(*packed));
+    files.emplace(output_at(file.path), decompressed(*packed));
   }
   const Json notes =
       !record || record->standard_error.empty()
@@ -114,7 +128,7 @@ bool RemoteCache::save(const Digest& key, const FileSet& files, const Json& note
   for (const auto& [path, blob] : files) {
     std::string packed = compressed(blob.read());
     record.files.push_back(
-        {.path = path + std::string(suffix), .digest = Digest::of(packed), .size = packed.size()});
+        {.path = path_for(path), .digest = Digest::of(packed), .size = packed.size()});
     if (!storage_->put("cas", record.files.back().digest, std::move(packed))) {
       return false;
     }

@@ -22,9 +22,6 @@ struct Location {
   std::shared_ptr<const SourceText> source;
   std::size_t line = 1;
   std::size_t column = 1;
-
-  // Values that carry their place are equal wherever they stand.
-  bool operator==(const Location& /*other*/) const { return true; }
 };
 
 struct ErrorParts {

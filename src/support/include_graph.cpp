@@ -32,25 +32,86 @@ Strings paths_in(const std::string& operand) {
   return paths;
 }
 
+bool ends_in_word(std::string_view text) {
+  text = trim(text);
+  return !text.empty() && first_piece(text.substr(text.size() - 1)).kind != Piece::Kind::mark;
+}
+
+// Whether what follows `text` is an argument of a macro.
+bool is_in_call(std::string_view text) {
+  std::vector<bool> is_call;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '(') {
+      is_call.push_back(ends_in_word(text.substr(0, at)));
+    } else if (text[at] == ')' && !is_call.empty()) {
+      is_call.pop_back();
+    }
+  }
+  return contains(is_call, true);
+}
+
 // Libraries wrap __has_include in macros of like names.
 void scan_probes(const SourceDirective& directive, IncludeScan& scan) {
   const std::string lower = to_lower(directive.operand);
+  const bool is_definition = directive.keyword == "define";
   for (const char* word : {"has_include", "has_embed"}) {
     for (std::size_t at = lower.find(word); at != std::string::npos;
          at = lower.find(word, at + 1)) {
       const std::size_t open = lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz_ ", at);
       const bool is_called = open != std::string::npos && lower[open] == '(';
-      const auto name =
-          is_called ? header_name(trim(std::string_view(directive.operand).substr(open + 1)))
-                    : std::nullopt;
-      if (name) {
+      const std::string_view argument =
+          is_called ? trim(std::string_view(directive.operand).substr(open + 1)) : "";
+      const std::string_view before = std::string_view(lower).substr(0, at);
+      if (const auto name = header_name(argument)) {
         scan.probed.push_back(*name);
+        // Once a macro has a part in it, the words between the brackets can be replaced.
+        const bool is_direct = !is_definition && !is_in_call(before) &&
+                               directive.operand[at] == 'h' && before.ends_with("__");
+        scan.hides_names |= argument.starts_with('<') && !is_direct;
+      } else if (is_definition) {
+        // `#define __has_include(x) 0` stands in for an old compiler's. Any other use is an alias.
+        scan.hides_names |= before.find_first_of(" (") != std::string_view::npos;
+      } else {
+        scan.hides_names |=
+            is_called || (is_in_call(before) && !match(before, ".*defined *\\( *[a-z_]*"));
       }
-      // `#define __has_include(x) 0` stands in for an old compiler's, and an alias hides its calls.
-      const bool is_definition = directive.keyword == "define";
-      scan.hides_names |= !name && (is_definition ? at > lower.find_first_of(" (") : is_called);
     }
   }
+}
+
+// Languages and their editions differ in what starts a comment or a literal. So a '#' also counts
+// where C++ would see none.
+std::vector<SourceDirective> possible_directives(std::string_view text) {
+  std::vector<SourceDirective> directives = directives_in(text);
+  std::set<std::size_t> starts;
+  for (const SourceDirective& directive : directives) {
+    starts.insert(directive.start);
+  }
+  for (std::size_t at = text.find('#'); at != std::string_view::npos;) {
+    const std::size_t end = text.find('\n', at);
+    if (!starts.contains(at)) {
+      append(directives, directives_in(text.substr(at, end - at)));
+    }
+    at = text.find('#', end);
+  }
+  return directives;
+}
+
+// The assembler reads files too, a trigraph can start a directive, and "__has_" can be pasted into
+// a probe.
+bool has_other_ways_to_files(std::string_view text) {
+  return std::ranges::any_of(
+      Strings{"incbin", "INCBIN", ".include", ".INCLUDE", "__has_", "?\?=", "?\?/"},
+      [&](const std::string& word) {
+        for (std::size_t at = text.find(word); at != std::string_view::npos;
+             at = text.find(word, at + 1)) {
+          if ((word[0] != '.' && word[0] != '_') ||
+              first_piece(text.substr(at + 1)).length < word.size()) {
+            return true;
+          }
+        }
+        return false;
+      });
 }
 
 std::set<std::size_t> closure(std::vector<std::size_t> pending,
@@ -70,7 +131,7 @@ std::set<std::size_t> closure(std::vector<std::size_t> pending,
 
 IncludeScan::IncludeScan(std::string_view text) {
   const std::string regular = with_regular_line_ends(text);
-  for (const SourceDirective& directive : directives_in(regular)) {
+  for (const SourceDirective& directive : possible_directives(regular)) {
     const std::string& keyword = directive.keyword;
     if (keyword == "include" || keyword == "include_next" || keyword == "import" ||
         keyword == "embed") {
@@ -83,15 +144,11 @@ IncludeScan::IncludeScan(std::string_view text) {
   for (const Strings* paths : {&included, &probed, &spelled}) {
     for (const std::string& path : *paths) {
       const std::size_t first_name = std::min(path.find_first_not_of("./"), path.size());
-      climbs |= path.contains("../");
+      goes_up |= path.contains("../");
       hides_names |= path.find("/../", first_name) != std::string::npos;
     }
   }
-  // The assembler reads files too, and a trigraph can start a directive or continue a line.
-  hides_names |=
-      contains(included, any_file) ||
-      std::ranges::any_of(Strings{"incbin", "INCBIN", ".include", ".INCLUDE", "?\?=", "?\?/"},
-                          [&](const std::string& word) { return regular.contains(word); });
+  hides_names |= contains(included, any_file) || has_other_ways_to_files(regular);
 }
 
 IncludeGraph::IncludeGraph(FileSet files, const IncludeGraph* known)

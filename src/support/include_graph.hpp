@@ -21,7 +21,7 @@ struct IncludeScan {
   Strings spelled;   // All that looks like a path in any other directive, such as a #define.
   // It may reach a file or a folder that none of those paths ends in.
   bool hides_names = false;
-  bool climbs = false;  // A path starts with "..".
+  bool goes_up = false;  // A path starts with "..".
 };
 
 // Which files may include which. It errs towards too many, since it goes by file names and ignores

@@ -24,7 +24,7 @@ std::uint64_t number_in(const std::string& status, std::string_view key) {
 
 }  // namespace
 
-std::vector<pid_t> MemoryMeter::family_of(pid_t process) {
+std::vector<pid_t> MemoryMeter::with_descendants(pid_t process) {
   const std::scoped_lock lock(mutex_);
   if (std::chrono::steady_clock::now() - listed_ > list_lifetime) {
     const auto known = std::exchange(parents_, {});
@@ -39,18 +39,18 @@ std::vector<pid_t> MemoryMeter::family_of(pid_t process) {
     }
     listed_ = std::chrono::steady_clock::now();
   }
-  std::vector family{process};
-  for (std::size_t i = 0; i < family.size(); ++i) {
-    for (auto [child, end] = children_.equal_range(family[i]); child != end; ++child) {
-      append_missing(family, {child->second});
+  std::vector processes{process};
+  for (std::size_t i = 0; i < processes.size(); ++i) {
+    for (auto [child, end] = children_.equal_range(processes[i]); child != end; ++child) {
+      append_missing(processes, {child->second});
     }
   }
-  return family;
+  return processes;
 }
 
 MemoryMeter::Reading MemoryMeter::measure(pid_t process) {
   Reading reading;
-  for (const pid_t id : family_of(process)) {
+  for (const pid_t id : with_descendants(process)) {
     const std::string status = status_of(id);
     reading.in_use += 1024 * (number_in(status, "\nRssAnon:") + number_in(status, "\nRssShmem:"));
     reading.largest_peak = std::max(reading.largest_peak, 1024 * number_in(status, "\nVmHWM:"));

@@ -21,7 +21,7 @@ class MemoryMeter {
   Reading measure(pid_t process);
 
  private:
-  std::vector<pid_t> family_of(pid_t process);
+  std::vector<pid_t> with_descendants(pid_t process);
 
   // Not every kernel lists a process's children, so all callers share one list of parents.
   std::mutex mutex_;

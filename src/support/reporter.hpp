@@ -21,8 +21,8 @@ class Reporter {
   virtual void warning(const std::string& text) = 0;
   virtual void error(const Error& error) = 0;
 
-  // What goes on while no task runs. Empty once the work is over.
-  virtual void phase(const std::string& /*text*/) {}
+  // What goes on while no task runs. Gives what went on before.
+  virtual std::string phase(const std::string& /*text*/) { return {}; }
 
   // Adds to the number of tasks that will finish.
   virtual void expect(std::size_t tasks) = 0;
@@ -34,12 +34,14 @@ class Reporter {
 
 class Phase {
  public:
-  Phase(Reporter& reporter, const std::string& text) : reporter_(reporter) { reporter.phase(text); }
+  Phase(Reporter& reporter, const std::string& text)
+      : reporter_(reporter), outer_(reporter.phase(text)) {}
   Phase(Phase&&) = delete;
-  ~Phase() { reporter_.phase(""); }
+  ~Phase() { reporter_.phase(outer_); }
 
  private:
   Reporter& reporter_;
+  std::string outer_;
 };
 
 // A reported task. It counts as failed unless it is finished.

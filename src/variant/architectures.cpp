@@ -137,7 +137,7 @@ std::vector<Component> kernels_for(const Spec& spec, const Compute& compute) {
   std::vector<Component> kernels;
   for (const Component& kernel : spec.kernels) {
     if (kernel.backend == compute.backend &&
-        VersionRange{.min = kernel.cuda_minver}.admits(compute.version)) {
+        VersionRange{.min = kernel.oldest_sdk}.admits(compute.version)) {
       kernels.push_back(kernel);
     }
   }

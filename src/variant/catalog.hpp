@@ -57,9 +57,9 @@ struct Target {
   Release release;
   Compute compute;
   Exercised exercised = Exercised::never;
-  bool own = false;          // From the project's kbuild.toml.
-  bool not_default = false;  // Though it may be exercised.
-  bool past_lock = false;    // The catalog that the project's lock is from had no such row.
+  bool is_from_project = false;  // From its kbuild.toml.
+  bool not_default = false;      // Though it may be exercised.
+  bool past_lock = false;        // The catalog that the project's lock is from had no such row.
 
   std::string name() const;  // "torch213-cxx11-cu130-x86_64-linux"
   std::string stable_abi_name(const Version& abi) const;

@@ -119,7 +119,7 @@ void add_own_toolchains(Catalog& catalog, const Project& project, const Imported
     }
     Target target{.release = nearest_release(catalog, framework, std::nullopt),
                   .compute = find_compute(catalog, own.compute, imports),
-                  .own = true};
+                  .is_from_project = true};
     if (own.torch) {
       use_torch(*own.torch, catalog, imports, target);
     }

@@ -92,7 +92,7 @@ bool is_among_newest(const Target& target, const std::vector<const Target*>& pee
       newer.insert(peer->release.version);
     }
   }
-  return target.own || (target.is_recommended() && newer.size() < default_releases);
+  return target.is_from_project || (target.is_recommended() && newer.size() < default_releases);
 }
 
 Variants default_set(const Variants& candidates) {
@@ -181,7 +181,7 @@ Variants filter(Variants variants, const Settings& settings, const Selection& se
 // Rows that share a stable-ABI name yield one variant: the newest that has been exercised.
 Variants one_per_name(const Variants& variants) {
   const auto is_untried = [](const Variant& variant) {
-    return !variant.target.is_recommended() && !variant.target.own;
+    return !variant.target.is_recommended() && !variant.target.is_from_project;
   };
   Variants unique;
   for (const Variant& variant : variants) {
@@ -201,7 +201,7 @@ Variant quickest(const Variants& variants, const Spec& spec, const GpuArchs& arc
   return *std::ranges::max_element(variants, {}, [&](const Variant& variant) {
     const Target& target = variant.target;
     return std::tuple(can_build_all(spec, target.compute, archs), variant.kernels.size(),
-                      target.own, target.is_recommended(), target.release.version,
+                      target.is_from_project, target.is_recommended(), target.release.version,
                       !target.is_derived(), target.compute.version);
   });
 }
@@ -211,7 +211,8 @@ Variant quickest(const Variants& variants, const Spec& spec, const GpuArchs& arc
 Variant best_for_runtime(const Variants& variants) {
   return *std::ranges::max_element(variants, {}, [](const Variant& variant) {
     const Target& target = variant.target;
-    return std::tuple(target.own || target.exercised != Exercised::never, target.compute.version);
+    return std::tuple(target.is_from_project || target.exercised != Exercised::never,
+                      target.compute.version);
   });
 }
 
@@ -259,11 +260,12 @@ void drop_empty_variants(const Spec& spec, Variants& variants, SelectedVariants&
 
 void note_left_out_kernels(const Spec& spec, const Variant& variant, SelectedVariants& plan) {
   for (const Component& kernel : spec.kernels) {
-    if (variant.is_compiled() && kernel.backend == variant.backend && kernel.cuda_minver &&
+    if (variant.is_compiled() && kernel.backend == variant.backend && kernel.oldest_sdk &&
         !std::ranges::contains(variant.kernels, kernel.name, &Component::name)) {
       append_missing(plan.notices,
-                     {fmt::format("[{}] is left out of {}: it needs CUDA {}", kernel.name,
-                                  variant.target.compute.name, kernel.cuda_minver->text())});
+                     {fmt::format("[{}] is left out of {}: it needs {} {}", kernel.name,
+                                  variant.target.compute.name, device_of(kernel.backend)->title,
+                                  kernel.oldest_sdk->text())});
     }
   }
 }

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 from harness import PLAIN, Gate, kernel, returning, run, wrapped_bwrap
 
@@ -10,7 +11,9 @@ HOG = """
 import os, sys, time
 if "cc1" in sys.argv[1] and any("heavy" in word for word in sys.argv):
     held = b"x" * 200_000_000
+    start = time.time()
     time.sleep(1)
+    print("held", start, time.time(), file=sys.stderr)
 os.execvp(sys.argv[1], sys.argv[1:])
 """
 HOGGING = ["-wrapper", "python3,/project/src/hog.py"]
@@ -59,10 +62,11 @@ def test_a_cold_build_stays_within_its_memory_and_the_peaks_travel(project, tmp_
 
 def test_steps_that_outgrow_their_estimate_are_stopped_and_run_again(project):
     light_and_heavy(project, kernel("k", "cpu", ["*.cpp", "*.py"], cxx_flags=HOGGING))
-    events = traced_compiles(project, "-j8", "--memory=550M")
-    stopped = [x for x in events if "stopped for memory" in x["name"]]
-    assert stopped and project.answer() == 7
-    assert most_at_once([x for x in events if x not in stopped and peak(x) > 200e6]) == 2
+    build = ("build", "--variant", PLAIN, "-j8", "--memory=550M", "--trace=../trace")
+    held = re.findall(r"held (\S+) (\S+)", project.kbuild(*build).stderr)
+    spans = [{"ts": float(start), "dur": float(end) - float(start)} for start, end in held]
+    assert len(spans) == 5 and most_at_once(spans) <= 2 and project.answer() == 7
+    assert "stopped for memory" in (project.path.parent / "trace").read_text()
 
 
 def test_a_peak_leaves_out_the_memory_of_kbuild_itself(project):

@@ -41,6 +41,13 @@ ANYWHERE = [
         '#if __has_include("extra.h")\n#include "extra.h"\n#else\n#define EXTRA 1\n#endif',
     ),
     Trick(
+        "probe-in-macro",
+        "TUNED",
+        "#define HAVE(name) __has_include(<name.h>)\n"
+        "#if HAVE(tuning)\n#define TUNED 2\n#else\n#define TUNED 1\n#endif",
+        files={"late/tuning.h": ""},
+    ),
+    Trick(
         "include-next",
         "LAYERED",
         "#include <layered.h>",

@@ -71,6 +71,7 @@ class Simulation final : public ForgetfulStrategy, public Workers {
   }
 
   ActionResult execute(const Action& action, Execution& execution) override {
+    throw_if_stopped(execution.stop.get_token());
     Behaviour& behaviour = behaviours.at(action.label);
     runs.push_back({.label = action.label,
                     .start = now_,
@@ -89,6 +90,8 @@ class Simulation final : public ForgetfulStrategy, public Workers {
     work();
     if (busy_.size() == before) {
       instant_.push_back(id);
+    } else {
+      busy_.back().work = std::move(work);
     }
   }
 
@@ -103,7 +106,10 @@ class Simulation final : public ForgetfulStrategy, public Workers {
       Run& run = runs[step.run];
       const bool is_evicted = step.execution->stop.stop_requested();
       if (is_evicted || run.end <= now_) {
-        evictions += is_evicted ? 1 : 0;
+        if (is_evicted) {
+          ++evictions;
+          step.work();  // This time it throws.
+        }
         run.end = std::min(run.end, now_);
         ended.push_back(step.node);
         return true;
@@ -126,6 +132,7 @@ class Simulation final : public ForgetfulStrategy, public Workers {
     std::size_t run = 0;
     Behaviour behaviour;
     Execution* execution = nullptr;
+    std::function<void()> work;
   };
 
   double now_ = 0;

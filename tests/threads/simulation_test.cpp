@@ -85,9 +85,7 @@ void add_flash_attention(Workload& work, unsigned seed) {
 
 }  // namespace
 
-TEST_CASE(
-    "a cold build like flash-attention's ends within 15% of the lower bound, and within its "
-    "memory") {
+TEST_CASE("a cold build like flash-attention's ends near the lower bound, within its memory") {
   // Bound by memory, by both, and by cores.
   const Resources limits{.cores = 256, .memory = bytes(GENERATE(256, 512, 1024))};
   Workload work;

@@ -49,9 +49,10 @@ TEST_CASE("a remote record or blob cut at any length is a miss") {
   const Digest action = Digest::of("action");
   const InputDigests inputs = [](const std::string& path) { return Digest::of(path); };
   RemoteCache cache(folder_storage(shared.path()), {}, reporter);
-  cache.add(action, inputs,
-            {.printed = "warning", .outputs = {{"a", Blob("1")}, {"b", Blob("2")}}, .read = {"x"}},
-            true);
+  cache.add(
+      action, inputs,
+      {.printed = "warning", .outputs = {{"a", Blob("1")}, {"/tmp/b", Blob("2")}}, .read = {"x"}},
+      true);
   REQUIRE(cache.finish().uploads == 1);
   std::size_t cuts = 0;
   for (const std::string& name : list_files(shared.path())) {
@@ -62,7 +63,7 @@ TEST_CASE("a remote record or blob cut at any length is a miss") {
     }
     write_file(shared.path() / name, whole);
   }
-  CHECK(cache.find(action, inputs, local).value().outputs.at("b").read() == "2");
+  CHECK(cache.find(action, inputs, local).value().outputs.at("/tmp/b").read() == "2");
   CHECK(cache.find(action, inputs, local).value().printed == "warning");
   CHECK(cache.finish().damaged == cuts);
   CHECK(reporter.said.empty());

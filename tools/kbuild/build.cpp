@@ -63,10 +63,7 @@ int slurm_task(const Context& context, const TaskArguments& arguments) {
   }
   request.shard->index = arguments.index;
   const BuildOutcome outcome = build_shard(context.host, request);
-  const Json report = ShardReport{.has_compiled = !std::ranges::contains(
-                                      outcome.variants, Status::failed, &VariantOutcome::status),
-                                  .has_sent_all = outcome.compiled.remote->failed_uploads == 0,
-                                  .compiles_run = outcome.compiled.compiles_run};
+  const Json report = outcome.shard_report;
   context.print(report, to_text(report));
   return outcome.succeeded ? 0 : 1;
 }

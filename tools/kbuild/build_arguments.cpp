@@ -194,7 +194,7 @@ BuildRequest BuildArguments::request(const Context& context) const {
     throw UsageError("shards need a remote cache that they can write their results to",
                      {.hint = "pass --remote-cache with a URL, or a folder that all can reach"});
   }
-  require_room_for_timings(timings_file);
+  require_timings_or_nothing(timings_file);
   return request;
 }
 

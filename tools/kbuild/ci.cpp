@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "project_arguments.hpp"
 #include "release/workflows.hpp"
+#include "session/output_file.hpp"
 #include "toolchain/lock_file.hpp"
 
 namespace kbuild {

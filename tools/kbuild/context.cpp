@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "spec/project.hpp"
-
 namespace kbuild {
 
 void Context::print(const Json& value, const std::string& text) const {
@@ -22,18 +20,6 @@ std::vector<fs::path> helper_candidates(const Environment& environment, std::str
     programs.push_back(*found);
   }
   return programs;
-}
-
-void write_new_files(const FileSet& files, const fs::path& folder, bool replace,
-                     std::string_view flag) {
-  for (const auto& [path, blob] : files) {
-    require_inside_project(fs::weakly_canonical(fs::absolute(folder)), path);
-    if (!replace && fs::exists(folder / path)) {
-      throw Error(fmt::format("{} exists", (folder / path).lexically_normal().string()),
-                  {.hint = fmt::format("pass {} to replace it", flag)});
-    }
-  }
-  write_files(files, folder);
 }
 
 }  // namespace kbuild

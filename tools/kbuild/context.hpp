@@ -23,8 +23,4 @@ struct Context {
 // Where a helper program is found: beside kbuild, and on PATH.
 std::vector<fs::path> helper_candidates(const Environment& environment, std::string_view name);
 
-// Throws, naming `flag`, rather than replace a file, unless `replace` is set.
-void write_new_files(const FileSet& files, const fs::path& folder, bool replace,
-                     std::string_view flag);
-
 }  // namespace kbuild

@@ -100,9 +100,9 @@ std::string Display::sign_of_life() const {
                      running_.size() > 1 ? fmt::format(", and {} more", running_.size() - 1) : "");
 }
 
-void Display::phase(const std::string& text) {
+std::string Display::phase(const std::string& text) {
   const std::scoped_lock lock(mutex_);
-  phase_ = text;
+  return std::exchange(phase_, text);
 }
 
 void Display::write(const std::string& text) {

@@ -27,7 +27,7 @@ class Display final : public Reporter {
   void notice(const std::string& text) override;
   void warning(const std::string& text) override;
   void error(const Error& error) override;
-  void phase(const std::string& text) override;
+  std::string phase(const std::string& text) override;
   void expect(std::size_t tasks) override;
   void estimate(double seconds_left) override;
   TaskId start(const std::string& label) override;

@@ -5,6 +5,7 @@
 #include "commands.hpp"
 #include "generate/scaffold.hpp"
 #include "project_arguments.hpp"
+#include "session/output_file.hpp"
 
 namespace kbuild {
 namespace {

@@ -8,26 +8,12 @@ namespace kbuild {
 namespace {
 
 int lock(const Context& context, const ProjectArguments& arguments) {
-  const ProjectRequest request = arguments.request();
-  const PinnedProject pinned = pin_toolchains(open_project(context.host, request), request);
-  Pins pins = pinned.used;
-  if (arguments.newest_catalog) {
-    for (const auto& [name, packages] : builtin_pins()) {
-      if (pinned.locked.contains(name)) {
-        pins[name] = packages;
-      }
-    }
-  }
-  const std::uint64_t revision = pinned.catalog.revision;
-  const bool moves =
-      read_lock(pinned.project).value_or(Lock{.catalog = revision}).catalog < revision;
-  update_lock(pinned.project, {.catalog = revision, .pins = pins});
-
+  const auto [moved_to, changed] = lock_project(context.host, arguments.request());
   Strings added;
   Strings updated;
-  std::string text = moves ? fmt::format("moved to revision {} of the catalog\n", revision) : "";
-  for (const std::string& name : differing_layers(pinned.locked, pins)) {
-    const bool existed = pinned.locked.contains(name);
+  std::string text =
+      moved_to ? fmt::format("moved to revision {} of the catalog\n", *moved_to) : "";
+  for (const auto& [name, existed] : changed) {
     (existed ? updated : added).push_back(name);
     text += fmt::format("{} {}\n", existed ? "updated" : "added", name);
   }

@@ -124,6 +124,7 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& en
                   .json = invocation.json};
   const int status = invocation.handler(context);
   try {
+    const Phase phase(display, "trimming the cache");
     keep_cache_within(cache, cache_limit);
   } catch (const std::runtime_error& error) {
     display.warning(fmt::format("cannot trim the cache: {}", error.what()));

@@ -84,7 +84,7 @@ class SplitNvcc final : public CompileMethod {
     Strings lines;
     for (const std::string& line : listing) {
       if (!line.starts_with("#$ ")) {
-        compile_.accept({.printed = line + '\n'});
+        compile_.print(line + '\n');
       } else if (const auto setting = match(line, R"(#\$ ([A-Z_a-z0-9]+)=(.*))")) {
         variables_[setting->front()] = setting->back();
       } else {

@@ -46,7 +46,7 @@ class SplitHip final : public CompileMethod {
     compile_.list_steps("-###", "@", [this](Strings lines) {
       for (const std::string& line : lines) {
         if (line.contains(": warning: ") && !line.starts_with(' ')) {
-          compile_.accept({.printed = line + '\n'});
+          compile_.print(line + '\n');
         }
       }
       std::erase_if(lines, [](const std::string& line) { return !line.starts_with(" \""); });
@@ -97,16 +97,26 @@ class SplitHip final : public CompileMethod {
     action.tmp_files.emplace(HipSteps::device_source, lean->text);
     compile_.attempt_lean(action, [this, &pass, lean, warnings](const ActionResult& compiled) {
       const FileSet object = files_under(compiled.outputs, "/tmp");
-      require_settled_order(symbols_in_hip_object(ElfFile(object.at(HipSteps::device_object))),
-                            lean->facts);
-      compile_.attempt_lean(
-          device_link(pass, object), [this, &pass, warnings, compiled](const ActionResult& linked) {
-            compile_.accept({.printed = warnings});
-            compile_.accept(compiled);
-            compile_.accept(linked);
-            images_.emplace(pass.image, linked.outputs.at(in_tmp(HipSteps::device_image)));
-          });
+      const auto checked = [lean, object] {
+        require_settled_order(symbols_in_hip_object(ElfFile(object.at(HipSteps::device_object))),
+                              lean->facts);
+        return object;
+      };
+      compile_.graph().compute(checked,
+                               [this, &pass, printed = Strings{warnings, compiled.printed}](
+                                   const FileSet& files) { link_lean(pass, files, printed); });
     });
+  }
+
+  void link_lean(const HipSteps::DevicePass& pass, const FileSet& object, const Strings& printed) {
+    compile_.attempt_lean(
+        device_link(pass, object), [this, &pass, printed](const ActionResult& linked) {
+          for (const std::string& text : printed) {
+            compile_.print(text);
+          }
+          compile_.accept(linked);
+          images_.emplace(pass.image, linked.outputs.at(in_tmp(HipSteps::device_image)));
+        });
   }
 
   void device_pass(const HipSteps::DevicePass& pass) {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "compile/compile.hpp"
+
+namespace kbuild {
+
+// A source of a variant, with the files that its compile sees.
+struct Unit {
+  CompileCommand command;
+  InputFolderPtr generated;
+  InputFolderPtr as_written;
+  InputFolderPtr converted;  // Null outside the hipified tree.
+  bool sees_all = false;
+};
+
+// Without `converted`, the wanted units that hipify has no part in. With hipify's output, the
+// others.
+std::vector<Unit> plan_units(BuildScope& scope, const Job& job,
+                             const std::vector<CompileCommand>& commands,
+                             std::optional<FileSet> converted);
+
+Action compile_action(const BuildScope& scope, const Job& job, const Unit& unit);
+
+// Finds out whether a unit with a trial compiles as it is written. The verdict clears its trial.
+Action trial_action(const BuildScope& scope, const Job& job, const Unit& unit);
+void take_verdict(const BuildScope& scope, const FileSet& outputs, Unit& unit);
+void warn_of_headers_read_both_ways(const BuildScope& scope, const Job& job,
+                                    const std::vector<Unit>& units);
+
+}  // namespace kbuild
