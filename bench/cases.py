@@ -148,17 +148,8 @@ def remote(bench: Bench) -> None:
 
 
 def main() -> None:
-    every = (
-        headers_cuda,
-        headers_rocm,
-        code,
-        unchanged,
-        many_sources,
-        many_headers,
-        remote,
-        shards,
-    )
-    cases = {case.__name__: case for case in every}
+    kernels = (headers_cuda, headers_rocm, code, unchanged)
+    cases = {x.__name__: x for x in (*kernels, many_sources, many_headers, remote, shards)}
     parser = argparse.ArgumentParser(prog="ci/benchmark")
     parser.add_argument("--ccache", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))

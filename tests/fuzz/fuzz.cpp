@@ -61,13 +61,7 @@ void variant_names(const std::string& text) {
 void compiler_text(const std::string& text) {
   for (const auto read : {+[](StepList list) { read_nvcc_steps(std::move(list)); },
                           +[](StepList list) { read_hip_steps(std::move(list)); }}) {
-    may_refuse([&] {
-      std::vector<Strings> commands;
-      for (const std::string& line : split(text, "\n")) {
-        append(commands, split_commands(line));
-      }
-      read(StepList(commands));
-    });
+    may_refuse([&] { read(StepList(split(text, "\n"))); });
   }
   require(preamble_length(text) <= text.size());
   static_cast<void>(IncludeScan(text));

@@ -73,13 +73,12 @@ TEST_CASE("the scanner finds an include however it is written") {
     CHECK(contains(IncludeScan(text).included, "a//b.h"));
     CHECK_FALSE(IncludeScan(text).hides_names);
   }
-  for (const char* text :
-       {"#include NAME", "#define HAVE(name) __has_include(<name.h>)",
-        "#if ID(__has_include(<name.h>))", "#if LIB_HAS_INCLUDE(<name.h>)",
-        "#if PASTE(__has_, include)(NAME)", "#if CALL(__has_include, NAME)",
-        "asm(\".include \\\"a\\\"\");", "#if __has_include(NAME)", "#define HAS __has_include",
-        "#if LIB_HAS_INCLUDE(STRING(a))", "asm(\".incbin \\\"a\\\"\");", "#include <a/../b.h>",
-        "?\?=include <a>"}) {
+  for (const char* text : {"#include NAME", "#define HAVE(name) __has_include(<name.h>)",
+                           "#if ID(__has_include(<name.h>))", "#if LIB_HAS_INCLUDE(<name.h>)",
+                           "#if PASTE(__has_, include)(NAME)", "#if CALL(__has_include, NAME)",
+                           R"(asm(".include \"a\"");)", "#if __has_include(NAME)",
+                           "#define HAS __has_include", "#if LIB_HAS_INCLUDE(STRING(a))",
+                           R"(asm(".incbin \"a\"");)", "#include <a/../b.h>", "?\?=include <a>"}) {
     CAPTURE(text);
     CHECK(IncludeScan(text).hides_names);
   }

@@ -49,7 +49,7 @@ TEST_CASE("a stop request ends a running process") {
   std::stop_source stop;
   const Command sleeper{.argv = {"/bin/sh", "-c", "sleep 1000"},
                         .environment = current_environment()};
-  CHECK_THROWS_AS(run_process(sleeper, stop.get_token(), [&] { stop.request_stop(); }),
+  CHECK_THROWS_AS(run_process(sleeper, stop.get_token(), [&](pid_t) { stop.request_stop(); }),
                   Interrupted);
 }
 

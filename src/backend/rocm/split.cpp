@@ -96,8 +96,8 @@ class SplitHip final : public CompileMethod {
     Action action = device_compile(compiling_preprocessed(pass));
     action.tmp_files.emplace(HipSteps::device_source, lean->text);
     compile_.attempt_lean(action, [this, &pass, lean, warnings](const ActionResult& compiled) {
-      const FileSet object = files_under(compiled.outputs, "/tmp");
-      const auto checked = [lean, object] {
+      const auto checked = [lean, compiled] {
+        FileSet object = files_under(compiled.outputs, "/tmp");
         require_settled_order(symbols_in_hip_object(ElfFile(object.at(HipSteps::device_object))),
                               lean->facts);
         return object;
