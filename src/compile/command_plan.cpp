@@ -58,7 +58,7 @@ std::string hipified_sources_folder() {
 CommandPlan read_plan(const CMakeProject& cmake, const FileSet& configure_outputs) {
   CommandPlan plan;
   std::map<std::string, std::pair<std::string, std::string>> command_and_object;
-  for (const Json& edge : Json::parse(configure_outputs.at(commands_file).read())) {
+  for (const auto& edge : nlohmann::json::parse(configure_outputs.at(commands_file).read())) {
     const auto output = edge.at("output").get<std::string>();
     const auto command = edge.at("command").get<std::string>();
     if (output == linked_library) {

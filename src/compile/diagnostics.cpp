@@ -124,6 +124,9 @@ std::string advice_for(const Action& action, const ActionResult& result, const P
 }  // namespace
 
 std::string with_user_paths(std::string_view text, const Project& project) {
+  if (text.empty()) {
+    return {};
+  }
   std::string root = (project.shown_root / "").lexically_normal();
   if (root == "." || root == "./") {
     root.clear();

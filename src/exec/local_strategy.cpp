@@ -67,8 +67,10 @@ std::optional<std::string> LocalStrategy::shared_name(const Action& action) cons
                                                        : std::nullopt;
 }
 
+// More than there are cores, so that none idles while the loop hands out the next.
 std::size_t LocalStrategy::parallel_look_ups() const {
-  return std::max(cores_, options_.remote != nullptr ? RemoteCache::parallel_transfers : 1) + 1;
+  return options_.remote != nullptr ? RemoteCache::parallel_transfers
+                                    : std::min<std::size_t>(8 * cores_, 64);
 }
 
 Container LocalStrategy::container_for(const Action& action, std::size_t threads,

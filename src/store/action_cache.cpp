@@ -1,5 +1,7 @@
 #include "store/action_cache.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "store/record.hpp"
@@ -42,7 +44,7 @@ bool is_list_of_texts(const Json& value) {
 
 fs::path ActionCache::path_of(std::string_view kind, const Digest& digest) const {
   const std::string hex = digest.hex();
-  return root_ / kind / hex.substr(0, 2) / hex;
+  return fmt::format("{}/{}/{}/{}", root_.native(), kind, hex.substr(0, 2), hex);
 }
 
 std::optional<Blob> ActionCache::hold(const Digest& digest) {

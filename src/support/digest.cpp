@@ -38,7 +38,16 @@ std::optional<Digest> Digest::from_hex(std::string_view hex) {
   return digest;
 }
 
-std::string Digest::hex() const { return fmt::format("{:02x}", fmt::join(bytes_, "")); }
+// Every key is made of these, and fmt is slow at it.
+std::string Digest::hex() const {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text(2 * bytes_.size(), '0');
+  for (std::size_t i = 0; i < bytes_.size(); ++i) {
+    text[2 * i] = digits[bytes_[i] / 16U];
+    text[(2 * i) + 1] = digits[bytes_[i] % 16U];
+  }
+  return text;
+}
 
 std::string Digest::base64() const {
   std::array<unsigned char, 45> text{};

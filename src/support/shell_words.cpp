@@ -15,7 +15,7 @@ std::vector<Strings> split_commands(std::string_view line) {
   std::vector<Strings> commands(1);
   std::optional<std::string> word;
   bool quoted = false;
-  const auto add = [&](std::string_view text) { word = word.value_or("").append(text); };
+  const auto add = [&](std::string_view text) { (word ? *word : word.emplace()).append(text); };
   for (std::size_t i = 0; i < line.size(); ++i) {
     const std::string_view rest = line.substr(i);
     const bool escapes = rest.size() > 1 && rest[0] == '\\' &&
