@@ -255,7 +255,7 @@ CompileResult compile_jobs(const Host& host, Strategy& strategy, const Project& 
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     plans.emplace_back(scope, jobs[i], scope.result.jobs[i]).add_nodes();
   }
-  ThreadWorkers workers;
+  ThreadWorkers workers(strategy.parallel_look_ups());
   scope.result.timeline = run_graph(scope.graph, {.strategy = strategy,
                                                   .workers = workers,
                                                   .reporter = host.reporter,

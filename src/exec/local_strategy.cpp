@@ -67,10 +67,9 @@ std::optional<std::string> LocalStrategy::shared_name(const Action& action) cons
                                                        : std::nullopt;
 }
 
-// More than there are cores, so that none idles while the loop hands out the next.
 std::size_t LocalStrategy::parallel_look_ups() const {
   return options_.remote != nullptr ? RemoteCache::parallel_transfers
-                                    : std::min<std::size_t>(8 * cores_, 64);
+                                    : std::min<std::size_t>(cores_, 32);
 }
 
 Container LocalStrategy::container_for(const Action& action, std::size_t threads,

@@ -104,12 +104,14 @@ class Loop {
   }
 
   bool start_look_up() {
-    if (look_ups_.empty() || looking_up_ >= setting_.strategy.parallel_look_ups()) {
+    // More than their threads, so that none of those sleeps while the loop hands out the next.
+    if (look_ups_.empty() || looking_up_ >= 16 * setting_.strategy.parallel_look_ups()) {
       return false;
     }
     const NodeId id = look_ups_.extract(look_ups_.begin()).mapped();
     ++looking_up_;
     launch(id, Errand::Kind::look_up, [this, &action = graph_.node(id).action](Errand& errand) {
+      throw_if_stopped(errand.execution.stop.get_token());
       errand.result = setting_.strategy.find(action).value_or(ActionResult{});
     });
     return true;
@@ -154,7 +156,8 @@ class Loop {
     errand.start = setting_.workers.now();
     errand.execution.threads = threads;
     try {
-      setting_.workers.start(id, [&errand, work = std::move(work)] {
+      const auto start = kind == Errand::Kind::look_up ? &Workers::queue_look_up : &Workers::start;
+      (setting_.workers.*start)(id, [&errand, work = std::move(work)] {
         try {
           work(errand);
         } catch (...) {

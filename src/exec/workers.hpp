@@ -14,6 +14,8 @@ class Workers {
   virtual ~Workers() = default;
 
   virtual void start(NodeId id, std::function<void()> work) = 0;
+  // These share a few threads, and so may wait their turn.
+  virtual void queue_look_up(NodeId id, std::function<void()> work) = 0;
   // Those whose work has ended. If there are none, it waits, but only for a moment.
   virtual Nodes wait() = 0;
   virtual double now() const = 0;  // In seconds.
@@ -21,13 +23,13 @@ class Workers {
 
 class ThreadWorkers final : public Workers {
  public:
+  explicit ThreadWorkers(std::size_t look_up_threads = 1) : look_ups_(look_up_threads) {}
+
   void start(NodeId id, std::function<void()> work) override {
-    pool_.add([this, id, work = std::move(work)] {
-      work();
-      const std::scoped_lock lock(mutex_);
-      ended_.push_back(id);
-      has_ended_.notify_one();
-    });
+    pool_.add(reporting(id, std::move(work)));
+  }
+  void queue_look_up(NodeId id, std::function<void()> work) override {
+    look_ups_.add(reporting(id, std::move(work)));
   }
 
   Nodes wait() override {
@@ -41,11 +43,21 @@ class ThreadWorkers final : public Workers {
   }
 
  private:
+  std::function<void()> reporting(NodeId id, std::function<void()> work) {
+    return [this, id, work = std::move(work)] {
+      work();
+      const std::scoped_lock lock(mutex_);
+      ended_.push_back(id);
+      has_ended_.notify_one();
+    };
+  }
+
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::mutex mutex_;
   std::condition_variable has_ended_;
   Nodes ended_;
   ThreadPool pool_{std::numeric_limits<std::size_t>::max()};
+  ThreadPool look_ups_;
 };
 
 }  // namespace kbuild

@@ -95,6 +95,8 @@ class Simulation final : public ForgetfulStrategy, public Workers {
     }
   }
 
+  void queue_look_up(NodeId id, std::function<void()> work) override { start(id, std::move(work)); }
+
   Nodes wait() override {
     if (!instant_.empty()) {
       return std::exchange(instant_, {});

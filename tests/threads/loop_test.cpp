@@ -39,7 +39,7 @@ class ThreadedStrategy final : public ForgetfulStrategy {
 
 void run_on_threads(Graph& graph, Strategy& strategy, Resources limits,
                     const std::stop_token& stop = {}) {
-  ThreadWorkers workers;
+  ThreadWorkers workers(8);
   CountingReporter reporter;
   run_graph(graph, {.strategy = strategy,
                     .workers = workers,
