@@ -42,6 +42,9 @@ std::vector<Block> blocks_in(const std::vector<DefinedSymbol>& symbols) {
 // name.
 std::string namespace_of(const Block& block, const std::vector<DefinedSymbol>& symbols,
                          const std::vector<Section>& sections, const std::string& ops_id) {
+  if (block.argument == "kbuild_ops_id") {
+    return ops_id;
+  }
   const Initializer initializer(block.address, symbols, sections);
   if (initializer.uses(block.argument) || block.argument.contains(ops_id)) {
     return block.argument;

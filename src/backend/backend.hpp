@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "backend/dev_steps.hpp"
 #include "backend/device_image.hpp"
 #include "backend/split_compile.hpp"
 #include "support/blob.hpp"
@@ -64,6 +65,8 @@ class BackendRules {
 
   // The compile of a GPU source as steps. Null if it must be one call.
   virtual std::unique_ptr<CompileMethod> split(SplitCompile& /*compile*/) const { return nullptr; }
+  // Likewise for a --dev build.
+  virtual std::unique_ptr<DevSteps> dev_steps(StepRunner& /*runner*/) const { return nullptr; }
 
   // What to do about a failed action, or nothing.
   virtual std::string advice(const Action& /*action*/, const std::string& /*printed*/) const {

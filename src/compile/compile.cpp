@@ -26,7 +26,7 @@ bool has_known_driver(const Job& job) {
 
 fs::path history_file_of(const BuildScope& scope, const Job& job, const std::string& source) {
   return scope.host.cache.root() / "history" /
-         KeyHasher("history 1")
+         KeyHasher(scope.options.dev ? "dev history 1" : "history 1")
              .add_all("of", {scope.project.spec.name, job.variant.name, source})
              .finish()
              .hex();
@@ -94,14 +94,15 @@ void Compile::start() {
     }
   } else if (group.language == Language::cxx) {
     note_preamble(*this);
-    method_ = with_precompiled_header(*this);
+    method_ = scope_.options.dev ? with_pruned_headers(*this) : nullptr;
+    method_ = method_ ? std::move(method_) : with_precompiled_header(*this);
   } else if (is_gpu_language(group.language) && (group.relocatable || !has_known_driver(job_))) {
     explain(group.relocatable
                 ? "it runs in one call, because its device code is relocatable"
                 : "it runs in one call, because its SDK's steps have never been tried");
     note(Speedup::whole);
   } else if (is_gpu_language(group.language)) {
-    method_ = in_driver_steps(*this);
+    method_ = scope_.options.dev ? for_development(*this) : in_driver_steps(*this);
   }
   if (method_) {
     method_->add_nodes();
@@ -123,11 +124,35 @@ Action Compile::step(const std::string& name, Strings argv, Strings outputs) con
           .toolchain = whole_call_.toolchain,
           .inputs = whole_call_.inputs,
           .outputs = std::move(outputs),
-          .speedups = std::string(step_scheme),
+          .speedups = std::string(step_scheme) + (scope_.options.dev ? " dev" : ""),
+          .caching = whole_call_.caching,
           .family = whole_call_.family};
 }
 
-NodeId Compile::attempt(Action action, Continuation then, Work work) {
+NodeId Compile::attempt(Action step, Continuation then) {
+  return add_action(std::move(step), std::move(then), Work::run);
+}
+
+NodeId Compile::deferred(Nodes after, std::function<void()> body) {
+  return graph().after(std::move(after), std::move(body),
+                       priority_.deferred(scope_.options.limits.cores));
+}
+
+void Compile::list_steps(const std::string& flag, const std::string& from_file,
+                         std::function<void(const Strings&)> then) {
+  Action action = step("list-steps", whole_call_.argv, {});
+  // A command that opens no file at all would count as having read every input.
+  action.tmp_files.emplace("listing", Blob(flag));
+  action.argv.push_back(from_file + in_tmp("listing"));
+  attempt(action, [then = std::move(then)](const ActionResult& result) {
+    if (!result.succeeded()) {
+      throw NotUnderstood("the driver does not list its steps");
+    }
+    then(split(result.printed, "\n"));
+  });
+}
+
+NodeId Compile::add_action(Action action, Continuation then, Work work) {
   if (history_.cost.peaks.contains(action.step)) {
     action.known_peak = history_.cost.peaks.at(action.step);
   }
@@ -163,7 +188,7 @@ bool Compile::is_new_failure(const Error& error) {
 
 void Compile::run_whole() {
   // It has been looked up already.
-  attempt(
+  add_action(
       whole_call_,
       [this](const ActionResult& result) {
         accept(result);

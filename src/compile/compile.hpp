@@ -21,7 +21,7 @@ struct BuildScope {
 };
 
 // One source that the cache lacks, on its way to an object: in one call, or in steps.
-class Compile {
+class Compile final : public StepRunner {
  public:
   // `whole_call` is the one that CMake planned. Its key and its inputs stand for those of all
   // steps.
@@ -31,7 +31,6 @@ class Compile {
   BuildScope& scope() const { return scope_; }
   const Job& job() const { return job_; }
   const CompileCommand& command() const { return command_; }
-  const Action& whole_call() const { return whole_call_; }
   const Priority& priority() const { return priority_; }
   const std::optional<CompileHistory>& previous() const { return previous_; }
   // What the next compile will know. The speed-ups fill in their own fields.
@@ -40,15 +39,20 @@ class Compile {
   // Chooses a method, and adds its nodes.
   void start();
 
-  // As in SplitCompile.
-  Action step(const std::string& name, Strings argv, Strings outputs) const;
-  NodeId attempt(Action action, Continuation then, Work work = Work::run);
-  void accept(const ActionResult& result);
-  void print(const std::string& text) { append_missing(printed_, {text}); }
+  Graph& graph() override { return scope_.graph; }
+  const Action& whole_call() const override { return whole_call_; }
+  Action step(const std::string& name, Strings argv, Strings outputs) const override;
+  NodeId attempt(Action step, Continuation then) override;
+  void accept(const ActionResult& result) override;
+  void print(const std::string& text) override { append_missing(printed_, {text}); }
+  NodeId deferred(Nodes after, std::function<void()> body) override;
+  void list_steps(const std::string& flag, const std::string& from_file,
+                  std::function<void(const Strings&)> then) override;
 
   void note(Speedup speedup) { speedups_.insert(speedup); }
   bool has_noted(Speedup speedup) const { return speedups_.contains(speedup); }
   void note_read(const std::string& path) { read_.insert(path); }
+  const std::set<std::string>& files_read() const { return read_; }
   void explain(const std::string& text) const;
 
   // False if it names only errors that another pass has named.
@@ -59,6 +63,7 @@ class Compile {
   void finish_steps(const FileSet& outputs);
 
  private:
+  NodeId add_action(Action action, Continuation then, Work work);
   void explain_miss() const;
   void show_as_running();
   ActionResult finish(const FileSet& outputs);

@@ -16,15 +16,18 @@ namespace {
 class VariantBuilder {
  public:
   VariantBuilder(BuildScope& scope, const Job& job, JobResult& result)
-      : scope_(scope), graph_(scope.graph), job_(job), result_(result) {}
+      : scope_(scope), graph_(scope.graph), planned_(job), result_(result) {}
 
   void add_nodes() {
-    if (!job_.variant.is_compiled()) {
+    if (!job().variant.is_compiled()) {
       result_.finished = true;
       return;
     }
     expect_tasks();
-    const NodeId compiles = guarded([this] { configure(); });
+    NodeId compiles = guarded([this] { configure(); });
+    if (scope_.options.dev) {
+      compiles = graph_.after({compiles}, [this] { guarded([this] { settle_ops_id(); }); });
+    }
     graph_.after({compiles}, [this] {
       if (result_.failure || !links()) {
         result_.finished = !result_.failure;
@@ -35,24 +38,26 @@ class VariantBuilder {
   }
 
  private:
+  const Job& job() const { return renamed_ ? *renamed_ : planned_; }
+
   CompileName name_of(const std::string& source) const {
-    return {.variant = job_.variant.name, .source = source};
+    return {.variant = job().variant.name, .source = source};
   }
 
   bool links() const { return !scope_.options.only && !scope_.options.look_only; }
 
   void expect_tasks() {
     std::size_t tasks = 1;
-    for (const CompileGroup& group : job_.cmake.groups) {
+    for (const CompileGroup& group : job().cmake.groups) {
       for (const std::string& source : group.sources) {
         if (scope_.options.wants(name_of(source))) {
-          tasks += job_.cmake.hipify.tried_as_written.contains(source) ? 2U : 1U;
+          tasks += job().cmake.hipify.tried_as_written.contains(source) ? 2U : 1U;
           needs_hipify_ |= group.in_hipified_tree;
         }
       }
     }
     if (links()) {
-      tasks += std::ranges::any_of(job_.cmake.groups, &CompileGroup::relocatable) ? 2U : 1U;
+      tasks += std::ranges::any_of(job().cmake.groups, &CompileGroup::relocatable) ? 2U : 1U;
     }
     scope_.host.reporter.expect(tasks + (needs_hipify_ ? 1 : 0));
   }
@@ -70,8 +75,8 @@ class VariantBuilder {
   }
 
   Action for_this_job(Action action) const {
-    action.label = fmt::format("{} [{}]", action.label, job_.variant.name);
-    action.toolchain = &job_.toolchain;
+    action.label = fmt::format("{} [{}]", action.label, job().variant.name);
+    action.toolchain = &job().toolchain;
     return action;
   }
 
@@ -97,7 +102,7 @@ class VariantBuilder {
              [this, activity, action, then = std::move(then)](const ActionResult& result) {
                if (!result.succeeded()) {
                  throw action_failure(action, result, scope_.project,
-                                      rules_for(job_.variant.backend));
+                                      rules_for(job().variant.backend));
                }
                if (result.cached) {
                  report_cached(action.label, result);
@@ -110,13 +115,13 @@ class VariantBuilder {
   }
 
   void configure() {
-    run(configure_action(job_.cmake, job_.toolchain), [this](const FileSet& outputs) {
-      graph_.compute([this, outputs] { return read_plan(job_.cmake, outputs); },
+    run(configure_action(job().cmake, job().toolchain), [this](const FileSet& outputs) {
+      graph_.compute([this, outputs] { return read_plan(job().cmake, outputs); },
                      [this](CommandPlan plan) {
                        plan_ = std::move(plan);
                        add_units(std::nullopt);
                        if (needs_hipify_) {
-                         run(hipify_action(job_.cmake, plan_), [this](const FileSet& converted) {
+                         run(hipify_action(job().cmake, plan_), [this](const FileSet& converted) {
                            add_units(files_under(converted, hipified_folder));
                          });
                        }
@@ -126,7 +131,7 @@ class VariantBuilder {
 
   void add_units(const std::optional<FileSet>& converted) {
     const auto plan = [this, converted] {
-      return plan_units(scope_, job_, plan_.compiles, converted);
+      return plan_units(scope_, job(), plan_.compiles, converted);
     };
     graph_.compute(plan, [this](std::vector<Unit> units) {
       add_trials_and_compiles(units_.emplace_back(std::move(units)));
@@ -134,7 +139,7 @@ class VariantBuilder {
   }
 
   void add_trials_and_compiles(std::vector<Unit>& units) {
-    std::vector<const Unit*> settled;
+    std::vector<Unit*> settled;
     Nodes trials;
     for (Unit& unit : units) {
       if (unit.command.trial.empty()) {
@@ -142,7 +147,7 @@ class VariantBuilder {
         continue;
       }
       trials.push_back(guarded([this, &unit] {
-        run(trial_action(scope_, job_, unit),
+        run(trial_action(scope_, job(), unit),
             [this, &unit](const FileSet& outputs) { take_verdict(scope_, outputs, unit); });
       }));
       graph_.after({trials.back()}, [this, &unit] {
@@ -152,15 +157,42 @@ class VariantBuilder {
       });
     }
     add_compiles(settled);
-    graph_.after(trials, [this, &units] { warn_of_headers_read_both_ways(scope_, job_, units); });
+    graph_.after(trials, [this, &units] { warn_of_headers_read_both_ways(scope_, job(), units); });
+  }
+
+  // An object of a --dev build depends on earlier ones, so its id covers the objects too. The sources
+  // that need the id itself wait for that.
+  void settle_ops_id() {
+    if (result_.failure) {
+      return;
+    }
+    KeyHasher key("dev id 1");
+    key.add("planned", planned_.cmake.ops_id);
+    hash_files(key, objects_);
+    constexpr std::size_t digits = 12;
+    std::string id = planned_.cmake.ops_id;
+    id.replace(id.size() - digits, digits, key.finish().hex(), 0, digits);
+    Job& renamed = renamed_.emplace(planned_);
+    set_ops_id(scope_.project, renamed.variant, id, renamed.cmake);
+    result_.renamed = renamed.cmake;
+    const auto generated = std::make_shared<InputFolder>(generated_folder(), renamed.cmake.generated);
+    for (Unit* unit : awaiting_id_) {
+      unit->generated = generated;
+    }
+    add_compiles(std::exchange(awaiting_id_, {}));
   }
 
   // All are looked up before any starts, so that the first to start is the first by priority.
-  void add_compiles(const std::vector<const Unit*>& units) {
+  void add_compiles(const std::vector<Unit*>& units) {
     const auto missed = std::make_shared<std::set<const Unit*>>();
     Nodes look_ups;
-    for (const Unit* unit : units) {
-      Action action = for_this_job(compile_action(scope_, job_, *unit));
+    for (Unit* unit : units) {
+      if (scope_.options.dev && !renamed_ &&
+          job().cmake.id_users.compiled_in.contains(unit->command.source)) {
+        awaiting_id_.push_back(unit);
+        continue;
+      }
+      Action action = for_this_job(compile_action(scope_, job(), *unit));
       const auto found = [this, unit, missed, label = action.label](const ActionResult& result) {
         if (result.cached) {
           report_cached(label, result);
@@ -185,8 +217,8 @@ class VariantBuilder {
 
   void add_compile(const Unit& unit) {
     const auto compile = compiles_.emplace(
-        compiles_.end(), scope_, job_, unit.command,
-        for_this_job(compile_action(scope_, job_, unit)),
+        compiles_.end(), scope_, job(), unit.command,
+        for_this_job(compile_action(scope_, job(), unit)),
         [this, &unit](const ActionResult& result) { deliver(unit.command, result); });
     if (unit.sees_all && !scope_.options.whole_project) {
       compile->explain(
@@ -215,14 +247,14 @@ class VariantBuilder {
   void link() {
     Nodes first;
     if (Strings argv = plan_.device_link; !argv.empty()) {
-      append(argv, rules_for(job_.variant.backend).device_link_sandbox_flags());
+      append(argv, rules_for(job().variant.backend).device_link_sandbox_flags());
       first.push_back(
-          run(link_action("device-link", argv, job_.cmake, objects_, device_link_object),
+          run(link_action("device-link", argv, job().cmake, objects_, device_link_object),
               [this](FileSet outputs) { objects_.merge(outputs); }));
     }
     graph_.after(first, [this] {
       run(with_objects_in_a_file(
-              link_action("link", plan_.link, job_.cmake, objects_, linked_library)),
+              link_action("link", plan_.link, job().cmake, objects_, linked_library)),
           [this](const FileSet& outputs) {
             result_.library = outputs.at(std::string(linked_library));
             result_.finished = true;
@@ -232,7 +264,9 @@ class VariantBuilder {
 
   BuildScope& scope_;
   Graph& graph_;
-  const Job& job_;
+  const Job& planned_;
+  std::optional<Job> renamed_;
+  std::vector<Unit*> awaiting_id_;
   JobResult& result_;
   bool needs_hipify_ = false;
   CommandPlan plan_;

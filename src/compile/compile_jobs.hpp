@@ -7,12 +7,23 @@
 namespace kbuild {
 
 // How a compile was done. Each is counted under "speedups" in `build --json`.
-enum class Speedup : std::uint8_t { split, whole, lean, lean_fallback, precompiled };
-inline constexpr EnumNames<Speedup, 5> speedup_name{
-    {"split", "whole", "lean", "lean_fallback", "precompiled"}};
+enum class Speedup : std::uint8_t {
+  split,
+  whole,
+  lean,
+  lean_fallback,
+  precompiled,
+  device_unit,
+  host_reused,
+  host_pruned
+};
+inline constexpr EnumNames<Speedup, 8> speedup_name{{"split", "whole", "lean", "lean_fallback",
+                                                     "precompiled", "device_unit", "host_reused",
+                                                     "host_pruned"}};
 
 struct CompileOptions {
   Resources limits;
+  bool dev = false;
   bool keep_going = false;
   bool keep_temps = false;
   bool whole_calls = false;    // One compiler call for each source.
@@ -30,6 +41,7 @@ struct JobResult {
   bool finished = false;
   std::optional<std::string> failure;
   std::optional<Blob> library;
+  std::optional<CMakeProject> renamed;  // With the ops id that a --dev build ends up with.
   FileSet temps;  // By source file.
 };
 

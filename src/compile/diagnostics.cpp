@@ -135,6 +135,22 @@ std::string with_user_paths(std::string_view text, const Project& project) {
   return replace_all(result, sources_folder() + "/", root);
 }
 
+std::string first_error(const std::string& printed) {
+  for (const std::string& line : split(printed, "\n")) {
+    if (line.contains("error") &&
+        match(line, "[^ ].*[0-9)]: (fatal |catastrophic )?error( #[-0-9D]+)?: .*")) {
+      return line;
+    }
+  }
+  return {};
+}
+
+bool blames_the_project(const std::string& printed) {
+  const std::string line = first_error(printed);
+  return line.starts_with(sources_folder() + "/") ||
+         line.starts_with(hipified_sources_folder() + "/");
+}
+
 Error action_failure(const Action& action, const ActionResult& result, const Project& project,
                      const BackendRules& rules) {
   Strings argv;

@@ -10,6 +10,11 @@ namespace kbuild {
 // Replaces the sandbox's paths to sources by the user's own.
 std::string with_user_paths(std::string_view text, const Project& project);
 
+// The line of the first error that a compiler printed with its place, or nothing.
+std::string first_error(const std::string& printed);
+// Whether that is in one of the project's files.
+bool blames_the_project(const std::string& printed);
+
 // The command and its whole output, with advice where the cause is plain.
 Error action_failure(const Action& action, const ActionResult& result, const Project& project,
                      const BackendRules& rules);

@@ -9,6 +9,20 @@ namespace kbuild {
 // Runs the steps that the driver lists, side by side and each with its own cache entry.
 std::unique_ptr<CompileMethod> in_driver_steps(Compile& compile);
 
+// For --dev. After an edit to device code alone, it keeps the last host object.
+std::unique_ptr<CompileMethod> for_development(Compile& compile);
+// For --dev, and a C++ source that is no CPU kernel. Null if it has no heavy headers.
+std::unique_ptr<CompileMethod> with_pruned_headers(Compile& compile);
+// What a --dev build adds to the flags of the host's compiler.
+Strings dev_host_flags(const Compile& compile);
+
+// While a text is pruned, its tokens take about this many times its size.
+inline constexpr std::uint64_t pruning_overhead = 16;
+// Without Torch's headers there is little to drop. A wrong guess costs only time.
+bool may_include_torch(const Compile& compile);
+// One with which code that nothing uses can leave a trace, or host code can be device code.
+std::optional<std::string> flag_against_pruning(const Strings& argv);
+
 // Counts in the history how many compiles in a row have had these includes.
 void note_preamble(Compile& compile);
 // Precompiles the includes that start the source. Null until they have proved heavy and stable.

@@ -6,24 +6,6 @@
 namespace kbuild {
 namespace {
 
-// While a text is pruned, its tokens take about this many times its size.
-constexpr std::uint64_t pruning_overhead = 16;
-
-// Without Torch's headers there is little to drop. A wrong guess costs only time.
-bool may_include_torch(const Job& job, const CompileCommand& command) {
-  return std::ranges::any_of(
-      job.cmake.includes->possible_includes({command.source}, command.group->flags),
-      [](const std::string& path) { return match(path, "(ATen|THC|c10|torch)/.*").has_value(); });
-}
-
-// With these, code that nothing uses can leave a trace, or host code can be device code.
-bool needs_unused_code(const std::string& flag) {
-  return match(flag,
-               "--?(keep|femit|fkeep|fsanitize|fcoverage-m|fembed|fmodules|fplugin|load|plugin|"
-               "include-pch|default.device|foffload-implicit|hipstdpar|fopenmp).*")
-      .has_value();
-}
-
 LeanSourcePtr pruned(const Blob& preprocessed) {
   LeanText lean(preprocessed.read());
   Blob text(std::exchange(lean.text, {}));
@@ -49,47 +31,14 @@ class DriverSteps final : public CompileMethod, public SplitCompile {
         [this](const NotUnderstood& reason) { run_whole(reason.what()); });
   }
 
-  Graph& graph() override { return compile_.scope().graph; }
-  const Action& whole_call() const override { return compile_.whole_call(); }
-
-  Action step(const std::string& name, Strings argv, Strings outputs) const override {
-    return compile_.step(name, std::move(argv), std::move(outputs));
-  }
-
-  NodeId attempt(Action step, Continuation then) override {
-    return compile_.attempt(std::move(step), std::move(then));
-  }
-
-  void accept(const ActionResult& result) override { compile_.accept(result); }
-
-  void print(const std::string& text) override { compile_.print(text); }
-
-  NodeId deferred(Nodes after, std::function<void()> body) override {
-    return graph().after(std::move(after), std::move(body),
-                         compile_.priority().deferred(compile_.scope().options.limits.cores));
-  }
-
-  void list_steps(const std::string& flag, const std::string& from_file,
-                  std::function<void(const Strings&)> then) override {
-    Action action = step("list-steps", whole_call().argv, {});
-    // A command that opens no file at all would count as having read every input.
-    action.tmp_files.emplace("listing", Blob(flag));
-    action.argv.push_back(from_file + in_tmp("listing"));
-    attempt(action, [then = std::move(then)](const ActionResult& result) {
-      if (!result.succeeded()) {
-        throw NotUnderstood("the driver does not list its steps");
-      }
-      then(split(result.printed, "\n"));
-    });
-  }
+  StepRunner& runner() override { return compile_; }
 
   void choose_headers(const Strings& device_compile) override {
-    if (compile_.has_noted(Speedup::lean_fallback) ||
-        !may_include_torch(compile_.job(), compile_.command())) {
+    if (compile_.has_noted(Speedup::lean_fallback) || !may_include_torch(compile_)) {
       return;
     }
-    const auto flag = std::ranges::find_if(device_compile, needs_unused_code);
-    lean_ = flag == device_compile.end();
+    const auto flag = flag_against_pruning(device_compile);
+    lean_ = !flag;
     if (!lean_) {
       compile_.explain("it uses the real headers, because of the option " + *flag);
     }
@@ -132,9 +81,9 @@ class DriverSteps final : public CompileMethod, public SplitCompile {
   }
 
   void attempt_lean(Action step, Continuation then) override {
-    attempt(std::move(step), [this, then = std::move(then)](const ActionResult& result) {
+    compile_.attempt(std::move(step), [this, then = std::move(then)](const ActionResult& result) {
       if (was_killed(result)) {
-        accept(result);
+        compile_.accept(result);
       }
       if (!result.succeeded()) {
         throw Unprovable("a device pass does not compile with them");
@@ -161,11 +110,13 @@ class DriverSteps final : public CompileMethod, public SplitCompile {
   }
 
  private:
+  Graph& graph() { return compile_.graph(); }
+
   // A failure is remembered under this, so that it lasts until the source's identifiers change.
   std::string name_of(const LeanText& lean) const {
     return KeyHasher("lean 2")
-        .add("speed-ups", whole_call().speedups)
-        .add("toolchain", whole_call().toolchain->digest())
+        .add("speed-ups", compile_.whole_call().speedups)
+        .add("toolchain", compile_.whole_call().toolchain->digest())
         .add_all("word", {lean.author_words.begin(), lean.author_words.end()})
         .finish()
         .hex();
@@ -189,6 +140,23 @@ class DriverSteps final : public CompileMethod, public SplitCompile {
 };
 
 }  // namespace
+
+bool may_include_torch(const Compile& compile) {
+  const CompileCommand& command = compile.command();
+  return std::ranges::any_of(
+      compile.job().cmake.includes->possible_includes({command.source}, command.group->flags),
+      [](const std::string& path) { return match(path, "(ATen|THC|c10|torch)/.*").has_value(); });
+}
+
+std::optional<std::string> flag_against_pruning(const Strings& argv) {
+  const auto found = std::ranges::find_if(argv, [](const std::string& flag) {
+    return match(flag,
+                 "--?(keep|femit|fkeep|fsanitize|fcoverage-m|fembed|fmodules|fplugin|load|plugin|"
+                 "include-pch|default.device|foffload-implicit|hipstdpar|fopenmp).*")
+        .has_value();
+  });
+  return found == argv.end() ? std::nullopt : std::optional(*found);
+}
 
 std::unique_ptr<CompileMethod> in_driver_steps(Compile& compile) {
   return std::make_unique<DriverSteps>(compile);

@@ -71,6 +71,10 @@ Action compile_action(const BuildScope& scope, const Job& job, const Unit& unit)
     action.thread_flags = rules.thread_flags(threads);
     action.threads = action.thread_flags.empty() ? 1 : threads;
   }
+  if (scope.options.dev) {
+    action.speedups += action.speedups.empty() ? "" : " dev";
+    action.caching = Caching::local;
+  }
   return action;
 }
 

@@ -56,7 +56,8 @@ Action link_action(const std::string& name, const Strings& argv, const CMakeProj
   Action action{.label = name,
                 .step = name,
                 .argv = argv,
-                .inputs = {scripts_for(cmake)},
+                .inputs = {scripts_for(cmake),
+                           std::make_shared<InputFolder>(generated_folder(), cmake.generated)},
                 .outputs = {std::string(output)}};
   for (const std::string& folder : folders) {
     action.inputs.push_back(std::make_shared<InputFolder>(

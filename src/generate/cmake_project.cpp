@@ -17,22 +17,13 @@ namespace {
 // Raise the number when kbuild's code, rather than a template, changes the bytes that it builds.
 constexpr std::string_view ops_id_scheme = "ops id 3";
 
-// Only the sources that use the id get it. As a flag on every command, it would make each edit
-// recompile everything.
-Strings sources_needing_id(const CompileGroup& group, const std::set<std::string>& reaching,
-                           const std::string& macro) {
-  const bool through_flags =
-      join(group.flags, " ").contains(macro) || may_name_one(group.flags, reaching);
+Strings sources_among(const CompileGroup& group, const std::set<std::string>& paths) {
   Strings sources = group.sources;
-  std::erase_if(sources,
-                [&](const auto& path) { return !through_flags && !reaching.contains(path); });
+  std::erase_if(sources, [&](const std::string& path) { return !paths.contains(path); });
   return sources;
 }
 
-Json describe_groups(const CMakeProject& cmake, const IncludeGraph& graph, const Variant& variant,
-                     const Toolchain& toolchain) {
-  const std::string macro = rules_for(variant.framework).id_macro();
-  const auto reaching = macro.empty() ? std::set<std::string>() : graph.files_seeing(macro);
+Json describe_groups(const CMakeProject& cmake, const Variant& variant, const Toolchain& toolchain) {
   Json groups = Json::array();
   for (const CompileGroup& group : cmake.groups) {
     groups.push_back(
@@ -47,7 +38,8 @@ Json describe_groups(const CMakeProject& cmake, const IncludeGraph& graph, const
          {"flags", group.flags},
          {"relocatable", group.relocatable},
          {"architectures", join(rules_for(variant.backend).cmake_architectures(group.archs), ";")},
-         {"id_users", macro.empty() ? Strings{} : sources_needing_id(group, reaching, macro)}});
+         {"id_users", sources_among(group, cmake.id_users.compiled_in)},
+         {"linked_id_users", sources_among(group, cmake.id_users.linked)}});
   }
   return groups;
 }
@@ -114,8 +106,7 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
       append(hipified_sources, group.sources);
     }
   }
-  const IncludeGraph& graph = *cmake.includes;
-  cmake.hipify = plan_hipify(cmake.groups, graph);
+  cmake.hipify = plan_hipify(cmake.groups, *cmake.includes);
   const Strings link_flags = device_link_flags(cmake, variant);
   const Version& sdk = variant.target.compute.version;
   const Json instruction_sets = describe_instruction_sets(cmake);
@@ -136,7 +127,8 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
                   {"hipified_sources", hipified_sources},
                   {"device_link_flags", link_flags},
                   {"mixes_instruction_sets", !instruction_sets.empty()},
-                  {"groups", describe_groups(cmake, graph, variant, toolchain)}};
+                  {"links_id", !cmake.id_users.linked.empty()},
+                  {"groups", describe_groups(cmake, variant, toolchain)}};
   cmake.build_files.emplace("CMakeLists.txt", Blob(render("cmake/CMakeLists.txt.in", data)));
   add_module(cmake.build_files, "toolchain.cmake");
   add_module(cmake.build_files, "manylinux.cmake");
@@ -204,21 +196,35 @@ CMakeProject generate_project(const Project& project, const Variant& variant,
     cmake.sources.merge(framework.provided_sources());
     cmake.includes = std::make_shared<const IncludeGraph>(cmake.sources, project.includes.get());
     cmake.groups = plan_compile_groups(project, variant);
+    cmake.id_users = find_id_users(cmake.groups, *cmake.includes, framework);
     add_build_files(project, variant, toolchain, options.debug, cmake);
   }
-  cmake.ops_id = fmt::format("_{}_{}_{}", project.spec.module, backend_name(variant.backend),
-                             options.unique_id.empty()
-                                 ? hash_inputs(project, variant, toolchain, cmake, options)
-                                 : options.unique_id);
-  cmake.library_name = framework.library_name(project, variant, cmake.ops_id);
-  cmake.package = framework.package_files(project, cmake.ops_id);
+  std::string suffix = options.unique_id;
+  if (suffix.empty() || options.dev) {
+    suffix += (options.dev ? "dev" : "") + hash_inputs(project, variant, toolchain, cmake, options);
+  }
+  set_ops_id(project, variant,
+             fmt::format("_{}_{}_{}", project.spec.module, backend_name(variant.backend), suffix),
+             cmake);
+  return cmake;
+}
+
+void set_ops_id(const Project& project, const Variant& variant, const std::string& ops_id,
+                CMakeProject& cmake) {
+  const FrameworkRules& framework = rules_for(variant.framework);
+  cmake.ops_id = ops_id;
+  cmake.library_name = framework.library_name(project, variant, ops_id);
+  cmake.package = framework.package_files(project, ops_id);
+  cmake.generated.clear();
   if (variant.is_compiled()) {
     cmake.generated.emplace("library_name.txt", Blob(cmake.library_name));
   }
   if (const std::string macro = framework.id_macro(); !macro.empty()) {
-    cmake.generated.emplace("ops_id.h", Blob(fmt::format("#define {} {}\n", macro, cmake.ops_id)));
+    cmake.generated.emplace("ops_id.h", Blob(fmt::format("#define {} {}\n", macro, ops_id)));
   }
-  return cmake;
+  if (!cmake.id_users.linked.empty()) {
+    cmake.generated.emplace("ops_id.ld", Blob(id_linker_script(ops_id)));
+  }
 }
 
 }  // namespace kbuild

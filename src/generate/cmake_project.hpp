@@ -4,6 +4,7 @@
 
 #include "generate/compile_groups.hpp"
 #include "generate/hipify_plan.hpp"
+#include "generate/id_users.hpp"
 #include "toolchain/toolchain.hpp"
 
 namespace kbuild {
@@ -13,6 +14,7 @@ struct CMakeProject {
   std::string ops_id;
   std::string library_name;
   std::vector<CompileGroup> groups;
+  IdUsers id_users;
 
   FileSet build_files;  // CMakeLists.txt and cmake/
   FileSet sources;      // src/
@@ -32,11 +34,16 @@ inline constexpr std::string_view hipified_folder = "hip";
 
 struct GenerateOptions {
   bool debug = false;
+  bool dev = false;
   std::string unique_id;  // Stands in the ops id in place of the inputs' hash.
   std::string recorded;   // A hash of what the provenance says of the build, for the id to cover.
 };
 
 CMakeProject generate_project(const Project& project, const Variant& variant,
                               const Toolchain& toolchain, const GenerateOptions& options);
+
+// Sets the ops id and all that depends on it.
+void set_ops_id(const Project& project, const Variant& variant, const std::string& ops_id,
+                CMakeProject& cmake);
 
 }  // namespace kbuild

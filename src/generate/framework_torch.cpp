@@ -8,6 +8,11 @@ class TorchRules final : public FrameworkRules {
  public:
   std::string id_macro() const override { return "TORCH_EXTENSION_NAME"; }
 
+  Strings macros_taking_linked_id() const override {
+    return {"TORCH_LIBRARY_EXPAND", "TORCH_LIBRARY_IMPL_EXPAND", "STABLE_TORCH_LIBRARY_EXPAND",
+            "STABLE_TORCH_LIBRARY_IMPL_EXPAND", "REGISTER_EXTENSION"};
+  }
+
   FileSet provided_sources() const override {
     return {{"torch-ext/registration.h", Blob(std::string(resource("templates/registration.h")))}};
   }

@@ -22,8 +22,9 @@ class Reader {
       cursor_ = start;
       skip_unknown();
     }
-    std::erase_if(result_.prerequisites,
-                  [this](std::string_view word) { return contains(parameters_, word); });
+    for (Words* words : {&result_.prerequisites, &result_.exact_types, &result_.parameter_types}) {
+      std::erase_if(*words, [this](std::string_view word) { return contains(parameters_, word); });
+    }
     result_.begin = start.at();
     result_.end = cursor_.at();
     return std::move(result_);
@@ -77,7 +78,38 @@ class Reader {
       cursor_.step();
       cursor_.step();
     }
+    if (read_c_typedef()) {
+      return true;
+    }
     return read_template_heads() && (cursor_.take("using") ? read_using() : read_specifiers());
+  }
+
+  // "typedef struct tag {...} name;" and its like. Leaves the cursor alone otherwise.
+  bool read_c_typedef() {
+    TokenCursor next = cursor_;
+    if (in_class_ || !next.take("typedef") || !is_one_of(next.peek(), {"struct", "union", "enum"})) {
+      return false;
+    }
+    const bool is_enum = next.peek() == "enum";
+    Words names;
+    for (next.step(); next.at_word() || is_one_of(next.peek(), {"{", "*", ","}); next.step()) {
+      if (next.at_word()) {
+        names.push_back(next.peek());
+      }
+      for (std::size_t i = next.at() + 1; i < text_.tokens[next.at()].closing; ++i) {
+        if (text_.tokens[i].is_word &&
+            (is_enum || is_one_of(text_.tokens[i - 1].text, {"struct", "union"}))) {
+          names.push_back(text_.tokens[i].text);
+        }
+      }
+    }
+    if (names.empty() || !next.take(";")) {
+      return false;
+    }
+    result_.kind = Kind::alias;
+    result_.names = std::move(names);
+    cursor_ = next;
+    return true;
   }
 
   bool read_template_heads() {
@@ -191,13 +223,15 @@ class Reader {
   void declare(Kind kind) {
     result_.kind = kind;
     result_.names = {name_.last};
-    result_.prerequisites = name_.qualifiers;
+    result_.prerequisites = result_.exact_types = name_.qualifiers;
     // A specialisation for a class matters only where that class can be named.
     if (name_.arguments != 0) {
       TokenCursor list(text_, name_.arguments, text_.tokens.size());
       list.skip_angles();
       for (const Name& type : listed_types(name_.arguments + 1, list.at() - 1)) {
         result_.prerequisites.push_back(type.last);
+        append(result_.exact_types, type.qualifiers);
+        append(result_.exact_types, type.arguments != 0 ? Words{type.last} : Words{});
       }
     }
   }
@@ -246,7 +280,8 @@ class Reader {
 
   bool read_operator() {
     result_.kind = Kind::function;
-    result_.prerequisites = name_.qualifiers;
+    result_.prerequisites = result_.exact_types = name_.qualifiers;
+    const std::string_view first = cursor_.peek();
     cursor_.step();
     while (!cursor_.done() && !is_one_of(cursor_.peek(), {"(", ";"})) {
       cursor_.step();
@@ -254,6 +289,7 @@ class Reader {
     if (cursor_.peek() != "(") {
       return false;
     }
+    result_.operator_name = {first.begin(), cursor_.previous().end()};
     // Nothing converts to a parameter that is deduced, so its class must be named somewhere.
     for (const Name& type : listed_types(cursor_.at() + 1, text_.tokens[cursor_.at()].closing)) {
       if (!in_class_ && name_.qualifiers.empty() && is_deduced(type)) {
@@ -269,8 +305,26 @@ class Reader {
            is_one_of(list.peek(2), {",", ">", "..."});
   }
 
+  bool deduces_any_argument(const Name& type) const {
+    TokenCursor list(text_, type.arguments, text_.tokens.size());
+    if (type.arguments == 0 || !list.skip_angles()) {
+      return false;
+    }
+    return std::ranges::any_of(listed_types(type.arguments + 1, list.at() - 1),
+                               [this](const Name& argument) {
+                                 return argument.qualifiers.empty() &&
+                                        contains(parameters_, argument.last);
+                               }) ||
+           is_deduced(type);
+  }
+
   // From the list of parameters on.
   bool read_function() {
+    for (const Name& type : listed_types(cursor_.at() + 1, text_.tokens[cursor_.at()].closing)) {
+      Words& list = deduces_any_argument(type) ? result_.exact_types : result_.parameter_types;
+      append(list, type.qualifiers);
+      list.push_back(type.last);
+    }
     cursor_.step();
     bool is_virtual = contains(specifiers_, "virtual");
     while (true) {

@@ -32,6 +32,11 @@ struct Declaration {
   Words names;
   // Words that it cannot matter without, if they name classes or namespaces.
   Words prerequisites;
+  // Classes and namespaces that qualify its name or its template arguments, or that a function
+  // deduces from. No conversion leads to those.
+  Words exact_types;
+  Words parameter_types;  // The words of a function's other parameters that are plain types.
+  std::string_view operator_name;  // What follows "operator".
   bool is_template = false;   // Or a member of one.
   bool is_inline = false;     // Of a scope.
   bool is_qualified = false;  // Of a function: it defines a member that was declared elsewhere.

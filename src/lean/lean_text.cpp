@@ -1,9 +1,11 @@
 #include "lean/lean_text.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
-#include "lean/selection.hpp"
 #include "support/cxx_tokens.hpp"
 
 namespace kbuild {
@@ -12,8 +14,8 @@ namespace {
 using Kind = Declaration::Kind;
 
 // For each token, what happens to it. Of a body that goes, the '}' counts as declared.
-std::vector<Fate> token_fates(const Preprocessed& text, const std::vector<Declaration>& all) {
-  const std::vector<Fate> fates = select_declarations(text, all);
+std::vector<Fate> token_fates(const Preprocessed& text, const std::vector<Declaration>& all,
+                              const std::vector<Fate>& fates) {
   std::vector<Fate> tokens(text.tokens.size(), Fate::kept);
   for (std::size_t i = 1; i < all.size(); ++i) {
     const Declaration& one = all[i];
@@ -27,7 +29,7 @@ std::vector<Fate> token_fates(const Preprocessed& text, const std::vector<Declar
     for (std::size_t at = first; at < one.end; ++at) {
       tokens[at] = Fate::dropped;
     }
-    tokens[one.end - 1] = fates[i];
+    tokens[one.end - 1] = fates[i] == Fate::declared ? Fate::declared : Fate::dropped;
   }
   return tokens;
 }
@@ -60,17 +62,36 @@ std::string without_dropped(std::string_view real, const Preprocessed& text,
   return blanked;
 }
 
-std::string first_macro_in_pragma(const Preprocessed& text) {
-  std::unordered_set<std::string_view> macros;
-  for (const Preprocessed::Directive& directive : text.directives) {
-    macros.insert(directive.macro());
-    for (const Token& token : cxx_tokens(directive.pragma())) {
-      if (macros.contains(token.text)) {
-        return std::string(token.text);
-      }
+// No call can select it. But it hides outer names, and a using-declaration can name it.
+std::string name_alone(const Declaration& function) {
+  const bool is_unary = is_one_of(function.operator_name, {"!", "~", "++", "--"});
+  return fmt::format(
+      R"(extern "C++" {{ template <class Never> void {0}(typename Never::{1}{2}); }})",
+      function.names.empty() ? fmt::format("operator{}", function.operator_name)
+                             : std::string(function.names.front()),
+      unit_prefix, is_unary ? "" : ", Never");
+}
+
+std::string with_names_kept(std::string blanked, std::string_view real, const Preprocessed& text,
+                            const std::vector<Declaration>& all, const std::vector<Fate>& fates) {
+  std::map<std::size_t, std::string> names;
+  std::set<std::pair<std::size_t, std::string>> declared;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (fates[i] == Fate::named && declared.emplace(all[i].parent, name_alone(all[i])).second) {
+      names.emplace(text.tokens[all[i].begin].text.data() - real.data(), name_alone(all[i]));
     }
   }
-  return {};
+  if (names.empty()) {
+    return blanked;
+  }
+  std::string result;
+  std::size_t copied = 0;
+  for (const auto& [offset, name] : names) {
+    result.append(blanked, copied, offset - copied);
+    result += name;
+    copied = offset;
+  }
+  return result.append(blanked, copied);
 }
 
 bool is_at_file_scope(const Declaration& one, const std::vector<Declaration>& all) {
@@ -84,10 +105,27 @@ bool is_at_file_scope(const Declaration& one, const std::vector<Declaration>& al
 
 }  // namespace
 
-LeanText::LeanText(std::string_view preprocessed) {
+std::string first_macro_in_pragma(const Preprocessed& text) {
+  std::unordered_set<std::string_view> macros;
+  for (const Preprocessed::Directive& directive : text.directives) {
+    macros.insert(directive.macro());
+    for (const Token& token : cxx_tokens(directive.pragma())) {
+      if (macros.contains(token.text)) {
+        return std::string(token.text);
+      }
+    }
+  }
+  return {};
+}
+
+LeanText::LeanText(std::string_view preprocessed, Purpose purpose, const Strings& also_spelled) {
   const Preprocessed real(preprocessed);
   const std::vector<Declaration> all = read_declarations(real);
-  text = without_dropped(preprocessed, real, token_fates(real, all));
+  Selected selected = select_declarations(real, all, purpose, also_spelled);
+  text = with_names_kept(without_dropped(preprocessed, real, token_fates(real, all, selected.fates)),
+                         preprocessed, real, all, selected.fates);
+  spelled = std::move(selected.spelled);
+  awaited = std::move(selected.awaited);
   macro_in_pragma = first_macro_in_pragma(real);
   for (const Declaration& one : all) {
     if (one.begin < one.end && real.tokens[one.begin].origin != TextOrigin::author &&

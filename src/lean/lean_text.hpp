@@ -4,7 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "lean/preprocessed.hpp"
+#include "lean/selection.hpp"
+#include "support/text.hpp"
 
 namespace kbuild {
 
@@ -27,14 +28,19 @@ namespace kbuild {
 //   changes only the order of symbols, which symbol_order.hpp rules out for each image.
 struct LeanText {
   // Throws Unprovable.
-  explicit LeanText(std::string_view preprocessed);
+  explicit LeanText(std::string_view preprocessed, Purpose purpose = Purpose::device_pass,
+ const Strings& also_spelled = {});
 
   std::string text;
+  Strings spelled;  // These two are as in Selected.
+  Strings awaited;
   // The namespaces, classes, functions and variables that the toolchain declares at file scope.
   std::set<std::string, std::less<>> toolchain_names;
   std::set<std::string, std::less<>> author_words;
   // A macro that a pragma spells, if the text lists its macros (-dD).
   std::string macro_in_pragma;
 };
+
+std::string first_macro_in_pragma(const Preprocessed& text);
 
 }  // namespace kbuild

@@ -86,7 +86,7 @@ std::string_view Preprocessed::Directive::macro() const {
   return name.substr(0, name.find_first_of(" ("));
 }
 
-Preprocessed::Preprocessed(std::string_view text) {
+Preprocessed::Preprocessed(std::string_view text, Brackets brackets) {
   tokens.reserve(text.size() / 4);
   TextOrigin origin = TextOrigin::author;
   bool starts_line = true;
@@ -99,6 +99,9 @@ Preprocessed::Preprocessed(std::string_view text) {
       directives.push_back({.line = text.substr(0, length), .next_token = tokens.size()});
       if (const std::string_view file = directives.back().file(); !file.empty()) {
         origin = origin_of(file);
+        if (file.starts_with('<') && file != roots_file) {
+          prelude_end = tokens.size();
+        }
       }
     } else {
       length = kind == Piece::Kind::mark ? mark_length(text) : length;
@@ -108,7 +111,9 @@ Preprocessed::Preprocessed(std::string_view text) {
     }
     text.remove_prefix(length);
   }
-  match_brackets(tokens);
+  if (brackets == Brackets::matched) {
+    match_brackets(tokens);
+  }
 }
 
 }  // namespace kbuild

@@ -14,6 +14,9 @@ class Unprovable : public Error {
   using Error::Error;
 };
 
+// The file that the text of kernel_roots() is in.
+inline constexpr std::string_view roots_file = "<kernels>";
+
 // Whose text a token is.
 enum class TextOrigin : std::uint8_t {
   author,   // The project, and the header libraries that it asks for.
@@ -43,11 +46,15 @@ struct Preprocessed {
     std::string_view macro() const;
   };
 
-  // Throws Unprovable if brackets do not match.
-  explicit Preprocessed(std::string_view text);
+  enum class Brackets : std::uint8_t { matched, ignored };
+
+  // Throws Unprovable if brackets are to match and do not.
+  explicit Preprocessed(std::string_view text, Brackets brackets = Brackets::matched);
 
   std::vector<Token> tokens;
   std::vector<Directive> directives;
+  // Where the text ends that the compiler and its options put before the source.
+  std::size_t prelude_end = 0;
 };
 
 }  // namespace kbuild

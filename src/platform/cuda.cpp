@@ -30,6 +30,18 @@ bool capability_serves(const GpuArch& code, const GpuArch& gpu) {
   return built <= own && (built / 10 == own / 10 || (code.has_ptx() && code.suffix().empty()));
 }
 
+Strings ask_the_driver(const Environment& environment, const std::stop_token& stop) {
+  const auto program = find_on_path(environment, "nvidia-smi");
+  if (!program) {
+    return {};
+  }
+  const Command query{.argv = {*program, "--query-gpu=compute_cap", "--format=csv,noheader"},
+                      .environment = environment};
+  Strings lines = split(run_process(query, stop).output, "\r\n");
+  std::erase_if(lines, [](const std::string& line) { return !match(line, "[0-9]+\\.[0-9]"); });
+  return lines;
+}
+
 }  // namespace
 
 DeviceTraits cuda_traits() {
@@ -49,6 +61,7 @@ DeviceTraits cuda_traits() {
           .runs_on = capability_serves,
           .has_ptx = true,
           .device_file = "/dev/nvidiactl",
+          .local_gpus = ask_the_driver,
           .visible_devices_variable = "CUDA_VISIBLE_DEVICES",
           .driver_library = "libcuda.so.1",
           .sdk_program_folder = "bin",

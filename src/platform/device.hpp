@@ -34,6 +34,8 @@ struct DeviceTraits {
   bool converts_cuda = false;  // With hipify.
 
   std::string device_file;  // Exists on a machine with such a GPU.
+  // The architectures of this machine's GPUs, as --gpu-arch takes them.
+  Strings (*local_gpus)(const Environment& environment, const std::stop_token& stop) = nullptr;
   std::string visible_devices_variable;
   std::string driver_library;  // Likewise. Empty if Torch brings all that a variant needs.
   std::string sdk_program_folder;

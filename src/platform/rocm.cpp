@@ -1,4 +1,7 @@
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <fstream>
 #include <map>
 
 #include "platform/device.hpp"
@@ -38,6 +41,21 @@ bool target_serves(const GpuArch& code, const GpuArch& gpu) {
   return code.processor() == gpu.processor() || generic_serves(code.processor(), gpu.processor());
 }
 
+// The kernel writes gfx90a as 90010, and a CPU as 0.
+Strings ask_the_kernel(const Environment& /*environment*/, const std::stop_token& /*stop*/) {
+  Strings targets;
+  for (const fs::path& node : folder_entries("/sys/class/kfd/kfd/topology/nodes")) {
+    std::ifstream properties(node / "properties");
+    std::string name;
+    for (std::uint64_t value = 0; properties >> name >> value;) {
+      if (name == "gfx_target_version" && value != 0) {
+        targets.push_back(fmt::format("gfx{}{:x}{:x}", value / 10000, value / 100 % 100, value % 100));
+      }
+    }
+  }
+  return targets;
+}
+
 }  // namespace
 
 DeviceTraits rocm_traits() {
@@ -54,6 +72,7 @@ DeviceTraits rocm_traits() {
           .suffix_is_mode = true,
           .converts_cuda = true,
           .device_file = "/dev/kfd",
+          .local_gpus = ask_the_kernel,
           .visible_devices_variable = "HIP_VISIBLE_DEVICES",
           .sdk_program_folder = "llvm/bin",
           .sdk_library_folders = {"lib"},

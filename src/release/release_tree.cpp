@@ -34,6 +34,7 @@ FileSet read_own_files(const fs::path& top, const fs::path& folder) {
 BuiltVariant read_variant(const fs::path& top, const fs::path& path) {
   BuiltVariant variant{
       .folder = path, .files = read_own_files(top, path), .metadata = read_metadata(path)};
+  require_release_build(path, variant.metadata);
   if (const auto file = variant.files.find(std::string(provenance_file));
       file != variant.files.end()) {
     variant.sources = text_at(Json::parse(file->second.read(), nullptr, false),

@@ -99,7 +99,7 @@ void publish(const Host& host, const PlannedBuild& planned, const std::vector<Pr
 }  // namespace
 
 BuildOutcome build_variants(const Host& host, OpenProject open, const BuildRequest& request) {
-  const PlannedBuild planned =
+  PlannedBuild planned =
       plan_build(host, pin_toolchains(std::move(open), request.project), request.project);
   const OutputFolder output(planned.project, request.out_folder(), request.out.empty());
   for (const Job& job : planned.jobs) {
@@ -121,6 +121,11 @@ BuildOutcome build_variants(const Host& host, OpenProject open, const BuildReque
   }
   outcome.compiled = request.slurm ? compile_with_slurm(host, planned, request)
                                    : compile_here(host, planned, request);
+  for (std::size_t i = 0; i < planned.jobs.size(); ++i) {
+    if (const auto& renamed = outcome.compiled.jobs[i].renamed) {
+      planned.jobs[i].cmake = *renamed;
+    }
+  }
 
   const auto products = assemble_and_audit(host, planned, outcome.compiled, identity, request);
   Findings of_variants;

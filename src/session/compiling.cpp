@@ -63,6 +63,7 @@ Json Compiled::counts() const {
 Compiled compile_here(const Host& host, const PlannedBuild& planned, const BuildRequest& request,
                       CompileOptions options) {
   options.limits = request.limits;
+  options.dev = request.project.options.dev;
   options.keep_going = request.keep_going;
   options.keep_temps = request.project.keep_temps;
   // The steps of a split compile pass files that name fixed paths.

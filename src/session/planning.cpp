@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "audit/finding.hpp"
+#include "session/dev_request.hpp"
 #include "testing/python_environment.hpp"
 #include "toolchain/fetch.hpp"
 #include "toolchain/imports.hpp"
@@ -51,7 +52,13 @@ OpenProject open_project(const Host& host, const ProjectRequest& request) {
   for (const std::string& text : open.project.warnings) {
     reporter.warning(text);
   }
+  selection.quick |= request.options.dev;
   open.selected = select_variants(open.project, open.catalog, selection);
+  if (request.options.dev) {
+    keep_most_runnable(open.selected, selection.archs);
+    require_chosen_gpu(open.selected.variants.front(), selection.archs);
+    open.selected.skipped.clear();
+  }
   for (const std::string& text : open.selected.notices) {
     reporter.notice(text);
   }

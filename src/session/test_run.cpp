@@ -7,6 +7,7 @@
 #include "audit/built_tree.hpp"
 #include "release/staleness.hpp"
 #include "session/build.hpp"
+#include "session/dev_request.hpp"
 #include "support/resources.hpp"
 #include "testing/python_environment.hpp"
 #include "tree/metadata.hpp"
@@ -16,17 +17,6 @@ namespace kbuild {
 namespace {
 
 constexpr const char* capture_plugin = "kbuild_graph_capture";
-
-// The local GPU's if there is one, else the CPU's, else any: its tests may run without a device.
-void keep_most_runnable(SelectedVariants& selected) {
-  if (selected.variants.empty()) {
-    throw Error("there is no variant to test", {.hint = "see `kbuild list-variants --all`"});
-  }
-  selected.variants = {*std::ranges::max_element(selected.variants, {}, [](const Variant& variant) {
-    return std::tuple(variant.backend == local_backend(), variant.backend == Backend::cpu,
-                      !variant.is_compiled());
-  })};
-}
 
 // Tests reach the kernel by its repository's name, or by importing its module.
 Environment environment_for(const Host& host, const OpenProject& open, const fs::path& built,
@@ -73,7 +63,7 @@ int run_with_variant(const Host& host, TestRequest request, Strings argv) {
     project.for_python = "python3";
   }
   OpenProject open = open_project(host, project);
-  keep_most_runnable(open.selected);
+  keep_most_runnable(open.selected, project.options.dev ? project.selection.archs : GpuArchs{});
   const Variant& variant = open.selected.variants.front();
   const fs::path built = request.build.out_folder() / variant.name;
   if (!request.current_env && !build_variants(host, open, request.build).succeeded) {

@@ -36,6 +36,7 @@ Originals read_originals(const fs::path& built, const Selection& selection) {
                               [&](const auto& glob) { return glob_matches(glob, name); }))) {
       continue;
     }
+    require_release_build(folder, read_metadata(folder));
     FileSet files = read_variant_folder(folder);
     const auto provenance = read_provenance(files);
     if (!provenance) {

@@ -160,6 +160,18 @@ Strings ElfFile::exported_symbols() const {
   return names;
 }
 
+Strings ElfFile::undefined_symbols() const {
+  const Table symbols = find_table(elf_.get(), SHT_SYMTAB);
+  Strings names;
+  GElf_Sym symbol;
+  for (int i = 1; gelf_getsym(symbols.data, i, &symbol) != nullptr; ++i) {
+    if (symbol.st_shndx == SHN_UNDEF) {
+      names.push_back(string_at(elf_.get(), symbols, symbol.st_name));
+    }
+  }
+  return names;
+}
+
 std::vector<DefinedSymbol> ElfFile::defined_symbols() const {
   const Table full = find_table(elf_.get(), SHT_SYMTAB);
   return defined_in(elf_.get(), full.data != nullptr ? full : find_table(elf_.get(), SHT_DYNSYM));

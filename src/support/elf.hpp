@@ -67,6 +67,7 @@ class ElfFile {
 
   // From the full symbol table, or the dynamic one if the file is stripped.
   std::vector<DefinedSymbol> defined_symbols() const;
+  Strings undefined_symbols() const;  // From the full symbol table.
 
  private:
   void open(std::string_view name);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "platform/device.hpp"
+#include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace kbuild {
@@ -59,6 +60,13 @@ std::map<std::string, std::string> digest_files(const Json& metadata) {
     }
   }
   return hashes;
+}
+
+void require_release_build(const fs::path& folder, const Json& metadata) {
+  if (value_at(metadata, dev_field) == true) {
+    throw Error(folder.string() + " is a --dev build, whose host code is not a release's",
+                {.hint = "build it again without --dev, or delete it"});
+  }
 }
 
 bool names_kbuild_as_builder(const Json& metadata) {

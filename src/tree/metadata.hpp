@@ -24,6 +24,11 @@ Json digest_field(const FileSet& files);
 // What the digest in `metadata` lists: hashes in base64, by path.
 std::map<std::string, std::string> digest_files(const Json& metadata);
 
+inline constexpr const char* dev_field = "/provenance/kbuild/dev";
+
+// Throws if the variant in `folder`, which has this metadata, is from a --dev build.
+void require_release_build(const fs::path& folder, const Json& metadata);
+
 bool names_kbuild_as_builder(const Json& metadata);
 
 // No digest covers metadata.json, so it holds a hash of the rest of itself, by which a later build

@@ -39,7 +39,7 @@ const char* oldest_client(const Spec& spec, const Json& metadata) {
 }
 
 Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
-              const std::optional<GitState>& git) {
+              const BuildIdentity& identity) {
   Json metadata{{"name", spec.name},
                 {"id", job.cmake.ops_id},
                 {"version", spec.version},
@@ -71,8 +71,11 @@ Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
   metadata["digest"] = digest_field(tree.files);
   // The client requires this key, whichever tool built the variant.
   metadata["provenance"]["kernel-builder"]["version"] = fmt::format("kbuild {}", kbuild_version());
-  if (git) {
-    record_git_state(*git, metadata);
+  if (identity.git) {
+    record_git_state(*identity.git, metadata);
+  }
+  if (identity.options.dev) {
+    metadata[Json::json_pointer(dev_field)] = true;
   }
   return metadata;
 }
@@ -91,7 +94,7 @@ VariantTree assemble_variant(const Project& project, const Job& job,
   }
   const Blob provenance(describe_provenance(project, job, identity, tree.files));
   tree.files.insert_or_assign(std::string(provenance_file), provenance);
-  const Blob metadata(to_text(sealed(describe(project.spec, job, tree, identity.git))));
+  const Blob metadata(to_text(sealed(describe(project.spec, job, tree, identity))));
   tree.files.insert_or_assign(std::string(metadata_file), metadata);
   return tree;
 }

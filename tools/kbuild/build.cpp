@@ -77,6 +77,7 @@ void add_build(CommandLine& root) {
     const auto arguments = std::make_shared<BuildArguments>();
     CommandLine command = root.subcommand(name, summary);
     arguments->add_to(command);
+    arguments->add_dev_flag(command);
     command.option("--shard", "I/N", arguments->shard,
                    "Only run share I of N of the compiles, into the remote cache");
     command.json_flag();

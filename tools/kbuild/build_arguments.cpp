@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "scale/timings.hpp"
+#include "session/dev_request.hpp"
 #include "support/download.hpp"
 #include "support/quantity.hpp"
 
@@ -142,6 +143,11 @@ void BuildArguments::add_to(CommandLine& command) {
   add_nix_options(command);
 }
 
+void BuildArguments::add_dev_flag(CommandLine& command) {
+  command.flag("--dev", project.dev,
+               "One variant, for this GPU or --gpu-arch, as fast as can be; not for release");
+}
+
 void BuildArguments::add_identity_options(CommandLine& command) {
   command.option("--unique-id", "ID", project.unique_id,
                  "End the ops id in this, not in the inputs' hash");
@@ -193,6 +199,13 @@ BuildRequest BuildArguments::request(const Context& context) const {
   if ((request.shard || request.slurm) && (remote.location.empty() || remote.read_only)) {
     throw UsageError("shards need a remote cache that they can write their results to",
                      {.hint = "pass --remote-cache with a URL, or a folder that all can reach"});
+  }
+  if (project.dev) {
+    if (plain || request.shard || request.slurm) {
+      throw UsageError("--dev goes with neither --plain nor shards",
+                       {.hint = "those are for release builds; leave one out"});
+    }
+    aim_at_local_gpu(context.host, request.project.selection);
   }
   require_timings_or_nothing(timings_file);
   return request;

@@ -33,6 +33,7 @@ struct BuildArguments {
   void add_to(CommandLine& command);
   void add_run_options(CommandLine& command);
   void add_nix_options(CommandLine& command);
+  void add_dev_flag(CommandLine& command);
   void add_identity_options(CommandLine& command);
   void add_timings(CommandLine& command);
   void add_scale_options(CommandLine& command);

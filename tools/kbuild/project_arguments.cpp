@@ -41,7 +41,7 @@ ProjectRequest ProjectArguments::request() const {
                         .quick = quick,
                         .all = all},
           .for_python = for_python,
-          .options = {.debug = debug, .unique_id = unique_id},
+          .options = {.debug = debug, .dev = dev, .unique_id = unique_id},
           .keep_temps = keep_temps,
           .offline = offline,
           .locked = locked,

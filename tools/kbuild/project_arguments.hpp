@@ -20,6 +20,7 @@ struct ProjectArguments {
   bool quick = false;
   bool all = false;
   bool debug = false;
+  bool dev = false;
   bool keep_temps = false;
   bool offline = false;
   bool locked = false;

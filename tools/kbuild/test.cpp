@@ -35,6 +35,7 @@ std::shared_ptr<Arguments> add_options(CommandLine& command, const std::string& 
                                        int (*run)(const Context&, const Arguments&)) {
   auto arguments = std::make_shared<Arguments>();
   arguments->build.add_to(command);
+  arguments->build.add_dev_flag(command);
   command.flag(
       "--current-env", arguments->current_env,
       "Use the python3 on PATH and the variant already built for it; fetch and build nothing");

@@ -137,6 +137,10 @@ class CudaRules final : public BackendRules {
     return split_nvcc_call(compile);
   }
 
+  std::unique_ptr<DevSteps> dev_steps(StepRunner& runner) const override {
+    return nvcc_dev_steps(runner);
+  }
+
   std::string advice(const Action& /*action*/, const std::string& printed) const override {
     if (printed.contains("hidden symbol") && printed.contains(".cudafe1.cpp")) {
       return R"(if that is a template kernel that another source instantiates: from CUDA 13 on, such a launch needs "-rdc=true" or "-static-global-template-stub=false" in cuda-flags)";

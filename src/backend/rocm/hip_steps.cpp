@@ -44,19 +44,18 @@ HipSteps read_hip_steps(StepList list) {
   return steps;
 }
 
-Strings preprocessing(const HipSteps::DevicePass& pass) {
-  Strings argv = pass.compile;
+Strings preprocessing(const Strings& compile) {
+  Strings argv = compile;
   std::ranges::replace(argv, "-emit-obj", "-E");
   value_of(argv, "-o") = in_tmp(HipSteps::device_source);
-  argv.emplace_back("-dD");
   return argv;
 }
 
-Strings compiling_preprocessed(const HipSteps::DevicePass& pass) {
+Strings compiling_preprocessed(const Strings& compile) {
   // Clang would include those files and expand those macros a second time.
   Strings argv;
-  for (std::size_t i = 0; i + 3 < pass.compile.size(); ++i) {
-    const std::string& word = pass.compile[i];
+  for (std::size_t i = 0; i + 3 < compile.size(); ++i) {
+    const std::string& word = compile[i];
     if (match(word, "-[DU]|--?(include|imacros)")) {
       ++i;
     } else if (!match(word, "-[DU].*|--?(include|imacros).*")) {

@@ -25,8 +25,8 @@ struct HipSteps {
 // From the commands that `clang -###` lists.
 HipSteps read_hip_steps(StepList list);
 
-// A pass's compile as two commands. The first writes device_source, with a list of its macros.
-Strings preprocessing(const HipSteps::DevicePass& pass);
-Strings compiling_preprocessed(const HipSteps::DevicePass& pass);
+// A pass's compile as two commands. The first writes device_source.
+Strings preprocessing(const Strings& compile);
+Strings compiling_preprocessed(const Strings& compile);
 
 }  // namespace kbuild

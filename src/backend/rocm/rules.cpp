@@ -100,6 +100,10 @@ class RocmRules final : public BackendRules {
     return split_hip_call(compile);
   }
 
+  std::unique_ptr<DevSteps> dev_steps(StepRunner& runner) const override {
+    return hip_dev_steps(runner);
+  }
+
   std::string advice(const Action& action, const std::string& printed) const override {
     if (contains(action.argv, "-D__HIP_NO_HALF_CONVERSIONS__=1") &&
         printed.contains("error: no matching conversion") && printed.contains("'__half'")) {

@@ -1,0 +1,95 @@
+#include "backend/rocm/hip_call.hpp"
+#include "backend/rocm/split.hpp"
+#include "lean/symbol_order.hpp"
+
+namespace kbuild {
+namespace {
+
+constexpr const char* host_object = "host.o";
+
+class HipDevSteps final : public DevSteps {
+ public:
+  explicit HipDevSteps(StepRunner& runner)
+      : runner_(runner), call_(runner), steps_(call_.steps()) {}
+
+  void list(std::function<void()> then) override { call_.list(std::move(then)); }
+  std::size_t device_passes() const override { return steps_.passes.size(); }
+  const Strings& device_command() const override { return steps_.passes.back().compile; }
+
+  Action preprocess(std::optional<std::size_t> pass) const override {
+    Action action = runner_.step(
+        "preprocess", preprocessing(pass ? steps_.passes[*pass].compile : steps_.host_compile),
+        {in_tmp(HipSteps::device_source)});
+    action.caching = Caching::never;
+    return action;
+  }
+
+  Action compile_text(std::size_t pass, const Blob& preprocessed) const override {
+    return call_.compile_text(steps_.passes[pass], preprocessed);
+  }
+
+  void compile_source(std::size_t pass, std::function<void(const FileSet&)> then) override {
+    runner_.run(call_.compile_source(steps_.passes[pass]), std::move(then));
+  }
+
+  DeviceCode read_code(FileSet outputs) const override {
+    const Blob object = outputs.at(HipSteps::device_object);
+    return describe_code(std::move(outputs), object, symbols_in_hip_object(ElfFile(object)));
+  }
+
+  void require_real(const DeviceCode& code, const LeanText& lean) const override {
+    require_same_when_preprocessed(lean);
+    const ElfFile object(code.code);
+    require_settled_order(symbols_in_hip_object(object), lean);
+    if (const Strings names = object.undefined_symbols(); !names.empty()) {
+      throw Unprovable("its device code lacks " + demangled(names.front()));
+    }
+  }
+
+  void pack(const std::vector<DeviceCode>& passes, std::function<void(const Blob&)> then) override {
+    Nodes links;
+    for (std::size_t i = 0; i < passes.size(); ++i) {
+      links.push_back(runner_.run(
+          call_.link(steps_.passes[i], passes[i].files), [this, i](const FileSet& linked) {
+            images_.insert_or_assign(steps_.passes[i].image, linked.at(HipSteps::device_image));
+          }));
+    }
+    runner_.graph().after(links, [this, then] {
+      runner_.run(call_.bundle(images_),
+                  [then](const FileSet& bundle) { then(bundle.begin()->second); });
+    });
+  }
+
+  std::string fat_binary_section() const override { return ".hip_fatbin"; }
+
+  void compile_host(HostPass host, Continuation then) override {
+    const bool is_lean = !why_preprocessing_matters(host.lean->facts);
+    Strings argv = is_lean ? compiling_preprocessed(steps_.host_compile) : steps_.host_compile;
+    value_of(argv, "-o") = in_tmp(host_object);
+    append(argv, host.flags);
+    Action action = runner_.step("host", argv, {in_tmp(host_object)});
+    action.tmp_files.emplace(HipSteps::bundle, Blob("no device code yet"));
+    if (is_lean) {
+      action.tmp_files.emplace(HipSteps::device_source, host.lean->text);
+    }
+    runner_.attempt(std::move(action), std::move(then));
+  }
+
+  std::optional<std::string> disagreement(const Blob& object) const override {
+    return hip_disagreement(object, images_);
+  }
+
+ private:
+  StepRunner& runner_;
+  HipCall call_;
+  const HipSteps& steps_;
+  FileSet images_;
+};
+
+}  // namespace
+
+std::unique_ptr<DevSteps> hip_dev_steps(StepRunner& runner) {
+  return std::make_unique<HipDevSteps>(runner);
+}
+
+}  // namespace kbuild

@@ -1,0 +1,98 @@
+#include "backend/rocm/hip_call.hpp"
+
+#include <algorithm>
+
+#include "backend/rocm/images.hpp"
+
+namespace kbuild {
+namespace {
+
+// The kernels that a host object launches, as they are written in source.
+std::set<std::string> launched_kernels(const Blob& object) {
+  constexpr std::string_view stub = "__device_stub__";
+  std::set<std::string> names;
+  for (const DefinedSymbol& symbol : ElfFile(object).defined_symbols()) {
+    if (symbol.is_function && symbol.name.contains(stub)) {
+      names.insert(replace_all(demangled(symbol.name), stub, ""));
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+void HipCall::list(std::function<void()> then) {
+  runner_.list_steps("-###", "@", [this, then = std::move(then)](Strings lines) {
+    for (const std::string& line : lines) {
+      if (line.contains(": warning: ") && !line.starts_with(' ')) {
+        runner_.print(line + '\n');
+      }
+    }
+    std::erase_if(lines, [](const std::string& line) { return !line.starts_with(" \""); });
+    steps_ = read_hip_steps(StepList(lines));
+    then();
+  });
+}
+
+Action HipCall::compile_source(const HipSteps::DevicePass& pass) const {
+  return runner_.step("hip-device", pass.compile, {in_tmp(HipSteps::device_object)});
+}
+
+Action HipCall::compile_text(const HipSteps::DevicePass& pass, const Blob& preprocessed) const {
+  Action action = compile_source(pass);
+  action.argv = compiling_preprocessed(pass.compile);
+  action.tmp_files.emplace(HipSteps::device_source, preprocessed);
+  return action;
+}
+
+Action HipCall::tool_step(const std::string& name, const Strings& argv, FileSet tmp_files,
+                          const std::string& output) const {
+  Action action = runner_.step(name, argv, {in_tmp(output)});
+  action.tmp_files = std::move(tmp_files);
+  action.inputs.clear();
+  action.caching = Caching::never;
+  return action;
+}
+
+Action HipCall::link(const HipSteps::DevicePass& pass, FileSet object) const {
+  return tool_step("hip-link", pass.link, std::move(object), HipSteps::device_image);
+}
+
+Action HipCall::bundle(FileSet images) const {
+  return tool_step("bundle", steps_.bundler, std::move(images), HipSteps::bundle);
+}
+
+std::optional<std::string> why_preprocessing_matters(const LeanText& lean) {
+  if (!lean.macro_in_pragma.empty()) {
+    return "a pragma uses the macro " + lean.macro_in_pragma;
+  }
+  for (const char* word : {"__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location",
+                           "source_location", "SourceLocation"}) {
+    if (lean.author_words.contains(word)) {
+      return std::string("it uses ") + word;
+    }
+  }
+  return std::nullopt;
+}
+
+void require_same_when_preprocessed(const LeanText& lean) {
+  if (const auto reason = why_preprocessing_matters(lean)) {
+    throw Unprovable(*reason);
+  }
+}
+
+std::optional<std::string> hip_disagreement(const Blob& object, const FileSet& images) {
+  const std::set<std::string> launched = launched_kernels(object);
+  for (const auto& [name, image] : images) {
+    std::set<std::string> held;
+    for (const KernelResources& kernel : read_hip_kernels(ElfFile(image))) {
+      held.insert(demangled(kernel.name));
+    }
+    if (!std::ranges::includes(held, launched)) {
+      return "a device image lacks a kernel that the host code registers";
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace kbuild

@@ -1,0 +1,88 @@
+#include "compile/diagnostics.hpp"
+#include "compile/speedups.hpp"
+#include "lean/line_marker.hpp"
+
+namespace kbuild {
+namespace {
+
+constexpr const char* preprocessed = "source.ii";
+constexpr const char* step_name = "host";
+
+// A C++ source of a --dev build, compiled from its preprocessed text less the library code that it
+// does not name.
+class PrunedCompile final : public CompileMethod {
+ public:
+  explicit PrunedCompile(Compile& compile) : compile_(compile), argv_(compile.whole_call().argv) {}
+
+  void add_nodes() override {
+    compile_.graph().fall_back<Unprovable>(
+        [this] { preprocess(); },
+        [this](const Unprovable& reason) {
+          compile_.explain(std::string("it uses the real headers, because ") + reason.what());
+          compile_.run_whole();
+        });
+  }
+
+ private:
+  void preprocess() {
+    // CMake ends the command with "-o OBJECT -c SOURCE".
+    if (argv_.at(argv_.size() - 4) != "-o" || argv_.at(argv_.size() - 2) != "-c") {
+      throw Unprovable("its command has an unknown form");
+    }
+    Strings argv(argv_.begin(), argv_.end() - 3);
+    append(argv, {in_tmp(preprocessed), "-E", argv_.back()});
+    Action action = compile_.step("preprocess", argv, {in_tmp(preprocessed)});
+    action.caching = Caching::never;
+    compile_.run(action, [this](const FileSet& files) {
+      const Blob real = files.at(preprocessed);
+      compile_.graph().compute(
+          [real] { return Blob(compacted(LeanText(real.read(), Purpose::host_pass).text)); },
+          [this](const Blob& lean) { compile_lean(lean); }, real.size() * pruning_overhead);
+    });
+  }
+
+  void compile_lean(const Blob& text) {
+    Strings argv(argv_.begin(), argv_.end() - 1);
+    append(argv, dev_host_flags(compile_));
+    append(argv, {"-x", "c++-cpp-output", in_tmp(preprocessed)});
+    Action action = compile_.step(step_name, argv, compile_.whole_call().outputs);
+    action.tmp_files.emplace(preprocessed, text);
+    compile_.attempt(action, [this](const ActionResult& result) {
+      // The history has a peak for this step only if it once succeeded.
+      const bool was_pruned = compile_.history().cost.peaks.contains(step_name);
+      if (!result.succeeded() && !(was_pruned && blames_the_project(result.printed))) {
+        throw Unprovable("it does not compile with lean ones");
+      }
+      compile_.accept(result);
+      compile_.note(Speedup::host_pruned);
+      compile_.finish_steps(result.outputs);
+    });
+  }
+
+  Compile& compile_;
+  Strings argv_;
+};
+
+}  // namespace
+
+Strings dev_host_flags(const Compile& compile) {
+  const bool has_own_level =
+      std::ranges::any_of(compile.command().group->flags, [](const std::string& flag) {
+        return match(flag, "(.*[=, ])?(-O([0-3sgz]|fast)?|--optimize)([=, ].*)?").has_value();
+      });
+  // Without any optimisation, some code that a release links would miss a definition.
+  return has_own_level || compile.job().variant.backend == Backend::cpu ? Strings{} : Strings{"-O1"};
+}
+
+std::unique_ptr<CompileMethod> with_pruned_headers(Compile& compile) {
+  const bool is_cpu_kernel =
+      compile.job().variant.backend == Backend::cpu &&
+      compile.command().group->components != Strings{compile.scope().project.spec.binding.name};
+  const bool suits = !is_cpu_kernel && may_include_torch(compile) &&
+                     std::ranges::none_of(compile.whole_call().argv, [](const std::string& flag) {
+                       return match(flag, "-g.*|@.*|-f(keep|plugin|modules).*").has_value();
+                     });
+  return suits ? std::make_unique<PrunedCompile>(compile) : nullptr;
+}
+
+}  // namespace kbuild

@@ -1,0 +1,258 @@
+#include "lean/outline.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "lean/line_marker.hpp"
+#include "lean/marks.hpp"
+#include "lean/selection.hpp"
+
+namespace kbuild {
+namespace {
+
+using Kind = Declaration::Kind;
+
+class Outliner {
+ public:
+  Outliner(std::string_view source, std::size_t free_from, std::string_view library_words)
+      : source_(source),
+        text_(source),
+        all_(read_declarations(text_)),
+        free_from_(free_from),
+        library_words_(library_words),
+        hidden_(text_.tokens.size(), false),
+        absent_(text_.tokens.size(), false) {}
+
+  Digest run() {
+    find_host_declarations();
+    std::vector<const Declaration*> optional;
+    for (const Declaration& one : all_) {
+      hide_device_part(one);
+      if (is_optional(one)) {
+        optional.push_back(&one);
+        fill(absent_, one.begin, one.end, true);
+      }
+    }
+    hear(0, text_.tokens.size());
+    while (std::erase_if(optional, [this](const Declaration* one) { return take_if_named(*one); }) >
+           0) {
+    }
+    return hash();
+  }
+
+ private:
+  static void fill(std::vector<bool>& marks, std::size_t begin, std::size_t end, bool value) {
+    for (std::size_t i = begin; i < end; ++i) {
+      marks[i] = value;
+    }
+  }
+
+  std::string_view token(std::size_t index) const {
+    return index < text_.tokens.size() ? text_.tokens[index].text : "";
+  }
+  std::size_t offset_of(std::string_view part) const {
+    return static_cast<std::size_t>(part.data() - source_.data());
+  }
+
+  // One declaration for the host makes a function one for both.
+  void find_host_declarations() {
+    for (const Declaration& one : all_) {
+      const Marks marks = own_marks(text_, one);
+      const bool instantiates = token(one.begin) == "template" && token(one.begin + 1) != "<";
+      if (one.kind == Kind::function && one.body == 0 && !instantiates &&
+          (marks.host || (!marks.device && !marks.kernel))) {
+        declared_for_host_.insert(name_of(one));
+      }
+    }
+    forces_host_ = std::ranges::any_of(text_.directives, [](const auto& directive) {
+      return directive.pragma().contains("force_cuda_host_device");
+    });
+  }
+
+  static std::string_view name_of(const Declaration& one) {
+    return one.names.empty() ? one.operator_name : one.names.front();
+  }
+
+  bool is_for_device_alone(const Declaration& one) const {
+    const Marks marks = own_marks(text_, one);
+    return one.kind == Kind::function &&
+           (marks.kernel || (marks.device && !marks.host && !forces_host_ &&
+                             !declared_for_host_.contains(name_of(one))));
+  }
+
+  // The host can run a body as a constant, or ask for the type that it returns.
+  bool shows_body(const Declaration& one) const {
+    return head_has(text_, one, {"constexpr", "consteval", "auto"}) &&
+           !own_marks(text_, one).kernel;
+  }
+
+  void hide_device_part(const Declaration& one) {
+    if (one.body != 0 && is_for_device_alone(one) && !shows_body(one)) {
+      fill(hidden_, one.body + 1, one.end - 1, true);
+    }
+    if (one.kind != Kind::variable || !own_marks(text_, one).device) {
+      return;
+    }
+    for (TokenCursor head(text_, one.begin, one.end); !head.done(); head.step()) {
+      if (is_one_of(head.peek(), {"const", "constexpr", "auto", "template"}) ||
+          (head.peek() == "[" && head.peek(1) == "]")) {
+        return;
+      }
+      if (head.peek() == "=") {
+        fill(hidden_, head.at() + 1, one.end - 1, true);
+        return;
+      }
+    }
+  }
+
+  // Its initialiser calls nothing, and its type has no constructor.
+  bool is_plain_constant(const Declaration& one) const {
+    return head_has(text_, one, {"constexpr"}) ||
+           (head_has(text_, one, {"const"}) && !head_has(text_, one, {"(", "{", "<", "extern", "new"}) &&
+            head_has(text_, one, {"int", "unsigned", "long", "bool", "float", "double", "size_t"}));
+  }
+
+  // Nothing in it is emitted, or acts, unless it is used.
+  bool is_idle_class(const Declaration& one) const {
+    return std::ranges::all_of(one.members, [this](std::size_t index) {
+      const Declaration& member = all_[index];
+      return member.kind != Kind::unknown && !own_marks(text_, member).used &&
+             (member.kind != Kind::type || is_idle_class(member)) &&
+             (member.kind != Kind::variable || !head_has(text_, member, {"inline"})) &&
+             !head_has(text_, member, {"friend"});
+    });
+  }
+
+  bool is_optional(const Declaration& one) const {
+    const Marks marks = own_marks(text_, one);
+    if (one.names.size() != 1 || !one.prerequisites.empty() || marks.kernel || marks.used ||
+        marks.managed || all_[one.parent].kind != Kind::scope) {
+      return false;
+    }
+    if (is_for_device_alone(one) && !shows_body(one)) {
+      return true;
+    }
+    // A library's template can find a function, or a specialisation, that comes after it.
+    const bool is_secret = !library_words_.contains(fmt::format("\n{}\n", one.names.front()));
+    const bool comes_late = is_secret || offset_of(token(one.begin)) >= free_from_;
+    if (one.kind == Kind::function) {
+      return is_secret && marks.device &&
+             (one.is_template || !marks.host ||
+              head_has(text_, one, {"inline", "__inline__", "static", "constexpr"}));
+    }
+    if (one.kind == Kind::variable) {
+      return (one.is_template || token(one.begin) == "template" ? is_secret : comes_late) &&
+             (marks.device || is_plain_constant(one));
+    }
+    return (one.kind == Kind::alias && comes_late) ||
+           (one.kind == Kind::type && is_secret && is_idle_class(one) &&
+            (token(one.begin) != "template" || token(one.begin + 1) == "<"));
+  }
+
+  void hear(std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i < end; ++i) {
+      if (text_.tokens[i].is_word && !hidden_[i] && !absent_[i]) {
+        spelled_.insert(token(i));
+      }
+    }
+  }
+
+  bool take_if_named(const Declaration& one) {
+    if (!spelled_.contains(one.names.front())) {
+      return false;
+    }
+    fill(absent_, one.begin, one.end, false);
+    hear(one.begin, one.end);
+    return true;
+  }
+
+  // Whether the token is next to the file's name, as __LINE__ is to __FILE__ in a message.
+  bool is_beside(std::string_view file, std::size_t index) const {
+    const std::string ending = fmt::format("{}\"", file.substr(file.rfind('/') + 1));
+    std::size_t before = index - 1;
+    while (is_one_of(token(before), {",", "(", "<", ">", "<<", "static_cast", "uint32_t", "__func__",
+                                     "__FUNCTION__", "\":\""})) {
+      --before;
+    }
+    return token(before).ends_with(ending) ||
+           (token(index + 1) == "," && token(index + 2).ends_with(ending));
+  }
+
+  std::string without_position(std::size_t index, const LineMarker& place) const {
+    std::string_view digits = token(index);
+    if (digits.starts_with('"')) {
+      digits = digits.substr(1, digits.size() - 2);
+    }
+    const auto number = parse_unsigned(digits);
+    return number && *number >= place.line && is_beside(place.file, index)
+               ? fmt::format("line+{}", *number - place.line)
+               : std::string(token(index));
+  }
+
+  Digest hash() const {
+    KeyHasher key("outline 1");
+    LineMarker place;
+    std::size_t counted = 0;
+    auto directive = text_.directives.begin();
+    for (std::size_t i = 0; i <= text_.tokens.size(); ++i) {
+      const bool is_present = i == text_.tokens.size() || (!hidden_[i] && !absent_[i]);
+      for (; directive != text_.directives.end() && directive->next_token == i; ++directive) {
+        const std::string_view pragma = directive->pragma();
+        if (const auto marker = LineMarker::parse(directive->line)) {
+          place = *marker;
+          counted = offset_of(directive->line) + directive->line.size() + 1;
+        } else if (!pragma.empty() && (is_present || !is_attached(pragma))) {
+          key.add("pragma", pragma);
+        }
+      }
+      if (is_present && i < text_.tokens.size()) {
+        const std::size_t offset = offset_of(token(i));
+        place.line += static_cast<std::size_t>(
+            std::ranges::count(source_.substr(counted, offset - counted), '\n'));
+        // "+ +" is not "++", though both are two tokens here.
+        const bool touches = !text_.tokens[i].is_word && offset > 0 &&
+                             std::string_view("+-*/%&|^<>").contains(source_[offset - 1]);
+        key.add(touches ? "joined" : "token", without_position(i, place));
+        counted = offset;
+      }
+    }
+    return key.finish();
+  }
+
+  std::string_view source_;
+  Preprocessed text_;
+  std::vector<Declaration> all_;
+  std::size_t free_from_;
+  std::string_view library_words_;
+  std::vector<bool> hidden_;  // Each token that only the device sees.
+  std::vector<bool> absent_;  // Each token of a declaration that nothing names.
+  std::set<std::string_view> declared_for_host_;
+  std::set<std::string_view> spelled_;
+  bool forces_host_ = false;
+};
+
+}  // namespace
+
+Digest host_outline(const Strings& pieces, std::size_t first_free, std::string_view library_words) {
+  std::string text;
+  std::size_t free_from = 0;
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    free_from = i == first_free ? text.size() : free_from;
+    // What stands on which side of an import matters.
+    text += pieces[i] + "#pragma kbuild import\n";
+  }
+  return Outliner(text, free_from, library_words).run();
+}
+
+std::string word_lines(std::string_view text) {
+  std::set<std::string_view> words;
+  for (const Preprocessed::Token& token : Preprocessed(text, Preprocessed::Brackets::ignored).tokens) {
+    if (token.is_word) {
+      words.insert(token.text);
+    }
+  }
+  return "\n" + join({words.begin(), words.end()}, "\n") + "\n";
+}
+
+}  // namespace kbuild

@@ -1,0 +1,94 @@
+#include "lean/selector.hpp"
+
+namespace kbuild {
+namespace {
+
+constexpr std::string_view no_word = "?";
+
+// A device unit: the kernels with what they can reach, and no host code. It goes further than lean
+// headers, whose argument holds for the rest.
+// - The author's host code goes by the same rules as a library's. All that it gives a device pass
+//   is which kernels to instantiate, and kernel_roots() says that in its place.
+// - So no host function needs its body, not even a template.
+// - A library's function that deduces from a class which nothing names cannot be selected. A host
+//   function that takes such a class can, through a conversion, but device code that calls it is
+//   invalid. Either leaves only its name.
+// - The compiler's own prelude stays whole. Its words count only where it would have stayed by name.
+// A unit is used only after it gave the same code as the longer way for the same host code.
+class UnitSelector final : public Selector {
+ public:
+  using Selector::Selector;
+
+ private:
+  bool in_prelude(const Declaration& one) const { return one.end <= text().prelude_end; }
+
+  bool may_go(const Preprocessed::Token& token) const override {
+    return !token.text.starts_with(unit_prefix);
+  }
+
+  // The author's device code stays even if nothing uses it yet, so that its errors show.
+  void pin_what_is_emitted() override {
+    for (std::size_t i = 1; i < all().size(); ++i) {
+      const Declaration& one = all()[i];
+      if (one.kind == Kind::scope) {
+        continue;
+      }
+      if (in_prelude(one)) {
+        pin(i, false);
+      } else if (is_authors(one) && one.kind == Kind::function) {
+        const Marks marks = own_marks(text(), one);
+        pin(i, is_pinned(i) || marks.device || marks.kernel);
+      } else if ((!one.is_template || one.kind == Kind::unknown) &&
+                 !all()[one.parent].is_template && is_emitted_for_device(one)) {
+        pin(i);
+      }
+    }
+  }
+
+  Fate fate_when_needed(std::size_t index) const override {
+    const Declaration& one = all()[index];
+    if (!is_for_host_alone(one)) {
+      return Fate::kept;
+    }
+    TokenCursor head(text(), one.begin, one.end);
+    head.take("extern");
+    const bool instantiates = head.take("template") && head.peek() != "<";
+    return instantiates ? Fate::dropped : without_body(one);
+  }
+
+  Reach reach_of(std::size_t token) const override { return reach_by_neighbours(token); }
+
+  std::string_view lacking_type(std::size_t index) const override {
+    const Declaration& one = all()[index];
+    if (!may_wait_for_types(one)) {
+      return {};
+    }
+    // Such as `1s`, which fails to compile without its operator.
+    const bool is_standard_literal =
+        one.operator_name.starts_with('"') && !one.operator_name.contains('_');
+    if (is_standard_literal || (in_prelude(one) && one.kind == Kind::unknown && !one.is_template)) {
+      return no_word;
+    }
+    const auto parameter = std::ranges::find_if(one.parameter_types, [this](std::string_view word) {
+      return !is_spelled(word) && names_a_type(word);
+    });
+    return parameter != one.parameter_types.end() && is_for_host_alone(one) ? *parameter
+                                                                            : lacking_exact_type(one);
+  }
+
+  void adjust(std::vector<Fate>& fates) const override {
+    for (std::size_t i = 1; i < all().size(); ++i) {
+      if (in_prelude(all()[i])) {
+        fates[i] = Fate::kept;
+      }
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Selector> unit_selector(const Preprocessed& text, const std::vector<Declaration>& all) {
+  return std::make_unique<UnitSelector>(text, all);
+}
+
+}  // namespace kbuild
