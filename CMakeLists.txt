@@ -33,7 +33,7 @@ pkg_check_modules(system REQUIRED IMPORTED_TARGET libelf libgit2 liblz4 libzstd 
 file(GLOB_RECURSE resources CONFIGURE_DEPENDS catalog/* templates/*)
 list(FILTER resources EXCLUDE REGEX "__pycache__")
 file(GLOB speedup_sources CONFIGURE_DEPENDS src/backend/*/*steps.?pp src/backend/*/*output.?pp
-     src/backend/*/*call.?pp src/backend/*/split.?pp src/backend/s*.?pp src/compile/*compile.?pp
+     src/backend/*/*call.?pp src/backend/*/*units.?pp src/backend/dev_*.?pp src/backend/*/split.?pp src/backend/s*.?pp src/compile/*compile.?pp
      src/compile/dev_*.?pp src/compile/preamble.?pp src/lean/*.?pp src/support/cxx_tokens.?pp)
 file(GLOB command_sources CONFIGURE_DEPENDS tools/kbuild/*.cpp)
 file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)

@@ -5,6 +5,9 @@
 
 namespace kbuild {
 
+// While a text is pruned, its tokens take about this many times its size.
+inline constexpr std::uint64_t pruning_overhead = 16;
+
 // A device pass's lean text, and what was learned in making it.
 struct LeanSource {
   LeanText facts;  // Without the text.
@@ -38,6 +41,8 @@ class SplitCompile {
   // For a step on lean text, whose failure is no verdict on the source.
   virtual void attempt_lean(Action step, Continuation then) = 0;
   virtual bool any_pass_was_lean() const = 0;
+  virtual void note_device_unit() = 0;
+  virtual void explain(const std::string& text) = 0;
 
   // Once all steps have ended: compiles anew with the real headers, or if those were used, in one
   // call.

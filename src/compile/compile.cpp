@@ -57,7 +57,15 @@ Compile::Compile(BuildScope& scope, const Job& job, const CompileCommand& comman
   const CompileGroup& group = *command.group;
   const bool is_binding = group.components.front() == scope.project.spec.binding.name;
   const double guess = guessed_seconds_per_pass * static_cast<double>(group.archs.size() + 1);
-  priority_ = {.stage = is_binding ? Priority::Stage::binding : Priority::Stage::kernel,
+  const bool is_edited =
+      previous_ &&
+      std::ranges::any_of(previous_->changed_files(whole_call_), [](const std::string& path) {
+        return !path.starts_with(generated_folder());
+      });
+  using enum Priority::Stage;
+  const auto [usual, edited] =
+      is_binding ? std::pair(binding, edited_binding) : std::pair(kernel, edited_kernel);
+  priority_ = {.stage = is_edited ? edited : usual,
                .expected_seconds = std::llround(progress_.expected.value_or(guess)),
                .earliness = -++scope.compiles_planned};
 }
@@ -96,6 +104,7 @@ void Compile::start() {
     note_preamble(*this);
     method_ = scope_.options.dev ? with_pruned_headers(*this) : nullptr;
     method_ = method_ ? std::move(method_) : with_precompiled_header(*this);
+    method_ = method_ ? std::move(method_) : shared_between_variants(*this);
   } else if (is_gpu_language(group.language) && (group.relocatable || !has_known_driver(job_))) {
     explain(group.relocatable
                 ? "it runs in one call, because its device code is relocatable"
@@ -175,6 +184,14 @@ void Compile::accept(const ActionResult& result) {
   print(result.printed);
 }
 
+void Compile::announce(const ActionResult& failed) {
+  const Error error =
+      action_failure(whole_call_, failed, scope_.project, rules_for(job_.variant.backend));
+  if (blames_the_project(failed.printed) && is_new_failure(error)) {
+    scope_.host.reporter.error(error);
+  }
+}
+
 bool Compile::is_new_failure(const Error& error) {
   const std::size_t known = error_lines_.size();
   error_lines_.insert(error.what());
@@ -202,6 +219,10 @@ void Compile::finish_steps(const FileSet& outputs) {
 }
 
 ActionResult Compile::finish(const FileSet& outputs) {
+  if (!error_lines_.empty()) {
+    scope_.host.reporter.notice(whole_call_.label +
+                                ": that error came only from lean headers; the real ones compile");
+  }
   history_.read.clear();
   for (const std::string& path : read_) {
     // A step may also read a precompiled header, whose own inputs are in this list.

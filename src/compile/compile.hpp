@@ -12,6 +12,7 @@ namespace kbuild {
 struct BuildScope {
   const Host& host;
   const Project& project;
+  const std::vector<Job>& jobs;
   const CompileOptions& options;
   Graph graph;
   Forecast forecast;
@@ -55,6 +56,8 @@ class Compile final : public StepRunner {
   const std::set<std::string>& files_read() const { return read_; }
   void explain(const std::string& text) const;
 
+  // Reports at once an error in the project's text that a slower step has yet to confirm.
+  void announce(const ActionResult& failed);
   // False if it names only errors that another pass has named.
   bool is_new_failure(const Error& error);
 

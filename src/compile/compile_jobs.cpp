@@ -64,6 +64,10 @@ class VariantBuilder {
 
   void fail(const Error& error) {
     scope_.host.reporter.error(error);
+    give_up(error);
+  }
+
+  void give_up(const Error& error) {
     result_.failure = result_.failure.value_or(error.what());
     if (!scope_.options.keep_going) {
       graph_.stop();
@@ -160,8 +164,8 @@ class VariantBuilder {
     graph_.after(trials, [this, &units] { warn_of_headers_read_both_ways(scope_, job(), units); });
   }
 
-  // An object of a --dev build depends on earlier ones, so its id covers the objects too. The sources
-  // that need the id itself wait for that.
+  // An object of a --dev build depends on earlier ones, so its id covers the objects too. The
+  // sources that need the id itself wait for that.
   void settle_ops_id() {
     if (result_.failure) {
       return;
@@ -175,7 +179,8 @@ class VariantBuilder {
     Job& renamed = renamed_.emplace(planned_);
     set_ops_id(scope_.project, renamed.variant, id, renamed.cmake);
     result_.renamed = renamed.cmake;
-    const auto generated = std::make_shared<InputFolder>(generated_folder(), renamed.cmake.generated);
+    const auto generated =
+        std::make_shared<InputFolder>(generated_folder(), renamed.cmake.generated);
     for (Unit* unit : awaiting_id_) {
       unit->generated = generated;
     }
@@ -225,13 +230,12 @@ class VariantBuilder {
           "it sees every listed file, since a flag or a file that it may include can reach one "
           "without spelling its name");
     }
-    const NodeId node = graph_.guard([compile] { compile->start(); },
-                                     [this, compile](const Error& error) {
-                                       if (compile->is_new_failure(error)) {
-                                         fail(error);
-                                       }
-                                     },
-                                     compile->priority());
+    const NodeId node =
+        graph_.guard([compile] { compile->start(); },
+                     [this, compile](const Error& error) {
+                       compile->is_new_failure(error) ? fail(error) : give_up(error);
+                     },
+                     compile->priority());
     graph_.after({node}, [this, compile] { compiles_.erase(compile); });
   }
 
@@ -281,6 +285,7 @@ CompileResult compile_jobs(const Host& host, Strategy& strategy, const Project& 
                            const std::vector<Job>& jobs, const CompileOptions& options) {
   BuildScope scope{.host = host,
                    .project = project,
+                   .jobs = jobs,
                    .options = options,
                    .forecast = Forecast(host.reporter, options.limits.cores),
                    .headers = HeaderIndex(host.store, host.cache.root(), host.stop),

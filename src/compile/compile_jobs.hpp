@@ -15,11 +15,12 @@ enum class Speedup : std::uint8_t {
   precompiled,
   device_unit,
   host_reused,
-  host_pruned
+  host_pruned,
+  shared
 };
-inline constexpr EnumNames<Speedup, 8> speedup_name{{"split", "whole", "lean", "lean_fallback",
+inline constexpr EnumNames<Speedup, 9> speedup_name{{"split", "whole", "lean", "lean_fallback",
                                                      "precompiled", "device_unit", "host_reused",
-                                                     "host_pruned"}};
+                                                     "host_pruned", "shared"}};
 
 struct CompileOptions {
   Resources limits;
@@ -42,7 +43,7 @@ struct JobResult {
   std::optional<std::string> failure;
   std::optional<Blob> library;
   std::optional<CMakeProject> renamed;  // With the ops id that a --dev build ends up with.
-  FileSet temps;  // By source file.
+  FileSet temps;                        // By source file.
 };
 
 struct CompileResult {

@@ -20,8 +20,9 @@ constexpr int upkeep_rank = 1;
 // - a device unit, if its host code is what it was when a unit last gave the same code as the next;
 // - lean headers;
 // - the source.
-// The last host object stays if the host's outline is the same, and the images hold what that object
-// registers. It was compiled from text that differs from the present one only where it cannot tell.
+// The last host object stays if the host's outline is the same, and the images hold what that
+// object registers. It was compiled from text that differs from the present one only where it
+// cannot tell.
 class DevCompile final : public CompileMethod {
  public:
   explicit DevCompile(Compile& compile)
@@ -60,12 +61,13 @@ class DevCompile final : public CompileMethod {
     if (const auto flag = flag_against_pruning(steps_->device_command())) {
       throw Unprovable("of the option " + *flag);
     }
-    graph_.add({.work = Work::find, .action = base_entry(), .then = [this](const ActionResult& found) {
-                  const auto base =
-                      found.cached ? std::optional(DevBase::from_files(found.outputs)) : std::nullopt;
-                  host_object_ = base.value_or(DevBase{}).host_object;
-                  texts_.find(base, [this] { add_passes(); });
-                }});
+    graph_.add(
+        {.work = Work::find, .action = base_entry(), .then = [this](const ActionResult& found) {
+           const auto base =
+               found.cached ? std::optional(DevBase::from_files(found.outputs)) : std::nullopt;
+           host_object_ = base.value_or(DevBase{}).host_object;
+           texts_.find(base, [this] { add_passes(); });
+         }});
   }
 
   void add_passes() {
@@ -119,8 +121,9 @@ class DevCompile final : public CompileMethod {
     if (was_killed(result) || (base.is_proven && blames_the_project(result.printed))) {
       compile_.accept(result);
     }
-    throw Unprovable(fmt::format("{} ({})", otherwise,
- with_user_paths(first_error(result.printed), compile_.scope().project)));
+    throw Unprovable(
+        fmt::format("{} ({})", otherwise,
+                    with_user_paths(first_error(result.printed), compile_.scope().project)));
   }
 
   void with_pruned(DevPass& one, Purpose purpose, std::function<void(const LeanSourcePtr&)> then) {
@@ -130,15 +133,16 @@ class DevCompile final : public CompileMethod {
                        ? device_variable_words(device.at(Purpose::device_pass).text.read())
                        : Strings{});
     };
-    graph_.compute(work,
-                   [this, &one, purpose, then](const PrunedPass& pruned) {
-                     if (pruned.imports) {
-                       one.base.pruned[purpose] = *pruned.imports;
-                       has_news_ = true;
-                     }
-                     then(pruned.lean);
-                   },
-                   one.base.imports.size() * pruning_overhead);
+    graph_.compute(
+        work,
+        [this, &one, purpose, then](const PrunedPass& pruned) {
+          if (pruned.imports) {
+            one.base.pruned[purpose] = *pruned.imports;
+            has_news_ = true;
+          }
+          then(pruned.lean);
+        },
+        one.base.imports.size() * pruning_overhead);
   }
 
   void device_pass(std::size_t index) {
@@ -172,7 +176,8 @@ class DevCompile final : public CompileMethod {
 
   void pruned_pass(std::size_t index, Purpose purpose) {
     with_pruned(pass(index), purpose, [this, index, purpose](const LeanSourcePtr& lean) {
-      compile_.attempt(steps_->compile_text(index, lean->text), [=, this](const ActionResult& result) {
+      compile_.attempt(steps_->compile_text(index, lean->text), [=,
+                                                                 this](const ActionResult& result) {
         PassBase& base = pass(index).base;
         require_success(result, base, "a device pass does not compile with them");
         has_news_ |= !std::exchange(base.is_proven, true);
@@ -197,19 +202,20 @@ class DevCompile final : public CompileMethod {
       throw Unprovable("its text cannot be pruned");
     }
     has_news_ = true;
-    graph_.compute([one = pass(index)] { return with_present_outline(one, Purpose::device_pass); },
-                   [this, index](PassBase base) {
-                     base.kernels = code_[index].kernels;
-                     base.has_unit = false;
-                     pass(index).base = std::move(base);
-                     graph_.fall_back<Unprovable>(
-                         [this, index] { try_unit(index); },
-                         [this](const Unprovable& reason) {
-                           compile_.explain(
-                               std::string("its next device pass reads the host code too, because ") +
-                               reason.what());
-                         });
-                   });
+    graph_.compute(
+        [one = pass(index)] { return with_present_outline(one, Purpose::device_pass); },
+        [this, index](PassBase base) {
+          base.kernels = code_[index].kernels;
+          base.has_unit = false;
+          pass(index).base = std::move(base);
+          graph_.fall_back<Unprovable>(
+              [this, index] { try_unit(index); },
+              [this](const Unprovable& reason) {
+                compile_.explain(
+                    std::string("its next device pass reads the host code too, because ") +
+                    reason.what());
+              });
+        });
   }
 
   void try_unit(std::size_t index) {
@@ -219,27 +225,30 @@ class DevCompile final : public CompileMethod {
     with_pruned(pass(index), Purpose::device_unit, [this, index](const LeanSourcePtr& unit) {
       const auto& pruned = pass(index).base.pruned;
       // Sizes stand for times. The test costs a second pass, and saves only the parsing.
-      if (pruned.at(Purpose::device_unit).text.size() + code_[index].code.size() >
+      if (pruned.at(Purpose::device_unit).text.size() + code_[index].code.size() / 3 >
           pruned.at(Purpose::device_pass).text.size()) {
         throw Unprovable("that takes little of its time");
       }
-      compile_.attempt(steps_->compile_text(index, unit->text), [=, this](const ActionResult& result) {
-        if (!result.succeeded()) {
-          throw Unprovable("its kernels cannot be instantiated without that");
-        }
-        if (steps_->read_code(files_under(result.outputs, "/tmp")).code.digest() !=
-            code_[index].code.digest()) {
-          throw Unprovable("its device code differs without that");
-        }
-        pass(index).base.has_unit = true;
-      });
+      compile_.attempt(steps_->compile_text(index, unit->text),
+                       [=, this](const ActionResult& result) {
+                         if (!result.succeeded()) {
+                           throw Unprovable("its kernels cannot be instantiated without that");
+                         }
+                         if (steps_->read_code(files_under(result.outputs, "/tmp")).code.digest() !=
+                             code_[index].code.digest()) {
+                           throw Unprovable("its device code differs without that");
+                         }
+                         pass(index).base.has_unit = true;
+                       });
     });
   }
 
   void keep_host_if_it_fits() {
     for (std::size_t i = 0; i < code_.size(); ++i) {
       const PassBase& base = pass(i).base;
-      const auto is_held = [&](const std::string& name) { return contains(code_[i].variables, name); };
+      const auto is_held = [&](const std::string& name) {
+        return contains(code_[i].variables, name);
+      };
       if (!std::ranges::is_permutation(base.registered_kernels, code_[i].kernels) ||
           !std::ranges::all_of(base.registered_variables, is_held)) {
         compile_.explain(
@@ -255,9 +264,13 @@ class DevCompile final : public CompileMethod {
   void host_pass(const Nodes& device) {
     with_pruned(host(), Purpose::host_pass, [this, device](const LeanSourcePtr& lean) {
       steps_->compile_host(
-          {.lean = lean, .flags = dev_host_flags(compile_), .device_done = device, .passes = &code_},
+          {.lean = lean,
+           .flags = dev_host_flags(compile_),
+           .device_done = device,
+           .passes = &code_},
           [this](const ActionResult& result) {
-            require_success(result, host().base, "its host code does not compile with lean headers");
+            require_success(result, host().base,
+                            "its host code does not compile with lean headers");
             compile_.print(result.printed);
             compile_.note(Speedup::host_pruned);
             host_object_ = result.outputs.begin()->second;
@@ -290,7 +303,8 @@ class DevCompile final : public CompileMethod {
     const std::string section = steps_->fat_binary_section();
     const Strings& object = compile_.whole_call().outputs;
     Action action = compile_.step(
-        "embed", {fmt::format("{}/gcc/bin/{}-objcopy", toolchain_root, build_machine.triple)}, object);
+        "embed", {fmt::format("{}/gcc/bin/{}-objcopy", toolchain_root, build_machine.triple)},
+        object);
     // A source without device code may have no such section.
     if (!ElfFile(host_object_).section(section).empty()) {
       action.argv.push_back(fmt::format("--update-section={}={}", section, in_tmp("fat-binary")));

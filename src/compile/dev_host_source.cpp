@@ -25,16 +25,8 @@ class PrunedCompile final : public CompileMethod {
 
  private:
   void preprocess() {
-    // CMake ends the command with "-o OBJECT -c SOURCE".
-    if (argv_.at(argv_.size() - 4) != "-o" || argv_.at(argv_.size() - 2) != "-c") {
-      throw Unprovable("its command has an unknown form");
-    }
-    Strings argv(argv_.begin(), argv_.end() - 3);
-    append(argv, {in_tmp(preprocessed), "-E", argv_.back()});
-    Action action = compile_.step("preprocess", argv, {in_tmp(preprocessed)});
-    action.caching = Caching::never;
-    compile_.run(action, [this](const FileSet& files) {
-      const Blob real = files.at(preprocessed);
+    compile_.run(preprocess_whole(compile_), [this](const FileSet& files) {
+      const Blob real = files.begin()->second;
       compile_.graph().compute(
           [real] { return Blob(compacted(LeanText(real.read(), Purpose::host_pass).text)); },
           [this](const Blob& lean) { compile_lean(lean); }, real.size() * pruning_overhead);
@@ -71,7 +63,8 @@ Strings dev_host_flags(const Compile& compile) {
         return match(flag, "(.*[=, ])?(-O([0-3sgz]|fast)?|--optimize)([=, ].*)?").has_value();
       });
   // Without any optimisation, some code that a release links would miss a definition.
-  return has_own_level || compile.job().variant.backend == Backend::cpu ? Strings{} : Strings{"-O1"};
+  return has_own_level || compile.job().variant.backend == Backend::cpu ? Strings{}
+                                                                        : Strings{"-O1"};
 }
 
 std::unique_ptr<CompileMethod> with_pruned_headers(Compile& compile) {

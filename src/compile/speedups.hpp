@@ -16,12 +16,17 @@ std::unique_ptr<CompileMethod> with_pruned_headers(Compile& compile);
 // What a --dev build adds to the flags of the host's compiler.
 Strings dev_host_flags(const Compile& compile);
 
-// While a text is pruned, its tokens take about this many times its size.
-inline constexpr std::uint64_t pruning_overhead = 16;
 // Without Torch's headers there is little to drop. A wrong guess costs only time.
 bool may_include_torch(const Compile& compile);
 // One with which code that nothing uses can leave a trace, or host code can be device code.
 std::optional<std::string> flag_against_pruning(const Strings& argv);
+
+// Lets variants that differ only in their SDK share the object of a C++ source that needs none.
+// Null if the build has no other such variant.
+std::unique_ptr<CompileMethod> shared_between_variants(Compile& compile);
+
+// Of a C++ source, with one output. Throws Unprovable.
+Action preprocess_whole(const Compile& compile);
 
 // Counts in the history how many compiles in a row have had these includes.
 void note_preamble(Compile& compile);

@@ -46,6 +46,8 @@ class DriverSteps final : public CompileMethod, public SplitCompile {
 
   bool wants_lean() const override { return lean_; }
   bool any_pass_was_lean() const override { return any_pass_was_lean_; }
+  void note_device_unit() override { compile_.note(Speedup::device_unit); }
+  void explain(const std::string& text) override { compile_.explain(text); }
 
   void try_lean(const Blob& preprocessed, std::function<void(const LeanSourcePtr&)> lean_pass,
                 std::function<void()> real_pass) override {
@@ -86,6 +88,7 @@ class DriverSteps final : public CompileMethod, public SplitCompile {
         compile_.accept(result);
       }
       if (!result.succeeded()) {
+        compile_.announce(result);
         throw Unprovable("a device pass does not compile with them");
       }
       then(result);

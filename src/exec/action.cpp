@@ -51,7 +51,7 @@ KeyParts Action::key_parts() const {
   }
   hash_files(command, tmp_files);
   KeyHasher tools("tools 1");
-  tools.add("toolchain", toolchain->digest());
+  tools.add("toolchain", toolchain_use.value_or(toolchain->digest()));
   for (const auto& [name, value] : Toolchain::environment()) {
     tools.add("variable", name).add("value", value);
   }

@@ -50,6 +50,9 @@ struct Action {
   Strings outputs;          // Relative to build_folder, or in /tmp.
   Strings temp_extensions;  // By-products with these endings are kept too, under "temps/".
   std::string speedups;     // Keeps apart results that should be equal but are made differently.
+  // If set, it stands in the key for the toolchain, and must cover all that the action takes from
+  // it.
+  std::optional<Digest> toolchain_use;
 
   // None of these changes the result.
   Caching caching = Caching::everywhere;

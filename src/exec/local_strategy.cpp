@@ -61,10 +61,12 @@ void LocalStrategy::record(const Action& action, const ActionResult& result) {
   }
 }
 
-// The key leaves out the contents of inputs, so only without any does it settle the result.
+// The key leaves out the contents of inputs, so it settles the result only without any, or where it
+// holds their preprocessed text.
 std::optional<std::string> LocalStrategy::shared_name(const Action& action) const {
-  return options_.reads_cache && action.inputs.empty() ? std::optional(action.key().hex())
-                                                       : std::nullopt;
+  return options_.reads_cache && (action.inputs.empty() || action.toolchain_use)
+             ? std::optional(action.key().hex())
+             : std::nullopt;
 }
 
 std::size_t LocalStrategy::parallel_look_ups() const {

@@ -87,7 +87,8 @@ class Reader {
   // "typedef struct tag {...} name;" and its like. Leaves the cursor alone otherwise.
   bool read_c_typedef() {
     TokenCursor next = cursor_;
-    if (in_class_ || !next.take("typedef") || !is_one_of(next.peek(), {"struct", "union", "enum"})) {
+    if (in_class_ || !next.take("typedef") ||
+        !is_one_of(next.peek(), {"struct", "union", "enum"})) {
       return false;
     }
     const bool is_enum = next.peek() == "enum";
@@ -357,11 +358,11 @@ class Reader {
   }
 
   bool read_function_body() {
+    result_.is_qualified = !name_.qualifiers.empty();
     if (cursor_.take("=")) {
       return skip_initialiser();
     }
     result_.definition = cursor_.at();
-    result_.is_qualified = !name_.qualifiers.empty();
     if (cursor_.take(":")) {
       do {
         Name member;

@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
+#include "lean/marks.hpp"
 #include "lean/selection.hpp"
+#include "support/digest.hpp"
 #include "support/elf.hpp"
 
 namespace kbuild {
@@ -41,6 +45,54 @@ std::string with_plain_addresses(std::string name) {
 
 }  // namespace
 
+std::string hash_of_kernel_choice(const Preprocessed& text, const std::vector<Declaration>& all) {
+  using Kind = Declaration::Kind;
+  std::vector<bool> counts;
+  for (const Preprocessed::Token& token : text.tokens) {
+    counts.push_back(token.origin == TextOrigin::author);
+  }
+  std::vector<const Declaration*> constants;
+  for (const Declaration& one : all) {
+    if (one.kind != Kind::function && one.kind != Kind::variable) {
+      continue;
+    }
+    const bool is_constant = head_has(text, one, {"constexpr", "consteval", "auto"}) ||
+                             (one.kind == Kind::variable && head_has(text, one, {"const"}));
+    if (text.tokens[one.begin].origin != TextOrigin::author) {
+      if (is_constant && all[one.parent].kind == Kind::scope) {
+        constants.push_back(&one);
+      }
+    } else if (const Marks marks = own_marks(text, one);
+               one.body != 0 && (marks.kernel || (marks.device && !marks.host && !is_constant))) {
+      std::fill(counts.begin() + static_cast<std::ptrdiff_t>(marks.kernel ? one.body : one.begin),
+                counts.begin() + static_cast<std::ptrdiff_t>(one.end), false);
+    }
+  }
+
+  Sha256 hash;
+  std::set<std::string_view> spelled;
+  const auto add = [&](std::size_t token) {
+    hash.update(text.tokens[token].text);
+    hash.update(" ");
+    spelled.insert(text.tokens[token].text);
+  };
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i]) {
+      add(i);
+    }
+  }
+  const auto add_if_named = [&](const Declaration* one) {
+    const bool is_named = !one->names.empty() && spelled.contains(one->names.front());
+    for (std::size_t i = one->begin; is_named && i < one->end; ++i) {
+      add(i);
+    }
+    return is_named;
+  };
+  while (std::erase_if(constants, add_if_named) > 0) {
+  }
+  return hash.finish().hex();
+}
+
 std::string kernel_roots(const Strings& symbols) {
   std::string uses;
   for (const std::string& symbol : symbols) {
@@ -50,7 +102,8 @@ std::string kernel_roots(const Strings& symbols) {
       uses += fmt::format("  *roots++ = (void*)&::{};\n", with_plain_addresses(std::string(name)));
     }
   }
-  return fmt::format("# 1 \"{}\"\nvoid {}roots(void** roots) {{\n{}}}\n", roots_file, unit_prefix, uses);
+  return fmt::format("# 1 \"{}\"\nvoid {}roots(void** roots) {{\n{}}}\n", roots_file, unit_prefix,
+                     uses);
 }
 
 }  // namespace kbuild

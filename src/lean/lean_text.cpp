@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <map>
 #include <unordered_set>
+#include <utility>
 
+#include "lean/kernel_roots.hpp"
 #include "support/cxx_tokens.hpp"
 
 namespace kbuild {
@@ -13,16 +15,67 @@ namespace {
 
 using Kind = Declaration::Kind;
 
+// For each declaration, a number that all parts of one namespace share.
+std::vector<std::size_t> namespace_numbers(const std::vector<Declaration>& all) {
+  std::map<std::pair<std::size_t, Words>, std::size_t> known;
+  std::vector<std::size_t> numbers(all.size(), 0);
+  for (std::size_t i = 1; i < all.size(); ++i) {
+    numbers[i] = i;
+    if (all[i].kind == Kind::scope) {
+      numbers[i] =
+          known.try_emplace({numbers[all[i].parent], all[i].prerequisites}, i).first->second;
+    }
+  }
+  return numbers;
+}
+
+// One that only has its name need stand but once in a namespace.
+void drop_repeated_names(const std::vector<Declaration>& all, std::vector<Fate>& fates) {
+  const std::vector<std::size_t> numbers = namespace_numbers(all);
+  std::map<std::pair<std::size_t, std::string_view>, std::size_t> first;
+  for (std::size_t i = 1; i < all.size(); ++i) {
+    if (fates[i] != Fate::named) {
+      continue;
+    }
+    const std::string_view name = all[i].names.empty() ? all[i].operator_name : all[i].names[0];
+    std::size_t& earliest = first.try_emplace({numbers[all[i].parent], name}, i).first->second;
+    if (earliest != i) {
+      fates[all[i].begin < all[earliest].begin ? std::exchange(earliest, i) : i] = Fate::dropped;
+    }
+  }
+}
+
+// The scopes that can go though they are empty: those that nothing names, and later parts.
+std::vector<bool> idle_scopes(const Preprocessed& text, const std::vector<Declaration>& all,
+                              const std::vector<Fate>& fates) {
+  const std::vector<std::size_t> numbers = namespace_numbers(all);
+  std::vector<bool> idle(all.size(), false);
+  for (std::size_t i = all.size() - 1; i > 0; --i) {
+    const Declaration& one = all[i];
+    const bool is_unnamed = fates[i] == Fate::dropped && one.prerequisites.size() < 2;
+    idle[i] = one.kind == Kind::scope && one.begin >= text.prelude_end &&
+              (is_unnamed || numbers[i] != i) &&
+              std::ranges::all_of(one.members, [&](std::size_t member) {
+                return all[member].kind == Kind::scope && !is_unnamed
+                           ? idle[member]
+                           : fates[member] == Fate::dropped;
+              });
+  }
+  return idle;
+}
+
 // For each token, what happens to it. Of a body that goes, the '}' counts as declared.
 std::vector<Fate> token_fates(const Preprocessed& text, const std::vector<Declaration>& all,
-                              const std::vector<Fate>& fates) {
+                              const std::vector<Fate>& fates, Purpose purpose) {
   std::vector<Fate> tokens(text.tokens.size(), Fate::kept);
+  const std::vector<bool> idle = purpose == Purpose::device_unit ? idle_scopes(text, all, fates)
+                                                                 : std::vector<bool>(all.size());
   for (std::size_t i = 1; i < all.size(); ++i) {
     const Declaration& one = all[i];
     const bool went_with_class =
         all[one.parent].kind == Kind::type && fates[one.parent] != Fate::kept;
     // An empty namespace still hides an outer name.
-    if (fates[i] == Fate::kept || one.kind == Kind::scope || went_with_class) {
+    if (!idle[i] && (fates[i] == Fate::kept || one.kind == Kind::scope || went_with_class)) {
       continue;
     }
     const std::size_t first = fates[i] == Fate::declared ? one.definition : one.begin;
@@ -75,9 +128,8 @@ std::string name_alone(const Declaration& function) {
 std::string with_names_kept(std::string blanked, std::string_view real, const Preprocessed& text,
                             const std::vector<Declaration>& all, const std::vector<Fate>& fates) {
   std::map<std::size_t, std::string> names;
-  std::set<std::pair<std::size_t, std::string>> declared;
   for (std::size_t i = 0; i < all.size(); ++i) {
-    if (fates[i] == Fate::named && declared.emplace(all[i].parent, name_alone(all[i])).second) {
+    if (fates[i] == Fate::named) {
       names.emplace(text.tokens[all[i].begin].text.data() - real.data(), name_alone(all[i]));
     }
   }
@@ -122,10 +174,15 @@ LeanText::LeanText(std::string_view preprocessed, Purpose purpose, const Strings
   const Preprocessed real(preprocessed);
   const std::vector<Declaration> all = read_declarations(real);
   Selected selected = select_declarations(real, all, purpose, also_spelled);
-  text = with_names_kept(without_dropped(preprocessed, real, token_fates(real, all, selected.fates)),
-                         preprocessed, real, all, selected.fates);
+  drop_repeated_names(all, selected.fates);
+  text = with_names_kept(
+      without_dropped(preprocessed, real, token_fates(real, all, selected.fates, purpose)),
+      preprocessed, real, all, selected.fates);
   spelled = std::move(selected.spelled);
   awaited = std::move(selected.awaited);
+  if (purpose == Purpose::device_unit) {
+    kernel_choice = hash_of_kernel_choice(real, all);
+  }
   macro_in_pragma = first_macro_in_pragma(real);
   for (const Declaration& one : all) {
     if (one.begin < one.end && real.tokens[one.begin].origin != TextOrigin::author &&

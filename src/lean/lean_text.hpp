@@ -29,7 +29,7 @@ namespace kbuild {
 struct LeanText {
   // Throws Unprovable.
   explicit LeanText(std::string_view preprocessed, Purpose purpose = Purpose::device_pass,
- const Strings& also_spelled = {});
+                    const Strings& also_spelled = {});
 
   std::string text;
   Strings spelled;  // These two are as in Selected.
@@ -37,6 +37,7 @@ struct LeanText {
   // The namespaces, classes, functions and variables that the toolchain declares at file scope.
   std::set<std::string, std::less<>> toolchain_names;
   std::set<std::string, std::less<>> author_words;
+  std::string kernel_choice;  // Of a device unit; see kernel_roots.hpp.
   // A macro that a pragma spells, if the text lists its macros (-dD).
   std::string macro_in_pragma;
 };

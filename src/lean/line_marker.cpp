@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "lean/selection.hpp"
 #include "support/cxx_tokens.hpp"
 #include "support/text.hpp"
 
@@ -63,7 +65,8 @@ std::string compacted(std::string_view preprocessed) {
     const std::string_view line = whole.substr(0, whole.find_last_not_of(' ') + 1);
     const bool stays = !line.empty() && !line.starts_with("#define ") &&
                        !line.starts_with("#undef ") && !line.starts_with("#include");
-    const std::size_t next = place.line + 1 + static_cast<std::size_t>(std::ranges::count(line, '\n'));
+    const std::size_t next =
+        place.line + 1 + static_cast<std::size_t>(std::ranges::count(line, '\n'));
     if (stays) {
       const bool is_near = place.file == written.file && place.is_system == written.is_system &&
                            place.line - written.line < most_empty_lines;
@@ -73,6 +76,27 @@ std::string compacted(std::string_view preprocessed) {
       written.line = next;
     }
     place.line = next;
+  }
+  return result;
+}
+
+std::string without_toolchain_places(std::string_view compact) {
+  std::string result;
+  bool in_toolchain = false;
+  while (!compact.empty()) {
+    const std::string_view line = compact.substr(0, line_length(compact));
+    compact.remove_prefix(std::min(line.size() + 1, compact.size()));
+    const auto marker = LineMarker::parse(line);
+    if (marker && marker->file.starts_with("/opt/kbuild/")) {
+      result += std::exchange(in_toolchain, true) ? "" : "# 1 \"/opt/kbuild/headers\" 3\n";
+    } else if (marker || !in_toolchain) {
+      in_toolchain = false;
+      result.append(line) += '\n';
+    } else if (!line.empty() &&
+               !(line.starts_with('#') &&
+                 only_affects_messages(Preprocessed::Directive{.line = line}.pragma()))) {
+      result.append(trim(line)) += '\n';
+    }
   }
   return result;
 }

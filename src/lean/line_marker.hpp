@@ -25,4 +25,8 @@ struct LineMarker {
 // preprocessor has listed (-dD, -dI) go too.
 std::string compacted(std::string_view preprocessed);
 
+// Also without the places of the toolchain's text and its pragmas about warnings, so that releases
+// of a library that agree on its tokens give the same text.
+std::string without_toolchain_places(std::string_view compact);
+
 }  // namespace kbuild

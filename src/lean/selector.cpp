@@ -21,11 +21,6 @@ constexpr std::array implicit_names{"std",           "initializer_list",
                                     "unordered",     "__impl",
                                     "__cxxabiv1",    "terminate"};
 
-bool only_affects_messages(std::string_view pragma) {
-  return pragma.starts_with("GCC diagnostic") || pragma.starts_with("clang diagnostic") ||
-         pragma.starts_with("nv_diag") || pragma.starts_with("diag_");
-}
-
 bool is_builtin_type(std::string_view word) {
   return is_one_of(word, {"int", "char", "long", "short", "bool", "float", "double"}) ||
          (word.ends_with("_t") && word.size() > 2);
@@ -79,7 +74,8 @@ Selected Selector::run(const Strings& also_spelled) {
   }
   for (std::size_t i = 0; i < all_.size(); ++i) {
     const Words& names = all_[i].names;
-    if (selected.fates[i] == Fate::named && !names.empty() && !given_arguments_.contains(names[0])) {
+    if (selected.fates[i] == Fate::named && !names.empty() &&
+        !given_arguments_.contains(names[0])) {
       selected.awaited.push_back(std::string(names[0]) + "<");
     }
   }
@@ -104,24 +100,24 @@ void Selector::pin_fixed_tokens() {
   }
 }
 
-  // An alias or an inline namespace leads to something that can be reached by another name.
-  void Selector::find_prerequisite_names() {
-    WordSet bypassed;
-    for (const Declaration& one : all_) {
-      const bool is_scope = one.kind == Kind::scope;
-      const Words& names = is_scope ? one.prerequisites : one.names;
-      if (is_scope ? !one.is_inline : has_members(one)) {
-        prerequisite_names_.insert(names.begin(), names.end());
-      } else if (is_scope || one.kind == Kind::alias || one.kind == Kind::variable ||
-                 names.size() > 1) {
-        bypassed.insert(names.begin(), names.end());
-      }
-      if (is_scope && one.is_inline) {
-        inline_scopes_.insert(names.begin(), names.end());
-      }
+// An alias or an inline namespace leads to something that can be reached by another name.
+void Selector::find_prerequisite_names() {
+  WordSet bypassed;
+  for (const Declaration& one : all_) {
+    const bool is_scope = one.kind == Kind::scope;
+    const Words& names = is_scope ? one.prerequisites : one.names;
+    if (is_scope ? !one.is_inline : has_members(one)) {
+      prerequisite_names_.insert(names.begin(), names.end());
+    } else if (is_scope || one.kind == Kind::alias || one.kind == Kind::variable ||
+               names.size() > 1) {
+      bypassed.insert(names.begin(), names.end());
     }
-    std::erase_if(prerequisite_names_, [&](auto name) { return bypassed.contains(name); });
+    if (is_scope && one.is_inline) {
+      inline_scopes_.insert(names.begin(), names.end());
+    }
   }
+  std::erase_if(prerequisite_names_, [&](auto name) { return bypassed.contains(name); });
+}
 
 void Selector::find_types() {
   for (const Declaration& one : all_) {
@@ -209,7 +205,7 @@ Selector::Reach Selector::reach_by_neighbours(std::size_t token) const {
     return Reach::members;
   }
   return is_builtin_type(before) && is_one_of(after, {";", ",", ")", "["}) ? Reach::nothing
-                                                                            : Reach::all;
+                                                                           : Reach::all;
 }
 
 void Selector::keep(std::size_t index) {
@@ -237,6 +233,15 @@ void Selector::hear(std::string_view word, Reach reach) {
   }
 }
 
+void Selector::await_type(std::size_t index, std::string_view type) {
+  const Declaration& one = all_[index];
+  waiting_[type].push_back(index);
+  if (one.kind == Kind::function && in_namespace(one) && !one.is_qualified &&
+      !one.operator_name.starts_with('"') && !head_has(text_, one, {"new", "delete"})) {
+    fates_[index] = Fate::named;
+  }
+}
+
 // Keeps a member of something kept, or lets it wait for the words that it lacks.
 void Selector::offer(std::size_t index) {
   const Declaration& one = all_[index];
@@ -246,7 +251,7 @@ void Selector::offer(std::size_t index) {
   for (const std::string_view word : one.prerequisites) {
     if (!is_spelled(word) && (one.kind == Kind::scope ? !inline_scopes_.contains(word)
                                                       : prerequisite_names_.contains(word))) {
-      waiting_[word].push_back(index);
+      one.operator_name.empty() ? waiting_[word].push_back(index) : await_type(index, word);
       return;
     }
   }
@@ -258,14 +263,15 @@ void Selector::offer(std::size_t index) {
       waiting_[word].push_back(index);
     }
   } else if (const std::string_view type = lacking_type(index); !type.empty()) {
-    waiting_[type].push_back(index);
-    if (one.kind == Kind::function && !is_member &&
-        !(one.names.empty() && one.operator_name.starts_with('"'))) {
-      fates_[index] = Fate::named;
-    }
+    await_type(index, type);
   } else {
     keep(index);
   }
+}
+
+bool only_affects_messages(std::string_view pragma) {
+  return pragma.starts_with("GCC diagnostic") || pragma.starts_with("clang diagnostic") ||
+         pragma.starts_with("nv_diag") || pragma.starts_with("diag_");
 }
 
 bool is_attached(std::string_view pragma) {

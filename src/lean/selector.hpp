@@ -73,6 +73,7 @@ class Selector {
   void find_prerequisite_names();
   void keep(std::size_t index);
   void hear(std::string_view word, Reach reach);
+  void await_type(std::size_t index, std::string_view type);
   void offer(std::size_t index);
 
   const Preprocessed& text_;
@@ -80,8 +81,8 @@ class Selector {
   std::vector<Fate> fates_;
   std::vector<bool> pinned_;  // Kept whole, named or not.
   WordSet prerequisite_names_;
-  WordSet classes_;  // And namespaces.
-  WordSet aliases_;  // Those that lead to another name.
+  WordSet classes_;          // And namespaces.
+  WordSet aliases_;          // Those that lead to another name.
   WordSet given_arguments_;  // The words that the author follows with '<'.
   WordSet inline_scopes_;
   WordSet declared_for_device_;
@@ -91,6 +92,7 @@ class Selector {
   std::unordered_map<std::string_view, std::vector<std::size_t>> waiting_;
 };
 
-std::unique_ptr<Selector> unit_selector(const Preprocessed& text, const std::vector<Declaration>& all);
+std::unique_ptr<Selector> unit_selector(const Preprocessed& text,
+                                        const std::vector<Declaration>& all);
 
 }  // namespace kbuild

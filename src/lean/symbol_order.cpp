@@ -36,6 +36,11 @@ bool has_settled_place(const DeviceSymbol& symbol, const LeanText& lean) {
   const bool is_plain_variable = symbol.kind == Kind::declared_variable &&
                                  symbol.name.starts_with("_ZN") &&
                                  !demangled(symbol.name).contains('<');
+  // A unit also drops the author's host code, which can be the first to use the author's templates.
+  if (!lean.kernel_choice.empty() && symbol.kind == Kind::function &&
+      demangled(symbol.name).contains('<')) {
+    return false;
+  }
   return symbol.kind == Kind::kernel || is_plain_variable ||
          (lean.author_words.contains(owner) && !lean.toolchain_names.contains(owner));
 }

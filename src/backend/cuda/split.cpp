@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/device_units.hpp"
 #include "backend/cuda/nvcc_call.hpp"
 #include "backend/cuda/nvcc_output.hpp"
 #include "lean/symbol_order.hpp"
@@ -17,11 +18,6 @@ constexpr int device_rank = 1;
 constexpr const char* host_assembly = "host.s";
 
 FileSet require_real_output(const FileSet& outputs, const LeanText& lean) {
-  // nvcc numbers such lambdas through the whole file, dropped code included.
-  const std::string stub = outputs.at(NvccSteps::device_stub).read();
-  if (stub.contains("__nv_dl_tag") || stub.contains("__nv_hdl_wrapper")) {
-    throw Unprovable("a kernel takes an extended lambda");
-  }
   require_settled_order(symbols_in_ptx(outputs.at(NvccSteps::device_ptx).read()), lean);
   return outputs;
 }
@@ -36,12 +32,16 @@ FileSet require_real_output(const FileSet& outputs, const LeanText& lean) {
 class SplitNvcc final : public CompileMethod {
  public:
   explicit SplitNvcc(SplitCompile& compile)
-      : compile_(compile), runner_(compile.runner()), call_(runner_), steps_(call_.steps()) {}
+      : compile_(compile),
+        runner_(compile.runner()),
+        call_(runner_),
+        steps_(call_.steps()),
+        units_(compile, call_) {}
 
   void add_nodes() override {
     call_.list([this] {
-      host_files_.emplace(steps_.fatbin_source,
-                          deferred_fatbin_source(call_.empty_fatbin_source(), in_tmp(steps_.fatbin)));
+      host_files_.emplace(steps_.fatbin_source, deferred_fatbin_source(call_.empty_fatbin_source(),
+                                                                       in_tmp(steps_.fatbin)));
       add_passes();
     });
   }
@@ -50,11 +50,14 @@ class SplitNvcc final : public CompileMethod {
   void add_passes() {
     compile_.choose_headers(steps_.passes.back().cicc);
     Nodes host_needs{runner_.ranked(host_rank, {}, [this] { host_front_end(); })};
+    // After an edit, an error shows soonest in a device pass.
+    const int first_rank = runner_.graph().priority().is_for_edit() ? host_rank + 1 : stub_rank;
+    const NodeId tried = runner_.ranked(first_rank, {}, [this] { units_.try_out(); });
     Nodes ends;
     for (const NvccSteps::DevicePass& pass : steps_.passes) {
       const bool is_last = &pass == &steps_.passes.back();
-      const NodeId ptx = runner_.ranked(is_last ? stub_rank : device_rank, {},
-                                         [this, &pass] { device_front_end(pass); });
+      const NodeId ptx = runner_.ranked(is_last ? first_rank : device_rank, {tried},
+                                        [this, &pass] { device_front_end(pass); });
       ends.push_back(runner_.deferred({ptx}, [this, &pass] { call_.assemble_ptx(pass, images_); }));
       if (is_last) {
         host_needs.push_back(ptx);
@@ -74,10 +77,9 @@ class SplitNvcc final : public CompileMethod {
           [this](const Blob& source) { host_files_.emplace(steps_.host_source, source); });
     };
     runner_.run(call_.preprocess(steps_.preprocess, steps_.preprocessed),
-                 [this, keep](const FileSet& source) {
-                   runner_.run(call_.cudafe(source.begin()->second),
-                                keep);
-                 });
+                [this, keep](const FileSet& source) {
+                  runner_.run(call_.cudafe(source.begin()->second), keep);
+                });
   }
 
   void keep_ptx(const NvccSteps::DevicePass& pass, const FileSet& outputs) {
@@ -89,29 +91,28 @@ class SplitNvcc final : public CompileMethod {
   }
 
   void lean_cicc(const NvccSteps::DevicePass& pass, const LeanSourcePtr& lean) {
-    compile_.attempt_lean(call_.cicc(pass, lean->text), [this, &pass, lean](const ActionResult& result) {
-      runner_.graph().compute(
-          [result, lean] {
-            return require_real_output(files_under(result.outputs, "/tmp"), lean->facts);
-          },
-          [this, &pass, result](const FileSet& outputs) {
-            runner_.accept(result);
-            keep_ptx(pass, outputs);
-          });
-    });
+    compile_.attempt_lean(
+        call_.cicc(pass, lean->text), [this, &pass, lean](const ActionResult& result) {
+          runner_.graph().compute(
+              [result, lean] {
+                return require_real_output(files_under(result.outputs, "/tmp"), lean->facts);
+              },
+              [this, &pass, result](const FileSet& outputs) {
+                runner_.accept(result);
+                keep_ptx(pass, outputs);
+              });
+        });
   }
 
   void device_front_end(const NvccSteps::DevicePass& pass) {
-    runner_.run(
-        call_.preprocess(pass.preprocess, NvccSteps::device_source), [this, &pass](const FileSet& files) {
-          const Blob real = files.at(NvccSteps::device_source);
-          compile_.try_lean(
-              real, [this, &pass](const LeanSourcePtr& lean) { lean_cicc(pass, lean); },
-              [this, &pass, real] {
-                runner_.run(call_.cicc(pass, real),
-                             [this, &pass](const FileSet& outputs) { keep_ptx(pass, outputs); });
-              });
-        });
+    units_.preprocess(pass, [this, &pass](const Blob& real) {
+      const auto keep = [this, &pass](const FileSet& outputs) { keep_ptx(pass, outputs); };
+      units_.compile(pass, real, keep, [this, &pass, real, keep] {
+        compile_.try_lean(
+            real, [this, &pass](const LeanSourcePtr& lean) { lean_cicc(pass, lean); },
+            [this, &pass, real, keep] { runner_.run(call_.cicc(pass, real), keep); });
+      });
+    });
   }
 
   // Stops at assembly, which names the fat binary but does not hold it yet.
@@ -119,8 +120,9 @@ class SplitNvcc final : public CompileMethod {
     Strings argv = steps_.host_compile;
     std::ranges::replace(argv, "-c", "-S");
     value_of(argv, "-o") = in_tmp(host_assembly);
-    runner_.attempt(call_.project_step("host", argv, std::exchange(host_files_, {}), {host_assembly}),
-                     [this](const ActionResult& result) { host_result_ = result; });
+    runner_.attempt(
+        call_.project_step("host", argv, std::exchange(host_files_, {}), {host_assembly}),
+        [this](const ActionResult& result) { host_result_ = result; });
   }
 
   std::optional<std::string> disagreement() const {
@@ -137,15 +139,15 @@ class SplitNvcc final : public CompileMethod {
   }
 
   void join_passes() {
-    runner_.graph().compute(
-        [this] { return disagreement(); },
-        [this](const std::optional<std::string>& reason) {
-          if (reason) {
-            compile_.start_again(*reason);
-            return;
-          }
-          runner_.run(call_.fatbinary(images_), [this](const FileSet& fatbin) { assemble(fatbin); });
-        });
+    runner_.graph().compute([this] { return disagreement(); },
+                            [this](const std::optional<std::string>& reason) {
+                              if (reason) {
+                                compile_.start_again(*reason);
+                                return;
+                              }
+                              runner_.run(call_.fatbinary(images_),
+                                          [this](const FileSet& fatbin) { assemble(fatbin); });
+                            });
   }
 
   void assemble(FileSet parts) {
@@ -166,6 +168,7 @@ class SplitNvcc final : public CompileMethod {
   StepRunner& runner_;
   NvccCall call_;
   const NvccSteps& steps_;
+  DeviceUnits units_;
   FileSet host_files_;
   FileSet images_;
   std::set<Digest> module_ids_;

@@ -7,16 +7,24 @@
 namespace kbuild {
 namespace {
 
-// The kernels that a host object launches, as they are written in source.
-std::set<std::string> launched_kernels(const Blob& object) {
-  constexpr std::string_view stub = "__device_stub__";
-  std::set<std::string> names;
-  for (const DefinedSymbol& symbol : ElfFile(object).defined_symbols()) {
-    if (symbol.is_function && symbol.name.contains(stub)) {
-      names.insert(replace_all(demangled(symbol.name), stub, ""));
+constexpr std::string_view stub_prefix = "__device_stub__";
+
+// Whether a launch stub's kernel is among `held`. Not all of Clang's names can be demangled, and
+// the digits before the prefix may be those of a length and of the word before that.
+bool has_kernel_of(const std::string& stub, const std::set<std::string>& held) {
+  const std::size_t at = stub.find(stub_prefix);
+  const std::string rest = stub.substr(at + stub_prefix.size());
+  for (std::size_t start = at; start-- > 0;) {
+    const auto length = parse_unsigned(stub.substr(start, at - start));
+    if (!length) {
+      break;
+    }
+    if (held.contains(stub.substr(0, start) + std::to_string(*length - stub_prefix.size()) +
+                      rest)) {
+      return true;
     }
   }
-  return names;
+  return held.contains(rest);
 }
 
 }  // namespace
@@ -82,13 +90,17 @@ void require_same_when_preprocessed(const LeanText& lean) {
 }
 
 std::optional<std::string> hip_disagreement(const Blob& object, const FileSet& images) {
-  const std::set<std::string> launched = launched_kernels(object);
+  std::vector<DefinedSymbol> stubs = ElfFile(object).defined_symbols();
+  std::erase_if(stubs, [](const DefinedSymbol& symbol) {
+    return !symbol.is_function || !symbol.name.contains(stub_prefix);
+  });
   for (const auto& [name, image] : images) {
     std::set<std::string> held;
     for (const KernelResources& kernel : read_hip_kernels(ElfFile(image))) {
-      held.insert(demangled(kernel.name));
+      held.insert(kernel.name);
     }
-    if (!std::ranges::includes(held, launched)) {
+    if (!std::ranges::all_of(
+            stubs, [&](const DefinedSymbol& stub) { return has_kernel_of(stub.name, held); })) {
       return "a device image lacks a kernel that the host code registers";
     }
   }
