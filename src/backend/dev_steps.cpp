@@ -2,9 +2,10 @@
 
 namespace kbuild {
 
-DeviceCode describe_code(FileSet files, const Blob& code, const std::vector<DeviceSymbol>& symbols) {
+DeviceCode describe_code(FileSet files, const Blob& code,
+                         const std::vector<DeviceSymbol>& symbols) {
   DeviceCode described{.files = std::move(files), .code = code};
-  for (const auto& [name, kind] : symbols) {
+  for (const auto& [name, kind, literal] : symbols) {
     // The rest are a function's own, or the compiler's.
     const bool is_at_file_scope = !name.empty() && !name.starts_with("_ZZ") &&
                                   !name.starts_with("__") && !name.contains('$') &&

@@ -230,6 +230,9 @@ ActionResult Compile::finish(const FileSet& outputs) {
       history_.read.emplace(path, digest->hex());
     }
   }
+  if (!previous_ || scope_.options.explain) {
+    scope_.first_compiles.try_emplace(command_.source, cost_.seconds, &job_);
+  }
   history_.key_parts = whole_call_.key_parts();
   history_.argv = whole_call_.argv;
   cost_.peaks.merge(history_.cost.peaks);

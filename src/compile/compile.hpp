@@ -19,6 +19,7 @@ struct BuildScope {
   HeaderIndex headers;
   CompileResult result;
   std::int64_t compiles_planned = 0;
+  std::map<std::string, std::pair<double, const Job*>> first_compiles;  // Seconds, by source.
 };
 
 // One source that the cache lacks, on its way to an object: in one call, or in steps.

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <deque>
 #include <list>
+#include <ranges>
 
 #include "compile/compile.hpp"
 #include "compile/diagnostics.hpp"
+#include "compile/umbrellas.hpp"
 #include "compile/units.hpp"
 #include "compile/variant_actions.hpp"
 
@@ -142,6 +144,28 @@ class VariantBuilder {
     });
   }
 
+  void add_trial(Unit& unit) {
+    const Action trial = trial_action(scope_, job(), unit);
+    if (!scope_.options.dev) {
+      run(trial, [this, &unit](const FileSet& outputs) { take_verdict(scope_, outputs, unit); });
+      return;
+    }
+    const Action kept = for_this_job(kept_verdict(trial, unit));
+    const auto take_or_try = [this, &unit, trial, kept](const ActionResult& found) {
+      if (found.cached) {
+        report_cached(kept.label, found);
+        take_verdict(scope_, found.outputs, unit);
+        return;
+      }
+      run(trial, [this, &unit, kept](const FileSet& outputs) {
+        unproven_verdicts_[unit.command.source] = {
+            .work = Work::record, .action = kept, .result = {.outputs = outputs}};
+        take_verdict(scope_, outputs, unit);
+      });
+    };
+    graph_.add({.work = Work::find, .action = kept, .then = take_or_try});
+  }
+
   void add_trials_and_compiles(std::vector<Unit>& units) {
     std::vector<Unit*> settled;
     Nodes trials;
@@ -150,10 +174,7 @@ class VariantBuilder {
         settled.push_back(&unit);
         continue;
       }
-      trials.push_back(guarded([this, &unit] {
-        run(trial_action(scope_, job(), unit),
-            [this, &unit](const FileSet& outputs) { take_verdict(scope_, outputs, unit); });
-      }));
+      trials.push_back(guarded([this, &unit] { add_trial(unit); }));
       graph_.after({trials.back()}, [this, &unit] {
         if (unit.command.trial.empty()) {
           add_compiles({&unit});
@@ -244,6 +265,9 @@ class VariantBuilder {
     if (result.cost.seconds > 0) {
       scope_.result.timings[name_of(command.source)] = result.cost;
     }
+    if (auto verdict = unproven_verdicts_.extract(command.source)) {
+      graph_.add(std::move(verdict.mapped()));
+    }
     objects_.emplace(command.object, result.outputs.at(command.object));
     add_under(result_.temps, command.source, files_under(result.outputs, "temps"));
   }
@@ -276,8 +300,26 @@ class VariantBuilder {
   CommandPlan plan_;
   std::deque<std::vector<Unit>> units_;
   std::list<Compile> compiles_;
+  std::map<std::string, GraphNode> unproven_verdicts_;  // A typo can sway a trial.
   FileSet objects_;
 };
+
+// For the slowest of the sources that were new, so that an author hears of each just once.
+void advise_on_includes(const BuildScope& scope) {
+  constexpr std::size_t most_sources = 3;
+  std::multimap<double, std::string, std::greater<>> by_time;
+  for (const auto& [source, compile] : scope.first_compiles) {
+    by_time.emplace(compile.first, source);
+  }
+  for (const auto& [seconds, source] : by_time | std::views::take(most_sources)) {
+    const Job& job = *scope.first_compiles.at(source).second;
+    if (const auto advice = umbrella_advice(scope.host.store, job, source)) {
+      scope.host.reporter.notice(fmt::format(
+          "{} took {:.0f} s, and {}",
+          with_user_paths(sources_folder() + "/" + source, scope.project), seconds, *advice));
+    }
+  }
+}
 
 }  // namespace
 
@@ -301,6 +343,9 @@ CompileResult compile_jobs(const Host& host, Strategy& strategy, const Project& 
                                                   .limits = options.limits,
                                                   .stop = host.stop});
   scope.result.seconds = workers.now();
+  if (!options.dev || options.explain) {
+    advise_on_includes(scope);
+  }
   return std::move(scope.result);
 }
 

@@ -31,7 +31,8 @@ bool may_restore_macros(const CutText& text, const std::vector<Mount>& toolchain
     const auto mount = std::ranges::find_if(toolchain | std::views::reverse, [&](const Mount& one) {
       return file.starts_with(one.inside + "/");
     });
-    const fs::path path = mount == toolchain.rend() ? "" : mount->host / file.substr(mount->inside.size() + 1);
+    const fs::path path =
+        mount == toolchain.rend() ? "" : mount->host / file.substr(mount->inside.size() + 1);
     if (!fs::is_regular_file(path)) {
       return true;
     }
@@ -59,7 +60,8 @@ DevPass recorded(const std::shared_ptr<CutText>& text, const std::string& last_m
 bool awaits_any(const PrunedImports& imports, const Strings& words) {
   const Strings lines = split(imports.awaited.read(), "\n");
   const std::unordered_set<std::string_view> awaited(lines.begin(), lines.end());
-  return std::ranges::any_of(words, [&](const std::string& word) { return awaited.contains(word); });
+  return std::ranges::any_of(words,
+                             [&](const std::string& word) { return awaited.contains(word); });
 }
 
 }  // namespace
@@ -116,9 +118,10 @@ void DevTexts::replay(std::size_t pass, std::function<void(CutTextPtr)> then) {
 void DevTexts::require_replayable_sources() const {
   const InputFolder& sources = *compile_.whole_call().inputs.front();
   for (const std::string& path : compile_.files_read()) {
-    const Blob* file = path.starts_with(sources.inside() + "/")
-                           ? sources.find(std::string_view(path).substr(sources.inside().size() + 1))
-                           : nullptr;
+    const Blob* file =
+        path.starts_with(sources.inside() + "/")
+            ? sources.find(std::string_view(path).substr(sources.inside().size() + 1))
+            : nullptr;
     const std::string text = file != nullptr ? file->read() : "";
     for (const char* word : {"__COUNTER__", "C10_UID", ".incbin", ".include", "pop_macro"}) {
       if (text.contains(word) && !path.ends_with("/registration.h")) {
@@ -173,7 +176,8 @@ void DevTexts::record_all(const std::string& reason) {
 }
 
 void DevTexts::record(std::size_t pass) {
-  const auto cut = [mounts = compile_.job().toolchain.container(compile_.scope().host.store).mounts](
+  const auto cut = [mounts =
+                        compile_.job().toolchain.container(compile_.scope().host.store).mounts](
                        const Blob& listing) {
     auto text = std::make_shared<CutText>(listing.read());
     return std::pair(text, may_restore_macros(*text, mounts));
@@ -183,9 +187,10 @@ void DevTexts::record(std::size_t pass) {
       finish_recording(pass, found.first, "");
       return;
     }
-    compile_.run(preprocess(pass, {"-dM", "-w"}), [this, pass, text = found.first](const FileSet& macros) {
-      finish_recording(pass, text, macros.begin()->second.read());
-    });
+    compile_.run(preprocess(pass, {"-dM", "-w"}),
+                 [this, pass, text = found.first](const FileSet& macros) {
+                   finish_recording(pass, text, macros.begin()->second.read());
+                 });
   };
   compile_.run(preprocess(pass, {"-dD", "-dI"}), [this, cut, list_macros](const FileSet& files) {
     const Blob listing = files.begin()->second;
@@ -242,7 +247,8 @@ std::map<std::string, std::string> DevTexts::frozen_files() const {
 PrunedPass prune(const DevPass& pass, Purpose purpose, const Strings& also_spelled) {
   const std::string roots = purpose == Purpose::device_unit ? kernel_roots(pass.base.kernels) : "";
   const auto with_imports = [&](const Blob& imports) {
-    return LeanText(spliced(imports_of(imports.read()), pass.text->own) + roots, purpose, also_spelled);
+    return LeanText(spliced(imports_of(imports.read()), pass.text->own) + roots, purpose,
+                    also_spelled);
   };
   std::optional<LeanText> lean;
   if (const auto known = pass.base.pruned.find(purpose); known != pass.base.pruned.end()) {
@@ -259,6 +265,12 @@ PrunedPass prune(const DevPass& pass, Purpose purpose, const Strings& also_spell
   }
   lean->macro_in_pragma =
       pass.text->macro_in_pragma.empty() ? pass.base.macro_in_pragma : pass.text->macro_in_pragma;
+  if (lean->author_words.contains("printf") && purpose != Purpose::host_pass) {
+    const std::string imports = pass.base.imports.read();
+    lean->device_literals = device_literals(pass.text->own);
+    std::erase_if(lean->device_literals,
+                  [&](const std::string& literal) { return imports.contains(literal); });
+  }
   Blob text(compacted(std::exchange(lean->text, {})));
   pruned.lean = std::make_shared<const LeanSource>(std::move(*lean), std::move(text));
   return pruned;

@@ -5,6 +5,7 @@
 #include "compile/diagnostics.hpp"
 #include "compile/source_views.hpp"
 #include "compile/variant_actions.hpp"
+#include "support/cxx_tokens.hpp"
 #include "support/resources.hpp"
 
 namespace kbuild {
@@ -86,6 +87,26 @@ Action trial_action(const BuildScope& scope, const Job& job, const Unit& unit) {
           .inputs = {unit.as_written, unit.converted, unit.generated,
                      scripts_for(job.cmake, {{"tried_as_written", {source}}})},
           .outputs = {verdict_file}};
+}
+
+Action kept_verdict(const Action& trial, const Unit& unit) {
+  KeyHasher key("verdict 1");
+  for (const auto* file : unit.as_written->selection().files) {
+    const Blob* converted = unit.converted->find(file->first);
+    const std::string text = with_regular_line_ends(file->second.read());
+    const Strings converted_lines =
+        split(converted != nullptr ? with_regular_line_ends(converted->read()) : text, "\n");
+    const std::set<std::string_view> unchanged(converted_lines.begin(), converted_lines.end());
+    for (const std::string& line : split(text, "\n")) {
+      if (!unchanged.contains(line) || (trim(line).starts_with('#') && !line.contains("unroll"))) {
+        key.add(file->first, line);
+      }
+    }
+  }
+  Action entry = trial;
+  entry.speedups = "dev verdict " + key.finish().hex();
+  entry.caching = Caching::local;
+  return entry;
 }
 
 void take_verdict(const BuildScope& scope, const FileSet& outputs, Unit& unit) {

@@ -23,6 +23,9 @@ Action compile_action(const BuildScope& scope, const Job& job, const Unit& unit)
 
 // Finds out whether a unit with a trial compiles as it is written. The verdict clears its trial.
 Action trial_action(const BuildScope& scope, const Job& job, const Unit& unit);
+// For --dev: the place in the cache of a verdict with which the unit has compiled. It lasts while
+// the directives, and the lines that hipify changes, are the same.
+Action kept_verdict(const Action& trial, const Unit& unit);
 void take_verdict(const BuildScope& scope, const FileSet& outputs, Unit& unit);
 void warn_of_headers_read_both_ways(const BuildScope& scope, const Job& job,
                                     const std::vector<Unit>& units);

@@ -38,6 +38,10 @@ struct LeanText {
   std::set<std::string, std::less<>> toolchain_names;
   std::set<std::string, std::less<>> author_words;
   std::string kernel_choice;  // Of a device unit; see kernel_roots.hpp.
+  // Only --dev fills this in: string literals that no code but the author's device code has.
+  // Dropped code can change their symbols' numbers, but not their order, and so not the machine
+  // code.
+  std::set<std::string> device_literals;
   // A macro that a pragma spells, if the text lists its macros (-dD).
   std::string macro_in_pragma;
 };

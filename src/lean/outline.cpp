@@ -41,6 +41,20 @@ class Outliner {
     return hash();
   }
 
+  std::set<std::string> device_literals() {
+    find_host_declarations();
+    std::ranges::for_each(all_, [this](const Declaration& one) { hide_device_part(one); });
+    std::set<std::string> literals;
+    for (const bool inside : {true, false}) {
+      for (std::size_t i = 0; i < hidden_.size(); ++i) {
+        if (token(i).starts_with('"') && hidden_[i] == inside) {
+          inside ? void(literals.emplace(token(i))) : void(literals.erase(std::string(token(i))));
+        }
+      }
+    }
+    return literals;
+  }
+
  private:
   static void fill(std::vector<bool>& marks, std::size_t begin, std::size_t end, bool value) {
     for (std::size_t i = begin; i < end; ++i) {
@@ -109,7 +123,8 @@ class Outliner {
   // Its initialiser calls nothing, and its type has no constructor.
   bool is_plain_constant(const Declaration& one) const {
     return head_has(text_, one, {"constexpr"}) ||
-           (head_has(text_, one, {"const"}) && !head_has(text_, one, {"(", "{", "<", "extern", "new"}) &&
+           (head_has(text_, one, {"const"}) &&
+            !head_has(text_, one, {"(", "{", "<", "extern", "new"}) &&
             head_has(text_, one, {"int", "unsigned", "long", "bool", "float", "double", "size_t"}));
   }
 
@@ -171,8 +186,8 @@ class Outliner {
   bool is_beside(std::string_view file, std::size_t index) const {
     const std::string ending = fmt::format("{}\"", file.substr(file.rfind('/') + 1));
     std::size_t before = index - 1;
-    while (is_one_of(token(before), {",", "(", "<", ">", "<<", "static_cast", "uint32_t", "__func__",
-                                     "__FUNCTION__", "\":\""})) {
+    while (is_one_of(token(before), {",", "(", "<", ">", "<<", "static_cast", "uint32_t",
+                                     "__func__", "__FUNCTION__", "\":\""})) {
       --before;
     }
     return token(before).ends_with(ending) ||
@@ -245,9 +260,15 @@ Digest host_outline(const Strings& pieces, std::size_t first_free, std::string_v
   return Outliner(text, free_from, library_words).run();
 }
 
+std::set<std::string> device_literals(const Strings& pieces) {
+  const std::string text = join(pieces, "");
+  return Outliner(text, 0, "").device_literals();
+}
+
 std::string word_lines(std::string_view text) {
   std::set<std::string_view> words;
-  for (const Preprocessed::Token& token : Preprocessed(text, Preprocessed::Brackets::ignored).tokens) {
+  for (const Preprocessed::Token& token :
+       Preprocessed(text, Preprocessed::Brackets::ignored).tokens) {
     if (token.is_word) {
       words.insert(token.text);
     }

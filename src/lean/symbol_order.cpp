@@ -50,6 +50,15 @@ bool is_linked_in(const std::string& name) {
   return match(name, "__(cudart|internal|ocml|ockl).*").has_value();
 }
 
+// From a line that ends in "= {104, 105};".
+std::string literal_in(std::string_view line) {
+  std::string text;
+  for (const std::string& number : split(line.substr(line.find('=') + 1), "{}, ;")) {
+    text += static_cast<char>(parse_unsigned(number).value_or(0));
+  }
+  return fmt::format("{:?}", std::string_view(text.c_str()));
+}
+
 }  // namespace
 
 std::vector<DeviceSymbol> symbols_in_ptx(std::string_view ptx) {
@@ -69,7 +78,9 @@ std::vector<DeviceSymbol> symbols_in_ptx(std::string_view ptx) {
       symbols.push_back({.name = split(line, " \t();").back(),
                          .kind = has(".entry") ? Kind::kernel : Kind::function});
     } else if (has(".global") || has(".const") || has(".shared") || has(".local")) {
-      symbols.push_back({.name = words.back(), .kind = Kind::declared_variable});
+      symbols.push_back({.name = words.back(),
+                         .kind = Kind::declared_variable,
+                         .literal = words.back().starts_with("$str") ? literal_in(line) : ""});
     }
   }
   return symbols;
@@ -100,8 +111,9 @@ void require_settled_order(const std::vector<DeviceSymbol>& symbols, const LeanT
     if (symbol.name.contains("$_")) {
       throw Unprovable("its device code names a lambda or another type by its number in the file");
     }
-    if (has_settled_place(symbol, lean) ||
-        (is_linked_in(symbol.name) &&
+    const bool prints = symbol.name == "vprintf" && !lean.device_literals.empty();
+    if (has_settled_place(symbol, lean) || lean.device_literals.contains(symbol.literal) ||
+        ((is_linked_in(symbol.name) || prints) &&
          linked_in.emplace(symbol.kind, symbol.name).first->second == symbol.name)) {
       continue;
     }

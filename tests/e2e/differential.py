@@ -1,4 +1,8 @@
-"""Builds unfriendly programs fast and with --plain, after each of several edits, and compares."""
+"""Builds unfriendly programs fast and with --plain, after each of several edits, and compares.
+
+Release builds must be equal byte for byte. With --dev, each kernel's machine code must be, and the
+host code must be up to date.
+"""
 
 import argparse
 import collections
@@ -9,7 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness
+from editable import EditableProgram
 from harness import Project, snapshot
+from readers import machine_code, returned_constant
 from unfriendly import BACKENDS, Program
 
 SPEEDUPS = {
@@ -17,6 +23,7 @@ SPEEDUPS = {
     "cuda": ("split", "lean", "step cache"),
     "rocm": ("split", "lean", "step cache"),
 }
+DEV_SPEEDUPS = ("device_unit", "host_reused", "host_pruned")
 CACHED_STEPS = ("precompile", "cudafe++", "cicc", "ptxas", "hip-device", "host")
 
 
@@ -43,9 +50,26 @@ def compare(project, program):
     return taken, differing
 
 
+def compare_dev(project, program, edits=None):
+    """Gives each edit with the speed-ups that it took, and the edits that went wrong."""
+    taken, differing = [], []
+    for edit in program.edits(edits):
+        program.write(project)
+        taken.append((edit, speedups_in(project.build(*program.selection(), "-j1", "--dev"))))
+        project.build(*program.selection(), "-j1", "--out", "../plain", "--plain")
+        (plain,) = (project.path.parent / "plain" / program.variant).glob("*.so")
+        dev = project.shared_object(program.variant)
+        if machine_code(dev) != machine_code(plain):
+            differing.append(edit)
+        if returned_constant(dev, "host_view") != program.host_view():
+            differing.append(f"{edit} (on the host)")
+    return taken, differing
+
+
 def read_arguments():
     parser = argparse.ArgumentParser(prog="ci/differential", description=__doc__)
     parser.add_argument("--programs", type=int, default=100, help="for each backend")
+    parser.add_argument("--dev", action="store_true", help="test --dev builds, for CUDA and ROCm")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--backend", choices=BACKENDS, action="append")
     parser.add_argument(
@@ -64,16 +88,25 @@ def main():
     arguments = read_arguments()
     harness.KBUILD = arguments.kbuild.resolve()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.programs)
-    backends = arguments.backend or list(BACKENDS)
+    backends = arguments.backend or [x for x in BACKENDS if x != "cpu" or not arguments.dev]
     counts = collections.defaultdict(collections.Counter)
+    edit_counts = {backend: collections.Counter() for backend in backends}
 
     def try_one(seed, backend):
         umbrella = backend != "cpu" and (seed + 1) % arguments.umbrella_every == 0
-        program = Program(backend, seed, arguments.trick, umbrella)
+        if arguments.dev:
+            program = EditableProgram(backend, seed, umbrella)
+        else:
+            program = Program(backend, seed, arguments.trick, umbrella)
         folder = Path(tempfile.mkdtemp(prefix="kbuild-differential-"))
         project = Project(folder / "project", {"KBUILD_CACHE_DIR": folder / "cache/fast"})
         try:
-            taken, differing = compare(project, program)
+            if arguments.dev:
+                edits, differing = compare_dev(project, program)
+                taken = set().union(*(speedups for _, speedups in edits))
+                edit_counts[backend].update("host_reused" in used for _, used in edits[1:])
+            else:
+                taken, differing = compare(project, program)
             fault = f"DIFFERS after: {', '.join(differing)}" if differing else ""
         except AssertionError as error:
             taken, fault = set(), f"FAILS: {error}"
@@ -90,9 +123,13 @@ def main():
 
     passed = True
     for backend, count in counts.items():
-        shares = ", ".join(f"{name} {count[name]}" for name in SPEEDUPS[backend])
+        expected = DEV_SPEEDUPS if arguments.dev else SPEEDUPS[backend]
+        shown = dict.fromkeys([*expected, *["device_unit"] * (backend == "cuda")])
+        shares = ", ".join(f"{name} {count[name]}" for name in shown)
         print(f"{backend}: {len(seeds)} programs, {count['fault']} faults; took {shares}")
-        rare = [name for name in SPEEDUPS[backend] if 3 * count[name] < len(seeds)]
+        if edits := edit_counts[backend]:
+            print(f"  {edits[True]} of {edits.total()} edits kept the host code")
+        rare = [name for name in expected if 3 * count[name] < len(seeds)]
         if rare:
             print(f"  fewer than a third took: {', '.join(rare)}")
         passed = passed and not rare and not count["fault"]

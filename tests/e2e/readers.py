@@ -1,5 +1,6 @@
 """Reads built libraries with tools that are not kbuild's."""
 
+import io
 import json
 import re
 import sys
@@ -64,3 +65,32 @@ def assert_portable(library):
     bindings = {symbol["st_info"]["bind"] for symbol in dynamic_symbols(library)}
     assert bindings <= {"STB_LOCAL", "STB_GLOBAL", "STB_WEAK"}, "a GNU-unique symbol"
     run(sys.executable, "-m", "abi3audit", "--strict", "--assume-minimum-abi3", "3.9", library)
+
+
+def machine_code(library):
+    """For each GPU image in turn, the bytes of each kernel and of the data that kernels read."""
+    with library.open("rb") as stream:
+        elf = ELFFile(stream)
+        section = elf.get_section_by_name(".nv_fatbin") or elf.get_section_by_name(".hip_fatbin")
+        data = section.data()
+    assert not data.startswith(b"CCOB"), "a compressed bundle"
+    images = [ELFFile(io.BytesIO(data[at.start() :])) for at in re.finditer(b"\x7fELF\x02", data)]
+    kinds = (".text", ".nv.constant", ".nv.global.init", ".rodata", ".data")
+    code = [
+        {part.name: part.data() for part in image.iter_sections() if part.name.startswith(kinds)}
+        for image in images
+    ]
+    assert code and all(any(name.startswith(".text") for name in image) for image in code)
+    return code
+
+
+def returned_constant(library, function):
+    """Of an optimised function that only returns one. Loading the library would need its SDK."""
+    with library.open("rb") as stream:
+        elf = ELFFile(stream)
+        (symbol,) = elf.get_section_by_name(".dynsym").get_symbol_by_name(function)
+        stream.seek(next(elf.address_offsets(symbol["st_value"])))
+        code = stream.read(symbol["st_size"])
+    move = re.fullmatch(rb"(?:\xf3\x0f\x1e\xfa)?\xb8(....)\xc3", code, re.DOTALL)
+    assert move, code.hex()
+    return int.from_bytes(move[1], "little")

@@ -219,6 +219,35 @@ ON_GPU = [
         "*new (out) float(std::abs(static_cast<long>(x)))",
         includes=("cstdlib", "new", "c10/macros/Macros.h"),
     ),
+    # The host code instantiates another kernel in each pass.
+    Trick(
+        "kernels-by-architecture",
+        body="#if __CUDA_ARCH__ == 800\nconstexpr int flavour = 1;\n#else\nconstexpr int flavour = 2;\n"
+        "#endif\ntemplate <int N> __global__ void flavoured(int* x) { *x = N; }\n"
+        "void launch_flavoured() { flavoured<flavour><<<1, 1>>>(nullptr); }",
+        includes=HALF,
+    ),
+    Trick(
+        "kernels-by-library-constant",
+        body="template <int N> __global__ void sized(int* x) { *x = N; }\n#ifdef __NVCC__\n"
+        "void* sized_one() { return (void*)sized<CUDA_MAX_THREADS_PER_SM>; }\n#endif",
+        includes=HALF,
+    ),
+    # The host code uses these first, and in another order.
+    Trick(
+        "own-instances",
+        "apart<2>(x) + apart<1>(x)",
+        body="template <int N> __host__ __device__ __noinline__ float apart(float x) "
+        "{ return x * N; }\nfloat on_host() { return apart<1>(1) + apart<2>(2); }",
+        includes=HALF,
+    ),
+    Trick(
+        "extended-lambda",
+        body="template <class F> __global__ void apply(F f, float* x) { *x = f(*x); }\n"
+        "void launch_lambda(float* x, float y) {\n"
+        "  apply<<<1, 1>>>([=] __device__(float z) { return c10::Half(z) * y; }, x);\n}",
+        includes=HALF,
+    ),
     Trick("mathematics", "sinf(x) + expf(x)"),
     Trick(
         "unroll-by-macro",
@@ -269,7 +298,7 @@ class Program:
         self.chance = random.Random(f"{backend} {seed}")
         variants, archs = BACKENDS[backend]
         self.variant = self.chance.choice(variants)
-        self.archs = self.chance.sample(archs, 1)
+        self.archs = self.chance.sample(archs, 1 + (backend == "cuda" and seed % 2))
         self.tricks = self.choose_tricks(tricks)
         self.includes_itself = "self" in tricks or (not tricks and self.chance.random() < 0.15)
         self.ballast = HEAVY_HEADERS if self.chance.random() < 0.15 else BALLAST
