@@ -5,12 +5,16 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from measure import Argv, Cost, measure
 
 KBUILD = Path(__file__).resolve().parents[1] / "build/bin/kbuild"
+CUDA = "torch213-cxx11-cu130-x86_64-linux"
+EARLIER_CUDA = "torch212-cxx11-cu130-x86_64-linux"
 
 
 @dataclass
@@ -25,56 +29,72 @@ class Bench:
     def project(self) -> Path:
         return self.folder / "project"
 
-    def call(self, *argv: str | Path) -> Cost:
-        return measure(argv, self.folder, {"KBUILD_CACHE_DIR": str(self.folder / "cache")})
+    def call(self, *argv: str | Path, cache: str = "cache", fails: bool = False) -> Cost:
+        return measure(argv, self.folder, {"KBUILD_CACHE_DIR": str(self.folder / cache)}, fails)
 
     def layers(self, *selection: str) -> dict[str, Path]:
         """Fetches them, so that no download is timed."""
         output = self.call(KBUILD, "toolchain", "fetch", self.project, "--json", *selection).output
         return {layer["name"]: Path(layer["path"]) for layer in json.loads(output)["layers"]}
 
-    def kbuild(self, *selection: str) -> Cost:
-        return self.call(KBUILD, "build", self.project, f"-j{self.jobs}", "--json", *selection)
+    def kbuild(self, *selection: str, cache: str = "cache", fails: bool = False) -> Cost:
+        argv = ("build", self.project, f"-j{self.jobs}", "--json", *selection)
+        return self.call(KBUILD, *argv, cache=cache, fails=fails)
 
-    def shell(self, variant: str, argv: Argv) -> Cost:
-        return self.call(KBUILD, "shell", self.project, "--variant", variant, "--", *argv)
+    def shell(self, variant: str, argv: Argv, fails: bool = False) -> Cost:
+        shell = (KBUILD, "shell", self.project, "--variant", variant, "--")
+        return self.call(*shell, *argv, fails=fails)
 
-    def generate(self, variant: str) -> str:
-        """Updates the CMake project. Unchanged files keep their times, as in an editor."""
-        fresh, kept = self.folder / "fresh", self.folder / "cmake" / variant
-        self.call(KBUILD, "generate", self.project, "--variant", variant, "--out", fresh)
-        for file in filter(Path.is_file, (fresh / variant / "all").rglob("*")):
-            copy = kept / file.relative_to(fresh / variant / "all")
+    def generate(self, variant: str, *options: str) -> Path:
+        """Gives the folder that has a CMake project for each architecture, and one for all."""
+        argv = ("generate", self.project, "--variant", variant, "--out=fresh", "--json", *options)
+        listing = json.loads(self.call(KBUILD, *argv, cache="peers-cache").output)
+        return (self.folder / str(listing["projects"][0]["path"])).parent
+
+    def update_cmake_project(self, variant: str, *options: str) -> str:
+        """Unchanged files keep their times, as in an editor."""
+        fresh, kept = self.generate(variant, *options) / "all", self.folder / "cmake" / variant
+        for file in filter(Path.is_file, fresh.rglob("*")):
+            copy = kept / file.relative_to(fresh)
             if not copy.exists() or copy.read_bytes() != file.read_bytes():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(file, copy)
         return f"/work/cmake/{variant}"
 
-    def cmake(self, variant: str, build: str, *options: str) -> Cost:
-        source = self.generate(variant)
-        costs = []
+    def cmake(self, variant: str, source: str, build: str, settings: Argv, fails: bool) -> Cost:
+        cost = Cost(0, 0, 0, "")
         if not (self.folder / build).exists():
             threads = f"-DCMAKE_CUDA_FLAGS=--threads {self.jobs}"
-            configure = ["cmake", "-GNinja", "-S", source, "-B", build, threads, *options]
-            costs.append(self.shell(variant, configure))
+            configure = ["cmake", "-GNinja", "-S", source, "-B", build, threads, *settings]
+            cost = self.shell(variant, configure)
         ninja = ["env", "CCACHE_DIR=/work/ccache/cache", "ninja", "-C", build, f"-j{self.jobs}"]
-        costs.append(self.shell(variant, ninja))
-        wall, cpu = sum(x.wall for x in costs), sum(x.cpu for x in costs)
-        return Cost(wall, cpu, max(x.memory for x in costs), "")
+        return cost + self.shell(variant, ninja, fails)
 
-    def ninja(self, variant: str) -> Cost:
+    def peers(
+        self, variant: str, *options: str, fails: bool = False
+    ) -> dict[str, Callable[[], Cost]]:
+        ways = {
+            "Ninja": self.ninja,
+            "ccache": self.ninja_with_ccache,
+            "cpp_extension": self.cpp_extension,
+        }
+        return {name: partial(way, variant, *options, fails=fails) for name, way in ways.items()}
+
+    def ninja(self, variant: str, *options: str, fails: bool = False) -> Cost:
         """Keeps its build folder between runs."""
-        return self.cmake(variant, f"ninja-{variant}")
+        source = self.update_cmake_project(variant, *options)
+        return self.cmake(variant, source, f"ninja-{variant}", [], fails)
 
-    def ninja_with_ccache(self, variant: str) -> Cost:
+    def ninja_with_ccache(self, variant: str, *options: str, fails: bool = False) -> Cost:
         """Starts from an empty build folder, as each Nix build does."""
         self.install_ccache()
         shutil.rmtree(self.folder / "cached", ignore_errors=True)
-        launchers = (
+        launchers = [
             f"-DCMAKE_{language}_COMPILER_LAUNCHER=/work/ccache/bin/ccache"
             for language in ("CXX", "CUDA")
-        )
-        return self.cmake(variant, "cached", *launchers)
+        ]
+        source = self.update_cmake_project(variant, *options)
+        return self.cmake(variant, source, "cached", launchers, fails)
 
     def install_ccache(self) -> None:
         """Copies it, with its libraries, to where the sandbox sees it."""
@@ -85,22 +105,27 @@ class Bench:
             (self.folder / "ccache" / file.parent.name).mkdir(parents=True, exist_ok=True)
             shutil.copy(file, self.folder / "ccache" / file.parent.name)
 
-    def cpp_extension(self, variant: str) -> Cost:
-        """Needs a real Torch, so `variant` must be the installed one's, and built by kbuild."""
+    def cpp_extension(self, variant: str, *options: str, fails: bool = False) -> Cost:
+        """Needs a real Torch, so `variant` must be the installed one's."""
         layers = self.layers("--variant", variant)
         (gcc,) = (path for name, path in layers.items() if name.startswith("gcc"))
         (cuda,) = (path for name, path in layers.items() if name.startswith("cuda"))
-        metadata = json.loads((self.project / "build" / variant / "metadata.json").read_text())
-        self.generate(variant)
+        projects = self.generate(variant, *options, "--compile-commands")
+        cmake = (projects / "all/CMakeLists.txt").read_text()
+        listed = ";".join(re.findall(r'CUDA_ARCHITECTURES "(.*)"', cmake))
+        archs = {
+            f"{major}.{minor}{'' if real else '+PTX'}"
+            for major, minor, real in re.findall(r"(\d+)(\d[af]?)(-real)?", listed)
+        }
         variables = {
             "CUDA_HOME": str(cuda),
             "CC": str(gcc / "bin/x86_64-conda-linux-gnu-gcc"),
             "CXX": str(gcc / "bin/x86_64-conda-linux-gnu-g++"),
             "PATH": f"{self.ccache.parent}:/usr/bin:/bin",
             "MAX_JOBS": str(self.jobs),
-            "TORCH_CUDA_ARCH_LIST": " ".join(metadata["backend"]["archs"]),
+            "TORCH_CUDA_ARCH_LIST": " ".join(sorted(archs)),
             "TORCH_EXTENSIONS_DIR": str(self.folder / "extensions"),
         }
         script = Path(__file__).with_name("load_extension.py")
-        sources = self.folder / "cmake" / variant / "src"
-        return measure([sys.executable, "-B", script, sources], self.folder, variables)
+        database = self.folder / "fresh/compile_commands.json"
+        return measure([sys.executable, "-B", script, database], self.folder, variables, fails)

@@ -25,6 +25,10 @@ class Cost:
     memory: int
     output: str
 
+    def __add__(self, later: "Cost") -> "Cost":
+        memory = max(self.memory, later.memory)
+        return Cost(self.wall + later.wall, self.cpu + later.cpu, memory, later.output)
+
 
 def descendants(process: int) -> list[int]:
     found = []
@@ -46,7 +50,7 @@ def cpu_of_children() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(argv: Argv, folder: Path, variables: Mapping[str, str]) -> Cost:
+def measure(argv: Argv, folder: Path, variables: Mapping[str, str], fails: bool = False) -> Cost:
     # A sandbox's first process outlives its parent. Adopting it keeps its CPU time in the count.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     samples, done = [0], threading.Event()
@@ -69,7 +73,7 @@ def measure(argv: Argv, folder: Path, variables: Mapping[str, str]) -> Cost:
                 os.wait()
         output.seek(0)
         errors.seek(0)
-        if status != 0:
-            raise SystemExit(f"{argv} failed:\n{output.read()}{errors.read()}")
+        if (status != 0) != fails:
+            raise SystemExit(f"{argv} ended with {status}:\n{output.read()}{errors.read()}")
         memory = max(*samples, usage.ru_maxrss * 1024)
         return Cost(wall, cpu_of_children() - cpu, memory, output.read())

@@ -4,6 +4,7 @@ import json
 import random
 
 from builders import KBUILD, Bench
+from table import Table
 
 COUNT = 64
 VARIANTS = [f"torch{release}-cxx11-cpu-x86_64-linux" for release in (28, 29, 210, 211, 212, 213)]
@@ -45,7 +46,9 @@ def write_project(bench: Bench) -> None:
         (bench.project / name).write_text(text)
 
 
-def shards(bench: Bench) -> None:
+def shards(bench: Bench, table: Table) -> None:
+    if table.run > 0:
+        return
     write_project(bench)
     selection = [f"--variant={name}" for name in VARIANTS]
     bench.kbuild(*selection, "--record-timings=all.json")

@@ -36,19 +36,19 @@ extern const char kbuild_ops_id[] __attribute__((visibility("hidden")));
 extern const char kbuild_module_anchor[] __attribute__((visibility("hidden")));
 }
 
-#define KBUILD_BLOCK(Library, Init, object, body, library, kind, key)                         \
-  static void body(Library&);                                                                 \
+#define KBUILD_BLOCK(Library, Init, object, body, library, kind, key)                     \
+  static void body(Library&);                                                             \
   static const Init object(Library::kind, &body, kbuild_ops_id, key, __FILE__, __LINE__); \
   void body(Library& library)
-#define KBUILD_IMPL_BLOCK(Library, Init, number, library, kind, key)                            \
+#define KBUILD_IMPL_BLOCK(Library, Init, number, library, kind, key)                           \
   KBUILD_BLOCK(Library, Init, CONCAT(kbuild_impl_, number), CONCAT(kbuild_impl_body_, number), \
                library, kind, key)
 
-#define TORCH_LIBRARY_EXPAND(name, library)                                                   \
-  KBUILD_BLOCK(torch::Library, torch::detail::TorchLibraryInit,                               \
+#define TORCH_LIBRARY_EXPAND(name, library)                                                \
+  KBUILD_BLOCK(torch::Library, torch::detail::TorchLibraryInit,                            \
                TORCH_LIBRARY_static_init_kbuild_ops_id, kbuild_library_body, library, DEF, \
                std::nullopt)
-#define TORCH_LIBRARY_IMPL_EXPAND(name, key, library)                                      \
+#define TORCH_LIBRARY_IMPL_EXPAND(name, key, library)                                            \
   KBUILD_IMPL_BLOCK(torch::Library, torch::detail::TorchLibraryInit, __COUNTER__, library, IMPL, \
                     std::make_optional(c10::DispatchKey::key))
 
@@ -60,17 +60,18 @@ namespace torch::stable::detail {}
   using Library = StableLibrary;           \
   using Init = StableTorchLibraryInit;     \
   }
-#define STABLE_TORCH_LIBRARY_EXPAND(name, library)                                        \
-  KBUILD_FIND_STABLE_CLASSES                                                              \
-  KBUILD_BLOCK(kbuild_stable::Library, kbuild_stable::Init,                               \
+#define STABLE_TORCH_LIBRARY_EXPAND(name, library)                                          \
+  KBUILD_FIND_STABLE_CLASSES                                                                \
+  KBUILD_BLOCK(kbuild_stable::Library, kbuild_stable::Init,                                 \
                STABLE_TORCH_LIBRARY_static_init_kbuild_ops_id, kbuild_stable_body, library, \
                Kind::DEF, nullptr)
-#define STABLE_TORCH_LIBRARY_IMPL_EXPAND(name, key, library) \
-  KBUILD_FIND_STABLE_CLASSES                                 \
-  KBUILD_IMPL_BLOCK(kbuild_stable::Library, kbuild_stable::Init, __COUNTER__, library, Kind::IMPL, STRINGIFY(key))
+#define STABLE_TORCH_LIBRARY_IMPL_EXPAND(name, key, library)                                       \
+  KBUILD_FIND_STABLE_CLASSES                                                                       \
+  KBUILD_IMPL_BLOCK(kbuild_stable::Library, kbuild_stable::Init, __COUNTER__, library, Kind::IMPL, \
+                    STRINGIFY(key))
 
 // Asking for the anchor makes the link export this function as PyInit_<ops id>.
-#define REGISTER_EXTENSION(name)                                              \
+#define REGISTER_EXTENSION(name)                                                                \
   __attribute__((used)) static const void* const kbuild_asks_for_anchor = kbuild_module_anchor; \
   PyMODINIT_FUNC kbuild_module_init() { KBUILD_EMPTY_MODULE(kbuild_ops_id); }
 

@@ -38,13 +38,14 @@ class DevSteps {
   virtual void require_real(const DeviceCode& code, const LeanText& lean) const = 0;
 
   // Gives the fat binary.
-  virtual void pack(const std::vector<DeviceCode>& passes, std::function<void(const Blob&)> then) = 0;
+  virtual void pack(const std::vector<DeviceCode>& passes,
+                    std::function<void(const Blob&)> then) = 0;
   virtual std::string fat_binary_section() const = 0;
 
   struct HostPass {
     LeanSourcePtr lean;
-    Strings flags;                     // Further ones for the host's compiler.
-    Nodes device_done;                 // After which `passes` is complete.
+    Strings flags;      // Further ones for the host's compiler.
+    Nodes device_done;  // After which `passes` is complete.
     const std::vector<DeviceCode>* passes = nullptr;
   };
   // `then` gets the step that failed, or the last, whose one output is the object.

@@ -12,6 +12,7 @@ namespace kbuild {
 namespace {
 
 constexpr double guessed_seconds_per_pass = 20;
+constexpr std::uint64_t umbrella_peak = 400'000'000;
 // Keeps out the steps of releases before 0.4.0, which did not store what they printed.
 constexpr std::string_view step_scheme = "steps 2";
 
@@ -230,7 +231,10 @@ ActionResult Compile::finish(const FileSet& outputs) {
       history_.read.emplace(path, digest->hex());
     }
   }
-  if (!previous_ || scope_.options.explain) {
+  // A light compile shows that an umbrella which it names is under a false condition.
+  const bool is_heavy = std::ranges::any_of(
+      cost_.peaks, [](const auto& peak) { return peak.second > umbrella_peak; });
+  if (is_heavy && (!previous_ || scope_.options.explain)) {
     scope_.first_compiles.try_emplace(command_.source, cost_.seconds, &job_);
   }
   history_.key_parts = whole_call_.key_parts();

@@ -24,13 +24,18 @@ class TorchHeaders {
 
   bool has(const std::string& name) { return read(name).size > 0; }
 
-  std::uint64_t bytes_of(const Names& includes) {
-    std::uint64_t bytes = 0;
+  // Roughly in proportion to the time that they take. The operators' own headers parse quickly.
+  double weight_of(const Names& includes) {
+    constexpr double operator_share = 1.0 / 6;
+    double weight = 0;
     for (const std::string& name : closure(includes)) {
-      bytes += read(name).size;
+      weight += static_cast<double>(read(name).size) *
+                (name.starts_with("ATen/ops/") ? operator_share : 1);
     }
-    return bytes;
+    return weight;
   }
+
+  std::size_t count_of(const Names& includes) { return closure(includes).size(); }
 
   // The macros, classes and aliases among `wanted` that those do not define.
   Names lacking(const Names& includes, Names wanted) {
@@ -162,23 +167,26 @@ std::optional<std::string> umbrella_advice(const Store& store, const Job& job,
   for (const std::string& header : uses.includes) {
     (is_umbrella(header) ? umbrellas : others).insert(header);
   }
-  const std::uint64_t now = torch.bytes_of(uses.includes);
-  const auto gains = [&](std::uint64_t bytes) { return 10 * bytes < 9 * now; };
-  if (umbrellas.empty() || !gains(torch.bytes_of(others))) {
+  constexpr double least_percent = 10;
+  const auto percent_saved = [&, now = torch.weight_of(uses.includes)](const Names& includes) {
+    return 100 * (1 - torch.weight_of(includes) / now);
+  };
+  if (umbrellas.empty() || percent_saved(others) < least_percent) {
     return std::nullopt;
   }
 
-  std::string advice =
-      fmt::format("{} of the {} of Torch's headers that it reads come with {}",
-                  format_bytes(now - torch.bytes_of(others)), format_bytes(now), listed(umbrellas));
+  std::string advice = fmt::format(
+      "{} brings {} of Torch's headers into it, about {:.0f}% of their weight", listed(umbrellas),
+      torch.count_of(uses.includes) - torch.count_of(others), percent_saved(others));
   const auto suggest_if_enough = [&](Names narrow, std::string_view condition) {
     Names all = others;
     all.insert(narrow.begin(), narrow.end());
     std::erase_if(narrow, [&](const std::string& header) { return others.contains(header); });
-    if (!uses.is_unclear && gains(torch.bytes_of(all)) && torch.lacking(all, uses.names).empty()) {
-      advice += fmt::format("\n  {} would do{}: {} in all",
+    if (!uses.is_unclear && percent_saved(all) >= least_percent &&
+        torch.lacking(all, uses.names).empty()) {
+      advice += fmt::format("\n  {} would do{}: about {:.0f}% lighter",
                             narrow.empty() ? "its other includes" : listed(narrow), condition,
-                            format_bytes(torch.bytes_of(all)));
+                            percent_saved(all));
     }
   };
   Names drop_in{"torch/types.h"};

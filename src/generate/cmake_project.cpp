@@ -23,7 +23,8 @@ Strings sources_among(const CompileGroup& group, const std::set<std::string>& pa
   return sources;
 }
 
-Json describe_groups(const CMakeProject& cmake, const Variant& variant, const Toolchain& toolchain) {
+Json describe_groups(const CMakeProject& cmake, const Variant& variant,
+                     const Toolchain& toolchain) {
   Json groups = Json::array();
   for (const CompileGroup& group : cmake.groups) {
     groups.push_back(

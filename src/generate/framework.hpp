@@ -15,7 +15,8 @@ class FrameworkRules {
 
   // The macro through which sources learn the ops id. Empty if there is none.
   virtual std::string id_macro() const { return {}; }
-  // The provided macros that, given that one as their first argument, can take the id from the link.
+  // The provided macros that, given that one as their first argument, can take the id from the
+  // link.
   virtual Strings macros_taking_linked_id() const { return {}; }
 
   // Files that sources may include without the project having them.

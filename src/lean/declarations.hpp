@@ -37,8 +37,8 @@ struct Declaration {
   Words exact_types;
   Words parameter_types;  // The words of a function's other parameters that are plain types.
   std::string_view operator_name;  // What follows "operator".
-  bool is_template = false;   // Or a member of one.
-  bool is_inline = false;     // Of a scope.
+  bool is_template = false;        // Or a member of one.
+  bool is_inline = false;          // Of a scope.
   bool is_qualified = false;  // Of a function: it defines a member that was declared elsewhere.
 };
 

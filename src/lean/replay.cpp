@@ -59,7 +59,8 @@ class Cutter {
     for (std::size_t i = std::max<std::size_t>(first, 1); i < end; ++i) {
       const auto marker = LineMarker::parse(directives_[i].line);
       if (marker && marker->enters && !marker->file.starts_with('<')) {
-        (is_imported(marker->file) ? cut_.toolchain_files : cut_.imported_files).emplace(marker->file);
+        (is_imported(marker->file) ? cut_.toolchain_files : cut_.imported_files)
+            .emplace(marker->file);
       }
     }
     cut_.names.emplace_back(name);
@@ -83,7 +84,8 @@ class Cutter {
   // The marker with which the #include at next_ enters its file. Nothing if a guard skips that.
   std::optional<std::size_t> entry() const {
     for (std::size_t i = next_ + 1;
-         i < directives_.size() && directives_[i].next_token == directives_[next_].next_token; ++i) {
+         i < directives_.size() && directives_[i].next_token == directives_[next_].next_token;
+         ++i) {
       const auto marker = LineMarker::parse(directives_[i].line);
       if (!marker || marker->returns) {
         break;
@@ -159,9 +161,11 @@ std::vector<Directive> macro_lines(std::string_view text) {
 
 std::vector<std::string_view> tokens_of(const std::string& text) {
   std::vector<std::string_view> tokens;
-  for (const Preprocessed::Token& token : Preprocessed(text, Preprocessed::Brackets::ignored).tokens) {
-    tokens.push_back(token.is_word ? token.text.substr(0, token.text.find_last_not_of("0123456789") + 1)
-                                   : token.text);
+  for (const Preprocessed::Token& token :
+       Preprocessed(text, Preprocessed::Brackets::ignored).tokens) {
+    tokens.push_back(token.is_word
+                         ? token.text.substr(0, token.text.find_last_not_of("0123456789") + 1)
+                         : token.text);
   }
   return tokens;
 }
@@ -258,7 +262,8 @@ Strings replaying(const Strings& argv) {
       continue;
     }
     // After the project's folders, and before the toolchain's.
-    if (argv[i].starts_with("-I") && is_imported(argv[i] == "-I" ? argv.at(i + 1) : argv[i].substr(2))) {
+    if (argv[i].starts_with("-I") &&
+        is_imported(argv[i] == "-I" ? argv.at(i + 1) : argv[i].substr(2))) {
       append(result, std::exchange(folder, {}));
     }
     result.push_back(argv[i]);

@@ -8,10 +8,11 @@
 
 // A replay preprocesses the project's files again without reading the toolchain's headers.
 //
-// An import is an #include of the toolchain in a project's file; the compiler's prelude is the first.
-// A real run records each import's text, and what it did to the macros. In a replay a stand-in does
-// only the latter. An import's text follows from the imports and the project's macros before it, so
-// while those are the same, the recorded texts and the replayed ones add up to a real run's.
+// An import is an #include of the toolchain in a project's file; the compiler's prelude is the
+// first. A real run records each import's text, and what it did to the macros. In a replay a
+// stand-in does only the latter. An import's text follows from the imports and the project's macros
+// before it, so while those are the same, the recorded texts and the replayed ones add up to a real
+// run's.
 namespace kbuild {
 
 // The output of a preprocessor that lists macros and includes (-dD -dI), cut at its imports.

@@ -83,8 +83,8 @@ class HostPassSelector final : public Selector {
                                !head_has(text(), one, {"constexpr", "extern"}) &&
                                (in_namespace(one) || head_has(text(), one, {"inline"}));
       const Marks marks = marks_in(text(), one.begin, head_end(one));
-      if (is_variable || (marks.device && one.kind == Kind::variable) || marks.used || marks.kernel ||
-          head_has(text(), one, {"constructor", "__constructor__"}) ||
+      if (is_variable || (marks.device && one.kind == Kind::variable) || marks.used ||
+          marks.kernel || head_has(text(), one, {"constructor", "__constructor__"}) ||
           (has_own_symbol(one) && !head_has(text(), one, {"static"}))) {
         pin(i);
       }

@@ -13,8 +13,8 @@ constexpr std::string_view no_word = "?";
 // - A library's function that deduces from a class which nothing names cannot be selected. A host
 //   function that takes such a class can, through a conversion, but device code that calls it is
 //   invalid. Either leaves only its name.
-// - The compiler's own prelude stays whole. Its words count only where it would have stayed by name.
-// A unit is used only after it gave the same code as the longer way for the same host code.
+// - The compiler's own prelude stays whole. Its words count only where it would have stayed by
+// name. A unit is used only after it gave the same code as the longer way for the same host code.
 class UnitSelector final : public Selector {
  public:
   using Selector::Selector;
@@ -72,8 +72,9 @@ class UnitSelector final : public Selector {
     const auto parameter = std::ranges::find_if(one.parameter_types, [this](std::string_view word) {
       return !is_spelled(word) && names_a_type(word);
     });
-    return parameter != one.parameter_types.end() && is_for_host_alone(one) ? *parameter
-                                                                            : lacking_exact_type(one);
+    return parameter != one.parameter_types.end() && is_for_host_alone(one)
+               ? *parameter
+               : lacking_exact_type(one);
   }
 
   void adjust(std::vector<Fate>& fates) const override {
@@ -87,7 +88,8 @@ class UnitSelector final : public Selector {
 
 }  // namespace
 
-std::unique_ptr<Selector> unit_selector(const Preprocessed& text, const std::vector<Declaration>& all) {
+std::unique_ptr<Selector> unit_selector(const Preprocessed& text,
+                                        const std::vector<Declaration>& all) {
   return std::make_unique<UnitSelector>(text, all);
 }
 

@@ -49,7 +49,8 @@ Strings ask_the_kernel(const Environment& /*environment*/, const std::stop_token
     std::string name;
     for (std::uint64_t value = 0; properties >> name >> value;) {
       if (name == "gfx_target_version" && value != 0) {
-        targets.push_back(fmt::format("gfx{}{:x}{:x}", value / 10000, value / 100 % 100, value % 100));
+        targets.push_back(
+            fmt::format("gfx{}{:x}{:x}", value / 10000, value / 100 % 100, value % 100));
       }
     }
   }

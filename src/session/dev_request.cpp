@@ -21,11 +21,12 @@ void keep_most_runnable(SelectedVariants& selected, const GpuArchs& requested) {
   if (selected.variants.empty()) {
     throw Error("there is no variant to build", {.hint = "see `kbuild list-variants --all`"});
   }
-  selected.variants = {*std::ranges::max_element(selected.variants, {}, [&](const Variant& variant) {
-    return std::tuple(std::ranges::contains(requested, variant.backend, &GpuArch::backend),
-                      variant.backend == local_backend(), variant.backend == Backend::cpu,
-                      !variant.is_compiled());
-  })};
+  selected.variants = {
+      *std::ranges::max_element(selected.variants, {}, [&](const Variant& variant) {
+        return std::tuple(std::ranges::contains(requested, variant.backend, &GpuArch::backend),
+                          variant.backend == local_backend(), variant.backend == Backend::cpu,
+                          !variant.is_compiled());
+      })};
 }
 
 void require_chosen_gpu(const Variant& variant, const GpuArchs& requested) {

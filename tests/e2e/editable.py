@@ -81,7 +81,8 @@ __constant__ float weights[2] = {{1, {initialiser}}};
 namespace {{
 template <class T, int N> __global__ void work(float* out, float x, Shared shared{parameters}) {{
   float sum = in_header(T(x)) * {body} + device_constant * weights[threadIdx.x];
-  sum += shared_function(x) + shared_constant + SHARED_MACRO + shared.bytes[threadIdx.x] + two_sided();
+  sum += shared_function(x) + shared_constant + SHARED_MACRO;
+  sum += shared.bytes[threadIdx.x] + two_sided();
 {lines}
   *out = sum + N;
 }}

@@ -84,13 +84,17 @@ def machine_code(library):
     return code
 
 
-def returned_constant(library, function):
-    """Of an optimised function that only returns one. Loading the library would need its SDK."""
+def function_code(library, function):
     with library.open("rb") as stream:
         elf = ELFFile(stream)
         (symbol,) = elf.get_section_by_name(".dynsym").get_symbol_by_name(function)
         stream.seek(next(elf.address_offsets(symbol["st_value"])))
-        code = stream.read(symbol["st_size"])
+        return stream.read(symbol["st_size"])
+
+
+def returned_constant(library, function):
+    """Of an optimised function that only returns one. Loading the library would need its SDK."""
+    code = function_code(library, function)
     move = re.fullmatch(rb"(?:\xf3\x0f\x1e\xfa)?\xb8(....)\xc3", code, re.DOTALL)
     assert move, code.hex()
     return int.from_bytes(move[1], "little")

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from harness import GENERAL, PLAIN, kernel, run_python
+from harness import CPU, GENERAL, PLAIN, kernel, returning, run_python
 
 NOARCH = {
     "build.toml": GENERAL + '[torch-noarch]\npyext = ["py", "txt"]\n',
@@ -90,3 +90,68 @@ def test_builds_at_two_commits_share_a_process(project):
         print(first is second)
     """
     assert run_python(code, cwd=project.path.parent) == "True\n"
+
+
+STABLE_BINDING = """
+#include <torch/csrc/stable/library.h>
+#include "registration.h"
+void boxed(StableIValue* stack, uint64_t, uint64_t) { stack[0] = 42; }
+STABLE_TORCH_LIBRARY_EXPAND(TORCH_EXTENSION_NAME, ops) { ops.def("answer() -> int"); }
+STABLE_TORCH_LIBRARY_IMPL_EXPAND(TORCH_EXTENSION_NAME, CompositeExplicitAutograd, ops) {
+  ops.impl("answer", &boxed);
+}
+// TORCH_EXTENSION_NAME in a comment is no use of it.
+REGISTER_EXTENSION(TORCH_EXTENSION_NAME)
+"""
+CLASSIC_BINDING = """
+#include <torch/library.h>
+#include "registration.h"
+TORCH_LIBRARY_EXPAND(TORCH_EXTENSION_NAME, ops) { ops.def("answer() -> int"); }
+TORCH_LIBRARY_IMPL_EXPAND(TORCH_EXTENSION_NAME, CompositeExplicitAutograd, ops) {
+  ops.impl("answer", [] { return int64_t{42}; });
+}
+REGISTER_EXTENSION(TORCH_EXTENSION_NAME)
+"""
+
+
+def with_binding(project, binding):
+    files = {"k.cpp": returning(1), "torch-ext/binding.cpp": binding}
+    files["torch-ext/demo/__init__.py"] = "from ._ops import ops\n"
+    return project.torch(kernel("k", "cpu", ["k.cpp"]), files)
+
+
+@pytest.mark.parametrize("binding", [STABLE_BINDING, CLASSIC_BINDING], ids=["stable", "classic"])
+def test_the_id_comes_from_the_link(project, binding):
+    with_binding(project, binding).build(CPU, "--out=../first/build")
+    project.edit("torch-ext/demo/__init__.py", "ops\n", "ops  # edited\n")
+    assert project.build(CPU)["compiles"]["run"] == 0
+    project.edit("k.cpp", "1", "2")
+    assert project.build(CPU, "--out=../second/build")["compiles"]["run"] == 1
+    code = """
+        import kernels, pathlib
+        for name in ("first", "second"):
+            ops = kernels.get_local_kernel(pathlib.Path(name), backend="cpu").ops
+            print(ops.name, ops.answer())
+    """
+    first, one, second, other = run_python(code, cwd=project.path.parent).split()
+    assert first != second
+    assert one == other == "42"
+
+
+def test_the_stable_macros_compile_with_the_oldest_classes(project):
+    assert with_binding(project, STABLE_BINDING).build("torch29-cxx11-cpu-*")["variants"]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "const char* name = STRINGIFY(TORCH_EXTENSION_NAME);",
+        "STABLE_TORCH_LIBRARY_EXPAND(CONCAT(TORCH_EXTENSION_NAME, _more), ops) {}",
+        "#ifndef TORCH_EXTENSION_NAME\n#error\n#endif",
+        "STABLE_TORCH_LIBRARY_IMPL_EXPAND(aten, CPU, ops) {}",
+    ],
+)
+def test_any_other_use_of_the_macros_gets_the_id_itself(project, more):
+    with_binding(project, f"{STABLE_BINDING}{more}\n").build(CPU)
+    project.edit("torch-ext/demo/__init__.py", "ops\n", "ops  # edited\n")
+    assert project.build(CPU)["compiles"]["run"] == 1

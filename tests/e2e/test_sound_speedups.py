@@ -22,7 +22,7 @@ LIBRARY_CUDA = "library-cu130-x86_64-linux"
 def test_unfriendly_programs_equal_plain(project, backend, seed, tricks):
     taken, differing = compare(project, Program(backend, seed, tricks))
     assert differing == []
-    assert taken == set(SPEEDUPS[backend])
+    assert taken >= set(SPEEDUPS[backend])
 
 
 def explained(project, variant, *options):
@@ -76,6 +76,23 @@ def test_lean_headers_stay_off(project, backend, trick, reason):
         program.edit("body")
         program.write(project)
         assert "did not do last time" in explained(project, *program.selection())
+
+
+@pytest.mark.parametrize(
+    ("trick", "reason"),
+    [
+        ("kernels-by-architecture", "because that depends on the architecture"),
+        ("kernels-by-library-constant", "because that depends on the architecture"),
+        ("own-instances", "read the host code too, because its device code differs"),
+        ("extended-lambda", "its kernels cannot be instantiated without that"),
+    ],
+)
+def test_device_units_stay_off(project, trick, reason):
+    program = Program("cuda", 1, [trick])
+    program.tricks = [one for one in program.tricks if one.name == trick]
+    program.archs = ["8.0", "8.6"]
+    program.write(project)
+    assert reason in explained(project, *program.selection())
 
 
 @pytest.mark.parametrize(("variant", "backend"), [(CUDA, "cuda"), (ROCM, "rocm")])

@@ -1,9 +1,14 @@
 """Each speed-up does less work than --plain, and gives the same bytes."""
 
+import json
 import random
+import re
 
 import pytest
 from harness import (
+    CPU,
+    CUDA,
+    OLD_CUDA,
     PLAIN,
     ROCM,
     TOOLKITS,
@@ -36,6 +41,63 @@ def test_cuda_steps_are_reused(project):
     project.edit("k.cu", "<<<1,", "<<<2,")
     assert ran(project.build(LIBRARY_CUDA, "--gpu-arch=8.0,9.0"), *steps) == (2, 0, 1)
     assert_equals_plain(project, LIBRARY_CUDA)
+
+
+def test_torch_releases_share_device_passes(project):
+    source = f"#include <c10/macros/Macros.h>{gpu_source()}int f() {{ return C10_LIKELY(1); }}\n"
+    project.torch(kernel("k", "cuda", ["k.cu"]), {"k.cu": source})
+    first = project.build(CUDA, "--gpu-arch=8.0,9.0")
+    assert first["speedups"]["device_unit"] == 1
+    second = project.build(CUDA.replace("213", "29"), "--gpu-arch=8.0,9.0")
+    assert (ran(first, "cicc", "ptxas"), ran(second, "cicc", "ptxas")) == ((2, 2), (0, 0))
+    assert_equals_plain(project, CUDA.replace("213", "29"))
+
+
+def test_variants_share_a_binding_that_needs_no_sdk(project):
+    binding = '#include <c10/macros/Macros.h>\n#include "registration.h"\n'
+    binding += "REGISTER_EXTENSION(TORCH_EXTENSION_NAME)\n"
+    project.torch(
+        kernel("k", "cuda", ["k.cu"]), {"k.cu": gpu_source(), "torch-ext/binding.cpp": binding}
+    )
+    variants = [CUDA, CUDA.replace("cu130", "cu132"), OLD_CUDA]
+    selection = [f"--variant={name}" for name in variants]
+    # The oldest has another GCC.
+    assert project.json("build", *selection, "--gpu-arch=9.0")["speedups"]["shared"] == 1
+    assert project.json("verify")["ok"]
+
+
+def test_an_edited_source_goes_first_and_its_error_does_not_wait(project):
+    source = "#include <c10/util/Half.h>" + gpu_source()
+    files = {"a.cu": gpu_source("first"), "b.cu": source, "c.cu": gpu_source("last")}
+    selection = ("--variant", CUDA, "--gpu-arch=9.0", "-j1")
+    project.torch(kernel("k", "cuda", list(files)), files).kbuild("build", *selection)
+    project.edit("b.cu", "*= 2", "*= tow")
+    # A new flag makes all three compile again.
+    project.edit("build.toml", 'src = ["a.cu"', 'cuda-flags = ["-DNEW"]\nsrc = ["a.cu"')
+    result = project.kbuild("build", *selection, "--json", status=1)
+    assert result.stderr.count('b.cu(3): error: identifier "tow" is undefined') == 1
+    assert ran(json.loads(result.stdout), "cudafe++", "host", "ptxas") == (0, 0, 0)
+
+
+def test_the_narrower_includes_that_it_names_would_do(project):
+    body = """
+        at::Tensor doubled(const at::Tensor& x) {
+          TORCH_CHECK(x.scalar_type() == at::kFloat);
+          return at::zeros_like(x).add_(x, 2);
+        }
+    """
+    project.torch(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": "#include <ATen/ATen.h>" + body})
+    said = project.kbuild("build", "--variant", CPU).stderr
+    assert re.search(r"k.cpp took \d+ s, and <ATen/ATen.h> brings \d+ of Torch's headers", said)
+    (narrower,) = re.findall(r"\n  (<.*>) would do", said)
+    includes = "".join(f"#include {name}\n" for name in narrower.split(", "))
+    assert "ATen/ops/zeros_like.h" in includes
+    assert (
+        "Torch's headers"
+        not in project.write({"k.cpp": includes + body})
+        .kbuild("build", "--variant", CPU, "--explain")
+        .stderr
+    )
 
 
 def test_hip_device_passes_are_reused(project):

@@ -222,8 +222,9 @@ ON_GPU = [
     # The host code instantiates another kernel in each pass.
     Trick(
         "kernels-by-architecture",
-        body="#if __CUDA_ARCH__ == 800\nconstexpr int flavour = 1;\n#else\nconstexpr int flavour = 2;\n"
-        "#endif\ntemplate <int N> __global__ void flavoured(int* x) { *x = N; }\n"
+        body="#if __CUDA_ARCH__ == 800\nconstexpr int flavour = 1;\n"
+        "#else\nconstexpr int flavour = 2;\n#endif\n"
+        "template <int N> __global__ void flavoured(int* x) { *x = N; }\n"
         "void launch_flavoured() { flavoured<flavour><<<1, 1>>>(nullptr); }",
         includes=HALF,
     ),

@@ -89,19 +89,20 @@ class NvccDevSteps final : public DevSteps {
       return Blob(replace_all(prepared_host_source(source.read()), missing_kernel_mark,
                               R"(.ascii \")" + std::string(missing_kernel_mark) + R"(\")"));
     };
-    runner_.graph().compute(prepare, [this, host, then, printed = front.printed](const Blob& source) {
-      Strings argv = steps_.host_compile;
-      value_of(argv, "-o") = in_tmp(host_object);
-      append(argv, host.flags);
-      const FileSet files{{steps_.host_source, source},
-                          {steps_.stub, host.passes->back().files.at(NvccSteps::device_stub)},
-                          {steps_.fatbin_source, Blob(call_.empty_fatbin_source())}};
-      runner_.attempt(call_.project_step("host", argv, files, {host_object}),
-                      [then, printed](ActionResult result) {
-                        result.printed.insert(0, printed);
-                        then(result);
-                      });
-    });
+    runner_.graph().compute(
+        prepare, [this, host, then, printed = front.printed](const Blob& source) {
+          Strings argv = steps_.host_compile;
+          value_of(argv, "-o") = in_tmp(host_object);
+          append(argv, host.flags);
+          const FileSet files{{steps_.host_source, source},
+                              {steps_.stub, host.passes->back().files.at(NvccSteps::device_stub)},
+                              {steps_.fatbin_source, Blob(call_.empty_fatbin_source())}};
+          runner_.attempt(call_.project_step("host", argv, files, {host_object}),
+                          [then, printed](ActionResult result) {
+                            result.printed.insert(0, printed);
+                            then(result);
+                          });
+        });
   }
 
   StepRunner& runner_;

@@ -77,13 +77,14 @@ Action NvccCall::cicc(const NvccSteps::DevicePass& pass, const Blob& preprocesse
 
 void NvccCall::assemble_ptx(const NvccSteps::DevicePass& pass, FileSet& images) {
   for (const NvccSteps::Assembly& assembly : pass.assemblies) {
-    runner_.run(toolkit_step("ptxas", assembly.ptxas, {{NvccSteps::device_ptx, images.at(pass.ptx)}},
-                             assembly.cubin.empty() ? Strings{} : Strings{NvccSteps::device_cubin}),
-                [&images, &assembly](const FileSet& outputs) {
-                  if (!assembly.cubin.empty()) {
-                    images.insert_or_assign(assembly.cubin, outputs.at(NvccSteps::device_cubin));
-                  }
-                });
+    runner_.run(
+        toolkit_step("ptxas", assembly.ptxas, {{NvccSteps::device_ptx, images.at(pass.ptx)}},
+                     assembly.cubin.empty() ? Strings{} : Strings{NvccSteps::device_cubin}),
+        [&images, &assembly](const FileSet& outputs) {
+          if (!assembly.cubin.empty()) {
+            images.insert_or_assign(assembly.cubin, outputs.at(NvccSteps::device_cubin));
+          }
+        });
   }
 }
 

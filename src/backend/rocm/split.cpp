@@ -9,7 +9,8 @@ namespace {
 // Clang embeds the bundle while it compiles the host code, so that pass comes last.
 class SplitHip final : public CompileMethod {
  public:
-  explicit SplitHip(SplitCompile& compile) : compile_(compile), runner_(compile.runner()), call_(runner_), steps_(call_.steps()) {}
+  explicit SplitHip(SplitCompile& compile)
+      : compile_(compile), runner_(compile.runner()), call_(runner_), steps_(call_.steps()) {}
 
   void add_nodes() override {
     call_.list([this] {
@@ -19,8 +20,7 @@ class SplitHip final : public CompileMethod {
         passes.push_back(runner_.ranked(0, {}, [this, &pass] { device_pass(pass); }));
       }
       runner_.ranked(1, passes, [this] {
-        runner_.run(call_.bundle(images_),
-                     [this](const FileSet& bundle) { host_pass(bundle); });
+        runner_.run(call_.bundle(images_), [this](const FileSet& bundle) { host_pass(bundle); });
       });
     });
   }
@@ -38,7 +38,8 @@ class SplitHip final : public CompileMethod {
   void lean_pass(const HipSteps::DevicePass& pass, const LeanSourcePtr& lean,
                  const std::string& warnings) {
     require_same_when_preprocessed(lean->facts);
-    compile_.attempt_lean(call_.compile_text(pass, lean->text), [this, &pass, lean, warnings](const ActionResult& compiled) {
+    compile_.attempt_lean(call_.compile_text(pass, lean->text), [this, &pass, lean, warnings](
+                                                                    const ActionResult& compiled) {
       const auto checked = [lean, compiled] {
         FileSet object = files_under(compiled.outputs, "/tmp");
         require_settled_order(symbols_in_hip_object(ElfFile(object.at(HipSteps::device_object))),
@@ -46,8 +47,8 @@ class SplitHip final : public CompileMethod {
         return object;
       };
       runner_.graph().compute(checked,
-                               [this, &pass, printed = Strings{warnings, compiled.printed}](
-                                   const FileSet& files) { link_lean(pass, files, printed); });
+                              [this, &pass, printed = Strings{warnings, compiled.printed}](
+                                  const FileSet& files) { link_lean(pass, files, printed); });
     });
   }
 

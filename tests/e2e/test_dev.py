@@ -1,0 +1,211 @@
+"""A --dev build takes the short way where it can, with the release build's machine code."""
+
+import json
+import sys
+
+import pytest
+from differential import compare_dev
+from editable import EDITS, EditableProgram
+from harness import CUDA, PLAIN, ROCM7, gpu_source, kernel, returning, write_program
+from readers import function_code, machine_code, returned_constant
+
+LIBRARY_CUDA = "library-cu130-x86_64-linux"
+LIBRARY_ROCM = "library-rocm72-x86_64-linux"
+GPUS = [(LIBRARY_CUDA, "cuda", "sm_90"), (LIBRARY_ROCM, "rocm", "gfx942")]
+HOST_STEPS = {"preprocess", "cudafe++", "host", "compile", "portability"}
+
+
+def steps_run(result):
+    return {name for name, count in result["steps"].items() if count.get("run")}
+
+
+def dev(project, *options, variant=LIBRARY_CUDA):
+    return project.build(variant, "--dev", "--gpu-arch=sm_90", *options)
+
+
+@pytest.mark.parametrize(
+    ("backend", "edits"),
+    [
+        ("cuda", ["device variable", "printf", "instantiation", "library call", "host branch"]),
+        ("rocm", ["device function", "shared constant", "header"]),
+    ],
+)
+def test_edits_keep_the_machine_code_and_leave_no_stale_host_code(project, backend, edits):
+    program = EditableProgram(backend, 2)
+    program.tricks, program.lines, program.archs = [], [], program.archs[:1]
+    taken, differing = compare_dev(project, program, edits)
+    assert differing == []
+    assert [(edit, "host_reused" in used) for edit, used in taken[1:]] == [
+        (edit, EDITS[edit]) for edit in edits
+    ]
+    assert any("device_unit" in used for _, used in taken)
+
+
+@pytest.mark.parametrize(("variant", "backend"), [(CUDA, "cuda"), (ROCM7, "rocm")])
+def test_a_kernel_under_dispatch_macros_reads_no_header_again(project, variant, backend):
+    source = """
+        #include <cuda_runtime.h>
+        #include <ATen/Dispatch.h>
+        #ifdef USE_ROCM
+        #endif
+        namespace {
+        template <class T> __global__ void scale(T* x) {
+          x[threadIdx.x] *= 2;
+        }
+        }
+        void run(at::ScalarType type, void* x, cudaStream_t stream) {
+          AT_DISPATCH_FLOATING_TYPES_AND_HALF(type, "scale", [&] {
+            TORCH_CHECK(x != nullptr, "no data");
+            scale<<<1, 32, 0, stream>>>(static_cast<scalar_t*>(x));
+          });
+        }
+    """
+    selection = (variant, "--gpu-arch=sm_90,gfx942")
+    project.torch(kernel("k", backend, ["k.cu"]), {"k.cu": source}).build(*selection, "--dev")
+    project.edit("k.cu", "*= 2;", "*= 2;\n x[threadIdx.x] += 1;")
+    result = project.build(*selection, "--dev")
+    assert not steps_run(result) & HOST_STEPS
+    assert result["speedups"]["device_unit"] == 1
+    short = machine_code(project.shared_object(variant))
+    project.build(*selection, "--plain")
+    assert short == machine_code(project.shared_object(variant))
+
+
+@pytest.mark.parametrize(
+    ("before", "edit", "reason"),
+    [
+        ("int line() { return __LINE__; }", ("= 2;", "= 2;\n"), "the edit may reach it"),
+        ("#include <cmath>", ("<cmath>", "<array>"), "its includes have changed"),
+        ("#define WIDE 1\n#include <array>", ("WIDE 1", "WIDE 2"), "or a macro before one"),
+        ("int unique = __COUNTER__;", ("= 2", "= 3"), "k.cu uses __COUNTER__"),
+        (
+            "__device__ int used;\n__global__ void other() { used = 1; }",
+            (
+                "__device__ int used;\n__global__ void other() { used = 1; }",
+                "__global__ void other() {}",
+            ),
+            "it registers other kernels or variables",
+        ),
+    ],
+)
+def test_explain_names_what_takes_the_longer_way(project, before, edit, reason):
+    project.library(kernel("k", "cuda", ["k.cu"]), {"k.cu": f"{gpu_source()}{before}\n"})
+    dev(project)
+    project.edit("k.cu", *edit)
+    options = ("--variant", LIBRARY_CUDA, "--dev", "--gpu-arch=sm_90", "--explain", "--json")
+    result = project.kbuild("build", *options)
+    assert reason in result.stderr
+    assert json.loads(result.stdout)["speedups"]["host_reused"] == 0
+
+
+def test_a_header_that_a_flag_includes_is_never_stale(project):
+    flags = ["-include", "/project/src/first.h"]
+    files = {"k.cu": gpu_source() + returning("VALUE"), "first.h": "#define VALUE 1\n"}
+    dev(project.library(kernel("k", "cuda", list(files), cuda_flags=flags), files))
+    dev(project.write({"first.h": "#define VALUE 7\n"}))
+    assert returned_constant(project.shared_object(LIBRARY_CUDA), "answer") == 7
+
+
+@pytest.mark.parametrize(("variant", "backend", "arch"), GPUS)
+@pytest.mark.parametrize("typo", ["*= tow;", "*= (2;"])
+def test_a_typo_is_reported_from_the_short_way(project, variant, backend, arch, typo):
+    options = ("build", "--variant", variant, "--dev", "--gpu-arch", arch, "--json")
+    project.library(kernel("k", backend, ["k.cu"]), {"k.cu": gpu_source()}).kbuild(*options)
+    project.edit("k.cu", "*= 2;", typo)
+    result = project.kbuild(*options, status=1)
+    assert "\nk.cu(3): error" in result.stderr or "\nk.cu:3:" in result.stderr
+    assert not steps_run(json.loads(result.stdout)) & HOST_STEPS
+    project.edit("k.cu", typo, "*= 5;")
+    assert json.loads(project.kbuild(*options).stdout)["speedups"]["host_reused"] == 1
+
+
+def test_the_id_covers_a_reused_host_object(project):
+    source = f"#include <cstdio>{gpu_source()}"
+    source += 'void say() { printf("%s:%d", __FILE__, __LINE__); }\n'
+    dev(project.library(kernel("k", "cuda", ["k.cu"]), {"k.cu": source}))
+    project.edit("k.cu", "*= 2;", "*= 3;\n")
+    lagging = dev(project)
+    assert lagging["speedups"]["host_reused"] == 1
+    assert dev(project)["variants"] == lagging["variants"]
+    old = project.shared_object(LIBRARY_CUDA).read_bytes()
+    fresh = dev(project, "--no-cache")
+    assert project.shared_object(LIBRARY_CUDA).read_bytes() != old
+    assert fresh["variants"][0]["id"] != lagging["variants"][0]["id"]
+
+
+def test_it_is_marked_refused_for_release_and_replaced(project, tmp_path):
+    project.library(kernel("k", "cuda", ["k.cu"]), {"k.cu": gpu_source()}).commit()
+    marked = dev(project, "--unique-id=mine")["variants"][0]["id"]
+    assert project.metadata(LIBRARY_CUDA)["provenance"]["kbuild"]["dev"] is True
+    write_program(tmp_path / "bin/cosign", "exit 1")
+    env = {
+        "PATH": f"{tmp_path}/bin:/usr/bin:/bin",
+        "HF_ENDPOINT": "http://127.0.0.1:9",
+        "HF_TOKEN": "x",
+    }
+    for command in (
+        ["package", "--out=dist"],
+        ["sign"],
+        ["upload", "--repo-id=a/b", "--dry-run"],
+        ["verify"],
+    ):
+        assert "is a --dev build" in project.fail(*command, env=env)
+    release = project.build(LIBRARY_CUDA, "--gpu-arch=sm_90", "--unique-id=mine")
+    assert release["compiles"] == {"run": 1, "cached": 0}
+    assert release["variants"][0]["id"] != marked
+    assert "dev" not in project.metadata(LIBRARY_CUDA)["provenance"]["kbuild"]
+    assert "neither --plain" in project.fail("build", "--dev", "--plain", status=2)
+
+
+def test_it_builds_one_variant_for_the_local_gpu(project, tmp_path):
+    tables = kernel("g", "cuda", ["k.cu"]) + kernel("c", "cpu", ["k.cpp"])
+    project.library(tables, {"k.cu": gpu_source(), "k.cpp": returning(1)})
+    choices = ("--variant", LIBRARY_CUDA, "--variant", "library-cpu-*")
+
+    def built(listing, *options):
+        write_program(tmp_path / "bin/nvidia-smi", f"printf '{listing}'")
+        env = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
+        (variant,) = project.json("build", "--dev", *choices, *options, env=env)["variants"]
+        return variant["backend"], variant["archs"]
+
+    assert built("8.9\\n8.9\\n") == ("cuda", ["8.9"])
+    assert built("8.9\\n", "--gpu-arch=sm_90") == ("cuda", ["9.0"])
+    assert built("No devices were found\\n") == ("cpu", [])
+    env = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
+    assert "--gpu-arch" in project.fail("build", "--dev", *choices[:2], status=2, env=env)
+
+
+def test_host_code_is_optimised_less_unless_it_is_a_kernel_or_the_author_says(project):
+    # Only the higher level vectorises this.
+    loop = 'extern "C" void answer(float* x, int n) { for (int i = 0; i < n; ++i) x[i] += x[i]; }\n'
+
+    def text_of(variant, backend, name, *options, **flags):
+        project.library(kernel("k", backend, [name], **flags), {name: loop})
+        project.build(variant, "--gpu-arch=sm_90", *options)
+        return function_code(project.shared_object(variant), "answer")
+
+    release = text_of(LIBRARY_CUDA, "cuda", "k.cu")
+    assert text_of(LIBRARY_CUDA, "cuda", "k.cu", "--dev") != release
+    assert text_of(LIBRARY_CUDA, "cuda", "k.cu", "--dev", cuda_flags=["-O3"]) == release
+    assert text_of(PLAIN, "cpu", "k.cpp", "--dev") == text_of(PLAIN, "cpu", "k.cpp")
+
+
+def test_test_runs_a_dev_build_whose_source_needs_the_id(project):
+    binding = """
+        #include <c10/util/Exception.h>
+        #include "registration.h"
+        extern "C" const char* own_id() { return STRINGIFY(TORCH_EXTENSION_NAME); }
+        REGISTER_EXTENSION(TORCH_EXTENSION_NAME)
+    """
+    test = """
+import ctypes, os, demo._ops
+def test_id():
+    name = os.environ["KBUILD_OPS_ID"]
+    own_id = ctypes.CDLL(getattr(demo._ops, name).__file__).own_id
+    own_id.restype = ctypes.c_char_p
+    assert "_dev" in name and own_id().decode() == name
+"""
+    files = {"k.cpp": returning(1), "torch-ext/binding.cpp": binding, "tests/test_id.py": test}
+    project.torch(kernel("k", "cpu", ["k.cpp"]), files)
+    result = project.kbuild("test", "--dev", "--backend=cpu", "--for-python", sys.executable)
+    assert "1 passed" in result.stdout
