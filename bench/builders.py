@@ -38,7 +38,7 @@ class Bench:
         return {layer["name"]: Path(layer["path"]) for layer in json.loads(output)["layers"]}
 
     def kbuild(self, *selection: str, cache: str = "cache", fails: bool = False) -> Cost:
-        argv = ("build", self.project, f"-j{self.jobs}", "--json", *selection)
+        argv: Argv = ("build", self.project, f"-j{self.jobs}", "--json", *selection)
         return self.call(KBUILD, *argv, cache=cache, fails=fails)
 
     def shell(self, variant: str, argv: Argv, fails: bool = False) -> Cost:
@@ -47,8 +47,8 @@ class Bench:
 
     def generate(self, variant: str, *options: str) -> Path:
         """Gives the folder that has a CMake project for each architecture, and one for all."""
-        argv = ("generate", self.project, "--variant", variant, "--out=fresh", "--json", *options)
-        listing = json.loads(self.call(KBUILD, *argv, cache="peers-cache").output)
+        argv: Argv = ("generate", self.project, "--variant", variant, "--out=fresh", "--json")
+        listing = json.loads(self.call(KBUILD, *argv, *options, cache="peers-cache").output)
         return (self.folder / str(listing["projects"][0]["path"])).parent
 
     def update_cmake_project(self, variant: str, *options: str) -> str:

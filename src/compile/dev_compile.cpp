@@ -135,7 +135,7 @@ class DevCompile final : public CompileMethod {
     };
     graph_.compute(
         work,
-        [this, &one, purpose, then](const PrunedPass& pruned) {
+        [this, &one, purpose, then = std::move(then)](const PrunedPass& pruned) {
           if (pruned.imports) {
             one.base.pruned[purpose] = *pruned.imports;
             has_news_ = true;
@@ -225,7 +225,7 @@ class DevCompile final : public CompileMethod {
     with_pruned(pass(index), Purpose::device_unit, [this, index](const LeanSourcePtr& unit) {
       const auto& pruned = pass(index).base.pruned;
       // Sizes stand for times. The test costs a second pass, and saves only the parsing.
-      if (pruned.at(Purpose::device_unit).text.size() + code_[index].code.size() / 3 >
+      if (pruned.at(Purpose::device_unit).text.size() + (code_[index].code.size() / 3) >
           pruned.at(Purpose::device_pass).text.size()) {
         throw Unprovable("that takes little of its time");
       }

@@ -98,7 +98,7 @@ void DevTexts::replay(std::size_t pass, std::function<void(CutTextPtr)> then) {
   action.argv = replaying(action.argv);
   action.inputs.push_back(
       std::make_shared<InputFolder>(std::string(stand_in_folder), passes_[pass].base.stand_ins));
-  compile_.attempt(action, [this, then](const ActionResult& result) {
+  compile_.attempt(action, [this, then = std::move(then)](const ActionResult& result) {
     if (!result.succeeded()) {
       throw Unprovable("its own files do not preprocess without them");
     }
@@ -123,7 +123,7 @@ void DevTexts::require_replayable_sources() const {
             ? sources.find(std::string_view(path).substr(sources.inside().size() + 1))
             : nullptr;
     const std::string text = file != nullptr ? file->read() : "";
-    for (const char* word : {"__COUNTER__", "C10_UID", ".incbin", ".include", "pop_macro"}) {
+    for (const char* word : {"__COUNTER__", "C10_UID", ".incbin", ".include ", "pop_macro"}) {
       if (text.contains(word) && !path.ends_with("/registration.h")) {
         throw Unprovable(
             fmt::format("{} uses {}", with_user_paths(path, compile_.scope().project), word));

@@ -169,15 +169,16 @@ std::optional<std::string> umbrella_advice(const Store& store, const Job& job,
   }
   constexpr double least_percent = 10;
   const auto percent_saved = [&, now = torch.weight_of(uses.includes)](const Names& includes) {
-    return 100 * (1 - torch.weight_of(includes) / now);
+    return 100 * (1 - (torch.weight_of(includes) / now));
   };
   if (umbrellas.empty() || percent_saved(others) < least_percent) {
     return std::nullopt;
   }
 
-  std::string advice = fmt::format(
-      "{} brings {} of Torch's headers into it, about {:.0f}% of their weight", listed(umbrellas),
-      torch.count_of(uses.includes) - torch.count_of(others), percent_saved(others));
+  std::string advice =
+      fmt::format("reads {} of Torch's headers, about {:.0f}% by weight, only for {}",
+                  torch.count_of(uses.includes) - torch.count_of(others), percent_saved(others),
+                  listed(umbrellas));
   const auto suggest_if_enough = [&](Names narrow, std::string_view condition) {
     Names all = others;
     all.insert(narrow.begin(), narrow.end());

@@ -4,13 +4,20 @@
 
 #include <set>
 
-#include "lean/marks.hpp"
+#include "lean/device_parts.hpp"
 #include "lean/selection.hpp"
 #include "support/digest.hpp"
 #include "support/elf.hpp"
 
 namespace kbuild {
 namespace {
+
+using Kind = Declaration::Kind;
+
+bool is_constant(const Preprocessed& text, const Declaration& one) {
+  return head_has(text, one, {"constexpr", "consteval"}) ||
+         (one.kind == Kind::variable && head_has(text, one, {"const"}));
+}
 
 int depth_change(char mark) {
   return static_cast<int>(mark == '(' || mark == '<') -
@@ -46,26 +53,23 @@ std::string with_plain_addresses(std::string name) {
 }  // namespace
 
 std::string hash_of_kernel_choice(const Preprocessed& text, const std::vector<Declaration>& all) {
-  using Kind = Declaration::Kind;
   std::vector<bool> counts;
   for (const Preprocessed::Token& token : text.tokens) {
     counts.push_back(token.origin == TextOrigin::author);
   }
+  const DeviceFunctions functions(text, all);
   std::vector<const Declaration*> constants;
   for (const Declaration& one : all) {
     if (one.kind != Kind::function && one.kind != Kind::variable) {
       continue;
     }
-    const bool is_constant = head_has(text, one, {"constexpr", "consteval", "auto"}) ||
-                             (one.kind == Kind::variable && head_has(text, one, {"const"}));
     if (text.tokens[one.begin].origin != TextOrigin::author) {
-      if (is_constant && all[one.parent].kind == Kind::scope) {
+      if (all[one.parent].kind == Kind::scope && is_constant(text, one)) {
         constants.push_back(&one);
       }
-    } else if (const Marks marks = own_marks(text, one);
-               one.body != 0 && (marks.kernel || (marks.device && !marks.host && !is_constant))) {
-      std::fill(counts.begin() + static_cast<std::ptrdiff_t>(marks.kernel ? one.body : one.begin),
-                counts.begin() + static_cast<std::ptrdiff_t>(one.end), false);
+    } else if (one.body != 0 && functions.is_opaque_to_host(one)) {
+      const std::size_t first = own_marks(text, one).kernel ? one.body : one.begin;
+      std::fill_n(counts.begin() + static_cast<std::ptrdiff_t>(first), one.end - first, false);
     }
   }
 

@@ -4,8 +4,7 @@
 
 #include <set>
 
-#include "lean/line_marker.hpp"
-#include "lean/marks.hpp"
+#include "lean/device_parts.hpp"
 #include "lean/selection.hpp"
 
 namespace kbuild {
@@ -19,13 +18,13 @@ class Outliner {
       : source_(source),
         text_(source),
         all_(read_declarations(text_)),
+        functions_(text_, all_),
         free_from_(free_from),
         library_words_(library_words),
         hidden_(text_.tokens.size(), false),
         absent_(text_.tokens.size(), false) {}
 
   Digest run() {
-    find_host_declarations();
     std::vector<const Declaration*> optional;
     for (const Declaration& one : all_) {
       hide_device_part(one);
@@ -42,7 +41,6 @@ class Outliner {
   }
 
   std::set<std::string> device_literals() {
-    find_host_declarations();
     std::ranges::for_each(all_, [this](const Declaration& one) { hide_device_part(one); });
     std::set<std::string> literals;
     for (const bool inside : {true, false}) {
@@ -69,40 +67,8 @@ class Outliner {
     return static_cast<std::size_t>(part.data() - source_.data());
   }
 
-  // One declaration for the host makes a function one for both.
-  void find_host_declarations() {
-    for (const Declaration& one : all_) {
-      const Marks marks = own_marks(text_, one);
-      const bool instantiates = token(one.begin) == "template" && token(one.begin + 1) != "<";
-      if (one.kind == Kind::function && one.body == 0 && !instantiates &&
-          (marks.host || (!marks.device && !marks.kernel))) {
-        declared_for_host_.insert(name_of(one));
-      }
-    }
-    forces_host_ = std::ranges::any_of(text_.directives, [](const auto& directive) {
-      return directive.pragma().contains("force_cuda_host_device");
-    });
-  }
-
-  static std::string_view name_of(const Declaration& one) {
-    return one.names.empty() ? one.operator_name : one.names.front();
-  }
-
-  bool is_for_device_alone(const Declaration& one) const {
-    const Marks marks = own_marks(text_, one);
-    return one.kind == Kind::function &&
-           (marks.kernel || (marks.device && !marks.host && !forces_host_ &&
-                             !declared_for_host_.contains(name_of(one))));
-  }
-
-  // The host can run a body as a constant, or ask for the type that it returns.
-  bool shows_body(const Declaration& one) const {
-    return head_has(text_, one, {"constexpr", "consteval", "auto"}) &&
-           !own_marks(text_, one).kernel;
-  }
-
   void hide_device_part(const Declaration& one) {
-    if (one.body != 0 && is_for_device_alone(one) && !shows_body(one)) {
+    if (one.body != 0 && functions_.is_opaque_to_host(one)) {
       fill(hidden_, one.body + 1, one.end - 1, true);
     }
     if (one.kind != Kind::variable || !own_marks(text_, one).device) {
@@ -145,7 +111,7 @@ class Outliner {
         marks.managed || all_[one.parent].kind != Kind::scope) {
       return false;
     }
-    if (is_for_device_alone(one) && !shows_body(one)) {
+    if (functions_.is_opaque_to_host(one)) {
       return true;
     }
     // A library's template can find a function, or a specialisation, that comes after it.
@@ -182,69 +148,46 @@ class Outliner {
     return true;
   }
 
-  // Whether the token is next to the file's name, as __LINE__ is to __FILE__ in a message.
-  bool is_beside(std::string_view file, std::size_t index) const {
-    const std::string ending = fmt::format("{}\"", file.substr(file.rfind('/') + 1));
-    std::size_t before = index - 1;
-    while (is_one_of(token(before), {",", "(", "<", ">", "<<", "static_cast", "uint32_t",
-                                     "__func__", "__FUNCTION__", "\":\""})) {
-      --before;
-    }
-    return token(before).ends_with(ending) ||
-           (token(index + 1) == "," && token(index + 2).ends_with(ending));
-  }
-
-  std::string without_position(std::size_t index, const LineMarker& place) const {
-    std::string_view digits = token(index);
-    if (digits.starts_with('"')) {
-      digits = digits.substr(1, digits.size() - 2);
-    }
-    const auto number = parse_unsigned(digits);
-    return number && *number >= place.line && is_beside(place.file, index)
-               ? fmt::format("line+{}", *number - place.line)
-               : std::string(token(index));
-  }
-
   Digest hash() const {
     KeyHasher key("outline 1");
-    LineMarker place;
-    std::size_t counted = 0;
+    const std::vector<LineMarker> places = token_places(source_, text_);
     auto directive = text_.directives.begin();
-    for (std::size_t i = 0; i <= text_.tokens.size(); ++i) {
-      const bool is_present = i == text_.tokens.size() || (!hidden_[i] && !absent_[i]);
+    for (std::size_t i = 0; i <= places.size(); ++i) {
+      const bool is_present = i == places.size() || (!hidden_[i] && !absent_[i]);
       for (; directive != text_.directives.end() && directive->next_token == i; ++directive) {
         const std::string_view pragma = directive->pragma();
-        if (const auto marker = LineMarker::parse(directive->line)) {
-          place = *marker;
-          counted = offset_of(directive->line) + directive->line.size() + 1;
-        } else if (!pragma.empty() && (is_present || !is_attached(pragma))) {
+        if (!pragma.empty() && (is_present || !is_attached(pragma))) {
           key.add("pragma", pragma);
         }
       }
-      if (is_present && i < text_.tokens.size()) {
-        const std::size_t offset = offset_of(token(i));
-        place.line += static_cast<std::size_t>(
-            std::ranges::count(source_.substr(counted, offset - counted), '\n'));
-        // "+ +" is not "++", though both are two tokens here.
-        const bool touches = !text_.tokens[i].is_word && offset > 0 &&
-                             std::string_view("+-*/%&|^<>").contains(source_[offset - 1]);
-        key.add(touches ? "joined" : "token", without_position(i, place));
-        counted = offset;
+      if (is_present && i < places.size()) {
+        add_token(key, i, places[i]);
       }
     }
     return key.finish();
   }
 
+  void add_token(KeyHasher& key, std::size_t index, const LineMarker& place) const {
+    if (const auto number = line_number_in(text_, index, place)) {
+      key.add("lines on", std::to_string(*number - place.line));
+      return;
+    }
+    // "+ +" is not "++", though both are two tokens here.
+    const std::size_t offset = offset_of(token(index));
+    const bool touches = !text_.tokens[index].is_word && offset > 0 &&
+                         std::string_view("+-*/%&|^<>").contains(source_[offset - 1]);
+    key.add(touches ? "joined" : "token", token(index));
+  }
+
   std::string_view source_;
   Preprocessed text_;
   std::vector<Declaration> all_;
+  DeviceFunctions functions_;
   std::size_t free_from_;
   std::string_view library_words_;
   std::vector<bool> hidden_;  // Each token that only the device sees.
   std::vector<bool> absent_;  // Each token of a declaration that nothing names.
-  std::set<std::string_view> declared_for_host_;
   std::set<std::string_view> spelled_;
-  bool forces_host_ = false;
 };
 
 }  // namespace

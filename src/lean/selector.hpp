@@ -24,17 +24,6 @@ class Selector {
   // What a word in kept text can find.
   enum class Reach : std::uint8_t { nothing, members, all };
 
-  virtual bool may_go(const Preprocessed::Token& token) const {
-    return token.origin == TextOrigin::library;
-  }
-  virtual void pin_what_is_emitted() = 0;
-  virtual Fate fate_when_needed(std::size_t index) const = 0;
-  virtual Reach reach_of(std::size_t /*token*/) const { return Reach::all; }
-  // A word without which a declaration cannot matter though its name is spelled, or none.
-  virtual std::string_view lacking_type(std::size_t /*index*/) const { return {}; }
-  // Once all is selected.
-  virtual void adjust(std::vector<Fate>& /*fates*/) const {}
-
   const Preprocessed& text() const { return text_; }
   const std::vector<Declaration>& all() const { return all_; }
   void pin(std::size_t index, bool pinned = true) { pinned_[index] = pinned; }
@@ -68,6 +57,17 @@ class Selector {
   std::string_view lacking_exact_type(const Declaration& one) const;
 
  private:
+  virtual bool may_go(const Preprocessed::Token& token) const {
+    return token.origin == TextOrigin::library;
+  }
+  virtual void pin_what_is_emitted() = 0;
+  virtual Fate fate_when_needed(std::size_t index) const = 0;
+  virtual Reach reach_of(std::size_t /*token*/) const { return Reach::all; }
+  // A word without which a declaration cannot matter though its name is spelled, or none.
+  virtual std::string_view lacking_type(std::size_t /*index*/) const { return {}; }
+  // Once all is selected.
+  virtual void adjust(std::vector<Fate>& /*fates*/) const {}
+
   void find_types();
   void pin_fixed_tokens();
   void find_prerequisite_names();

@@ -56,7 +56,7 @@ std::string literal_in(std::string_view line) {
   for (const std::string& number : split(line.substr(line.find('=') + 1), "{}, ;")) {
     text += static_cast<char>(parse_unsigned(number).value_or(0));
   }
-  return fmt::format("{:?}", std::string_view(text.c_str()));
+  return fmt::format("{:?}", text.substr(0, text.find('\0')));
 }
 
 }  // namespace

@@ -249,6 +249,12 @@ ON_GPU = [
         "  apply<<<1, 1>>>([=] __device__(float z) { return c10::Half(z) * y; }, x);\n}",
         includes=HALF,
     ),
+    Trick(
+        "lines-in-messages",
+        body='void say(int x) {\n  printf("%s %d %d", __FILE__, __LINE__, x);\n'
+        '  printf("%s %d", __FILE__, __LINE__ + 1);\n  TORCH_INTERNAL_ASSERT(x > 0);\n}',
+        includes=("cstdio", "c10/util/Exception.h"),
+    ),
     Trick("mathematics", "sinf(x) + expf(x)"),
     Trick(
         "unroll-by-macro",

@@ -12,20 +12,21 @@ NvccCall::NvccCall(StepRunner& runner) : runner_(runner), toolkit_(*runner.whole
 }
 
 void NvccCall::list(std::function<void()> then) {
-  runner_.list_steps("--dryrun", "--options-file=", [this, then](const Strings& lines) {
-    read_steps(lines);
-    const std::string empty = "empty.fatbin.c";
-    runner_.attempt(
-        toolkit_step("fatbinary", {"fatbinary", "-64", "--embedded-fatbin=" + in_tmp(empty)}, {},
-                     {empty}),
-        [this, then, empty](const ActionResult& result) {
-          if (!result.succeeded()) {
-            throw NotUnderstood("fatbinary cannot write an empty file");
-          }
-          empty_fatbin_source_ = result.outputs.at(in_tmp(empty)).read();
-          then();
-        });
-  });
+  runner_.list_steps(
+      "--dryrun", "--options-file=", [this, then = std::move(then)](const Strings& lines) {
+        read_steps(lines);
+        const std::string empty = "empty.fatbin.c";
+        runner_.attempt(
+            toolkit_step("fatbinary", {"fatbinary", "-64", "--embedded-fatbin=" + in_tmp(empty)},
+                         {}, {empty}),
+            [this, then, empty](const ActionResult& result) {
+              if (!result.succeeded()) {
+                throw NotUnderstood("fatbinary cannot write an empty file");
+              }
+              empty_fatbin_source_ = result.outputs.at(in_tmp(empty)).read();
+              then();
+            });
+      });
 }
 
 void NvccCall::read_steps(const Strings& listing) {

@@ -1,0 +1,92 @@
+#include "lean/device_parts.hpp"
+
+#include <fmt/format.h>
+
+#include "support/text.hpp"
+
+namespace kbuild {
+namespace {
+
+std::string_view name_of(const Declaration& one) {
+  return one.names.empty() ? one.operator_name : one.names.front();
+}
+
+std::string_view token_at(const Preprocessed& text, std::size_t index) {
+  return index < text.tokens.size() ? text.tokens[index].text : "";
+}
+
+}  // namespace
+
+DeviceFunctions::DeviceFunctions(const Preprocessed& text, const std::vector<Declaration>& all)
+    : text_(text), forces_host_(std::ranges::any_of(text.directives, [](const auto& directive) {
+        return directive.pragma().contains("force_cuda_host_device");
+      })) {
+  // One declaration for the host makes a function one for both.
+  for (const Declaration& one : all) {
+    if (one.kind != Declaration::Kind::function || one.body != 0 ||
+        text.tokens[one.begin].origin != TextOrigin::author) {
+      continue;
+    }
+    const Marks marks = own_marks(text, one);
+    const bool instantiates =
+        token_at(text, one.begin) == "template" && token_at(text, one.begin + 1) != "<";
+    if (!instantiates && (marks.host || (!marks.device && !marks.kernel))) {
+      declared_for_host_.insert(name_of(one));
+    }
+  }
+}
+
+bool DeviceFunctions::is_opaque_to_host(const Declaration& one) const {
+  if (one.kind != Declaration::Kind::function) {
+    return false;
+  }
+  const Marks marks = own_marks(text_, one);
+  return marks.kernel || (marks.device && !marks.host && !forces_host_ &&
+                          !declared_for_host_.contains(name_of(one)) &&
+                          !head_has(text_, one, {"constexpr", "consteval", "auto"}));
+}
+
+std::vector<LineMarker> token_places(std::string_view source, const Preprocessed& text) {
+  std::vector<LineMarker> places;
+  places.reserve(text.tokens.size());
+  LineMarker place;
+  const char* counted = source.data();
+  auto directive = text.directives.begin();
+  for (const Preprocessed::Token& token : text.tokens) {
+    for (; directive != text.directives.end() && directive->next_token == places.size();
+         ++directive) {
+      if (const auto marker = LineMarker::parse(directive->line)) {
+        place = *marker;
+        counted = directive->line.end() + 1;
+      }
+    }
+    place.line += static_cast<std::size_t>(std::count(counted, token.text.begin(), '\n'));
+    counted = token.text.begin();
+    places.push_back(place);
+  }
+  return places;
+}
+
+std::optional<std::size_t> line_number_in(const Preprocessed& text, std::size_t token,
+                                          const LineMarker& place) {
+  std::string_view digits = token_at(text, token);
+  if (digits.starts_with('"')) {
+    digits = digits.substr(1, digits.size() - 2);
+  }
+  const auto number = parse_unsigned(digits);
+  if (!number || *number < place.line || digits.starts_with('0')) {
+    return std::nullopt;
+  }
+  const std::string ending = fmt::format("{}\"", place.file.substr(place.file.rfind('/') + 1));
+  std::size_t before = token - 1;
+  while (is_one_of(token_at(text, before), {",", "(", "<", ">", "<<", "static_cast", "uint32_t",
+                                            "__func__", "__FUNCTION__", "\":\""})) {
+    --before;
+  }
+  const bool is_beside =
+      token_at(text, before).ends_with(ending) ||
+      (token_at(text, token + 1) == "," && token_at(text, token + 2).ends_with(ending));
+  return is_beside ? number : std::nullopt;
+}
+
+}  // namespace kbuild
