@@ -5,14 +5,14 @@ namespace kbuild {
 DeviceCode describe_code(FileSet files, const Blob& code,
                          const std::vector<DeviceSymbol>& symbols) {
   DeviceCode described{.files = std::move(files), .code = code};
-  for (const auto& [name, kind, literal] : symbols) {
+  for (const auto& [name, kind, is_shared, literal] : symbols) {
     // The rest are a function's own, or the compiler's.
     const bool is_at_file_scope = !name.empty() && !name.starts_with("_ZZ") &&
                                   !name.starts_with("__") && !name.contains('$') &&
                                   !name.starts_with('.');
     if (kind == DeviceSymbol::Kind::kernel) {
       append_missing(described.kernels, {name});
-    } else if (kind != DeviceSymbol::Kind::function && is_at_file_scope) {
+    } else if (kind != DeviceSymbol::Kind::function && is_at_file_scope && !is_shared) {
       described.variables.push_back(name);
     }
   }

@@ -77,16 +77,20 @@ std::optional<std::size_t> line_number_in(const Preprocessed& text, std::size_t 
   if (!number || *number < place.line || digits.starts_with('0')) {
     return std::nullopt;
   }
-  const std::string ending = fmt::format("{}\"", place.file.substr(place.file.rfind('/') + 1));
+  const std::string_view name = place.file.substr(place.file.rfind('/') + 1);
+  // Some of Torch's macros put the name in quotes once more.
+  const auto is_file = [&](std::size_t at) {
+    return token_at(text, at).ends_with(fmt::format(R"({}")", name)) ||
+           token_at(text, at).ends_with(fmt::format(R"({}\"")", name));
+  };
   std::size_t before = token - 1;
   while (is_one_of(token_at(text, before), {",", "(", "<", ">", "<<", "static_cast", "uint32_t",
                                             "__func__", "__FUNCTION__", "\":\""})) {
     --before;
   }
-  const bool is_beside =
-      token_at(text, before).ends_with(ending) ||
-      (token_at(text, token + 1) == "," && token_at(text, token + 2).ends_with(ending));
-  return is_beside ? number : std::nullopt;
+  const bool comes_first = token_at(text, token + 1) == "," && is_file(token + 2) &&
+                           !parse_unsigned(token_at(text, token + 4));
+  return is_file(before) || comes_first ? number : std::nullopt;
 }
 
 }  // namespace kbuild

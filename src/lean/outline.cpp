@@ -71,7 +71,9 @@ class Outliner {
     if (one.body != 0 && functions_.is_opaque_to_host(one)) {
       fill(hidden_, one.body + 1, one.end - 1, true);
     }
-    if (one.kind != Kind::variable || !own_marks(text_, one).device) {
+    // Under HIP, the host's object holds a managed variable's first value.
+    const Marks marks = own_marks(text_, one);
+    if (one.kind != Kind::variable || !marks.device || marks.managed) {
       return;
     }
     for (TokenCursor head(text_, one.begin, one.end); !head.done(); head.step()) {
@@ -86,11 +88,14 @@ class Outliner {
     }
   }
 
-  // Its initialiser calls nothing, and its type has no constructor.
+  // No other source can name it, its initialiser calls nothing, and its type has no constructor.
   bool is_plain_constant(const Declaration& one) const {
+    if (head_has(text_, one, {"extern"})) {
+      return false;
+    }
     return head_has(text_, one, {"constexpr"}) ||
            (head_has(text_, one, {"const"}) &&
-            !head_has(text_, one, {"(", "{", "<", "extern", "new"}) &&
+            !head_has(text_, one, {"(", "{", "<", "*", "&", "new"}) &&
             head_has(text_, one, {"int", "unsigned", "long", "bool", "float", "double", "size_t"}));
   }
 

@@ -80,6 +80,7 @@ std::vector<DeviceSymbol> symbols_in_ptx(std::string_view ptx) {
     } else if (has(".global") || has(".const") || has(".shared") || has(".local")) {
       symbols.push_back({.name = words.back(),
                          .kind = Kind::declared_variable,
+                         .is_shared = has(".shared"),
                          .literal = words.back().starts_with("$str") ? literal_in(line) : ""});
     }
   }

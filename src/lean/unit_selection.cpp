@@ -8,7 +8,8 @@ constexpr std::string_view no_word = "?";
 // A device unit: the kernels with what they can reach, and no host code. It goes further than lean
 // headers, whose argument holds for the rest.
 // - The author's host code goes by the same rules as a library's. All that it gives a device pass
-//   is which kernels to instantiate, and kernel_roots() says that in its place.
+//   is which kernels to instantiate, and kernel_roots() says that in its place. It could also
+//   instantiate a device variable, so a template of one rules a unit out.
 // - So no host function needs its body, not even a template.
 // - A library's function that deduces from a class which nothing names cannot be selected. A host
 //   function that takes such a class can, through a conversion, but device code that calls it is
@@ -32,6 +33,10 @@ class UnitSelector final : public Selector {
       const Declaration& one = all()[i];
       if (one.kind == Kind::scope) {
         continue;
+      }
+      if (is_authors(one) && one.is_template && one.kind != Kind::function && !has_members(one) &&
+          own_marks(text(), one).device) {
+        throw Unprovable("that can instantiate a template of a device variable");
       }
       if (in_prelude(one)) {
         pin(i, false);

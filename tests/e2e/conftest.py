@@ -8,7 +8,19 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import CPU, CUDA, KBUILD, OLD_CUDA, ROCM, ROCM7, TOOLKITS, Project, run
+from harness import (
+    CPU,
+    CUDA,
+    EARLIER_CUDA,
+    KBUILD,
+    NEW_CUDA,
+    OLD_CUDA,
+    ROCM,
+    ROCM7,
+    TOOLKITS,
+    Project,
+    run,
+)
 
 pytest_plugins = ["releases", "servers"]
 
@@ -19,7 +31,17 @@ OWN_SETTINGS = ("KBUILD_CACHE_", "KBUILD_REMOTE_", "KBUILD_RUNNER")
 def layers(tmp_path_factory):
     """Fetches the tests' toolchains into the user's store, and gives each layer's folder."""
     # Torch 2.9 lends its hipify to [library] and [tvm-ffi].
-    names = (CPU, CUDA, OLD_CUDA, ROCM, ROCM7, "torch29-cxx11-cpu-*", *TOOLKITS)
+    names = (
+        CPU,
+        CUDA,
+        OLD_CUDA,
+        NEW_CUDA,
+        EARLIER_CUDA,
+        ROCM,
+        ROCM7,
+        "torch29-cxx11-cpu-*",
+        *TOOLKITS,
+    )
     selection = [f"--variant={name}" for name in names]
     result = run(
         KBUILD, "toolchain", "fetch", "--json", *selection, cwd=tmp_path_factory.mktemp("x")

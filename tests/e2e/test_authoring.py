@@ -89,7 +89,7 @@ def test_debug_builds_and_kept_temporaries(project):
     temps = snapshot(project.path / "build/temps")
     assert any(n.startswith(f"{CUDA}/k.cu/") and b".entry _Z12twice" in t for n, t in temps.items())
     assert any(n.startswith(f"{ROCM}/k.cu/") and b"s_endpgm" in text for n, text in temps.items())
-    assert any(b"PyInit_" in text for name, text in temps.items() if name.endswith(".s"))
+    assert any(b"PyModuleDef_Init" in text for name, text in temps.items() if name.endswith(".s"))
 
     def has_debug_information():
         with project.shared_object(CUDA).open("rb") as stream:

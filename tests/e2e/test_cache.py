@@ -17,8 +17,7 @@ def test_an_edit_compiles_only_what_it_reaches(project):
     assert compiles_run(project, CPU) == 3
     assert compiles_run(project, CPU) == 0
     ids = {project.metadata(CPU)["id"]}
-    # The binding holds the ops id, so it follows every edit.
-    for name, expected in (("a.h", 2), ("torch-ext/demo/__init__.py", 1)):
+    for name, expected in (("a.h", 1), ("torch-ext/demo/__init__.py", 0)):
         project.write({name: "\n"})
         assert compiles_run(project, CPU) == expected
         ids.add(project.metadata(CPU)["id"])
@@ -50,7 +49,7 @@ def test_a_header_that_only_one_pass_reads(project, variant, backend, archs, on_
     files = {"k.cu": source + gpu_source(), "host.h": "", "one.h": "", "unused.h": ""}
     project.torch(kernel("k", backend, list(files)), files)
     assert compiles_run(project, variant, "--gpu-arch", archs) == 2
-    for header, expected in (("host.h", 2), ("one.h", 2), ("unused.h", 1)):
+    for header, expected in (("host.h", 1), ("one.h", 1), ("unused.h", 0)):
         project.write({header: "// edited\n"})
         assert compiles_run(project, variant, "--gpu-arch", archs) == expected, header
 

@@ -50,12 +50,15 @@ def test_a_kernel_under_dispatch_macros_reads_no_header_again(project, variant, 
         #endif
         namespace {
         template <class T> __global__ void scale(T* x) {
+          extern __shared__ float cells[];
+          cells[0] = x[0];
           x[threadIdx.x] *= 2;
         }
         }
         void run(at::ScalarType type, void* x, cudaStream_t stream) {
           AT_DISPATCH_FLOATING_TYPES_AND_HALF(type, "scale", [&] {
             TORCH_CHECK(x != nullptr, "no data");
+            TORCH_INTERNAL_ASSERT(stream != nullptr);
             scale<<<1, 32, 0, stream>>>(static_cast<scalar_t*>(x));
           });
         }
@@ -63,6 +66,7 @@ def test_a_kernel_under_dispatch_macros_reads_no_header_again(project, variant, 
     selection = (variant, "--gpu-arch=sm_90,gfx942")
     project.torch(kernel("k", backend, ["k.cu"]), {"k.cu": source}).build(*selection, "--dev")
     project.edit("k.cu", "*= 2;", "*= 2;\n x[threadIdx.x] += 1;")
+    project.edit("k.cu", "cells", "tile")
     result = project.build(*selection, "--dev")
     assert not steps_run(result) & HOST_STEPS
     assert result["speedups"]["device_unit"] == 1

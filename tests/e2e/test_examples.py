@@ -32,8 +32,10 @@ def test_swiglu_on_the_cpu(project):
 def test_two_uncommitted_edits_load_in_one_process(project):
     project.example("swiglu").commit()
     project.build(CPU, "--out", "../original")
+    (binding,) = (path.relative_to(project.path) for path in project.path.glob("torch-ext/*.cpp"))
     for factor in ("2", "3"):
         project.example("swiglu").edit("cpu/span.h", "out[i] = g", f"out[i] = {factor} * g")
+        project.edit(binding, "REGISTER_EXTENSION(", f"// {factor}\nREGISTER_EXTENSION(")
         result = project.build(CPU, "--out", f"../times-{factor}")
     # The third compile of the binding had its headers precompiled.
     assert result["speedups"]["precompiled"] >= 1

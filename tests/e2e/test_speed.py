@@ -8,6 +8,8 @@ import pytest
 from harness import (
     CPU,
     CUDA,
+    EARLIER_CUDA,
+    NEW_CUDA,
     OLD_CUDA,
     PLAIN,
     ROCM,
@@ -65,13 +67,13 @@ def test_a_line_added_to_a_kernel_spares_the_host_front_end(project, line, flags
 
 
 def test_torch_releases_share_device_passes(project):
-    source = f"#include <c10/macros/Macros.h>{gpu_source()}int f() {{ return C10_LIKELY(1); }}\n"
+    source = f"#include <c10/util/Exception.h>{gpu_source()}void f() {{ TORCH_CHECK(false); }}\n"
     project.torch(kernel("k", "cuda", ["k.cu"]), {"k.cu": source})
     first = project.build(CUDA, "--gpu-arch=8.0,9.0")
     assert first["speedups"]["device_unit"] == 1
-    second = project.build(CUDA.replace("213", "29"), "--gpu-arch=8.0,9.0")
+    second = project.build(EARLIER_CUDA, "--gpu-arch=8.0,9.0")
     assert (ran(first, "cicc", "ptxas"), ran(second, "cicc", "ptxas")) == ((2, 2), (0, 0))
-    assert_equals_plain(project, CUDA.replace("213", "29"))
+    assert_equals_plain(project, EARLIER_CUDA)
 
 
 def test_variants_share_a_binding_that_needs_no_sdk(project):
@@ -80,7 +82,7 @@ def test_variants_share_a_binding_that_needs_no_sdk(project):
     project.torch(
         kernel("k", "cuda", ["k.cu"]), {"k.cu": gpu_source(), "torch-ext/binding.cpp": binding}
     )
-    variants = [CUDA, CUDA.replace("cu130", "cu132"), OLD_CUDA]
+    variants = [CUDA, NEW_CUDA, OLD_CUDA]
     selection = [f"--variant={name}" for name in variants]
     # The oldest has another GCC.
     assert project.json("build", *selection, "--gpu-arch=9.0")["speedups"]["shared"] == 1

@@ -255,6 +255,14 @@ ON_GPU = [
         '  printf("%s %d", __FILE__, __LINE__ + 1);\n  TORCH_INTERNAL_ASSERT(x > 0);\n}',
         includes=("cstdio", "c10/util/Exception.h"),
     ),
+    # Only the host code instantiates it in the first pass.
+    Trick(
+        "variable-template",
+        body="template <class T> __device__ T tuned;\n__global__ void reads(float* x) {\n"
+        "#if __CUDA_ARCH__ > 800\n  *x = tuned<float>;\n#endif\n}\n"
+        "void tune(float* x) { cudaMemcpyToSymbol(tuned<float>, x, 4); }",
+        includes=HALF,
+    ),
     Trick("mathematics", "sinf(x) + expf(x)"),
     Trick(
         "unroll-by-macro",

@@ -62,19 +62,27 @@ TEST_CASE("the outline leaves out what only the device sees") {
 
 TEST_CASE("the outline holds all that the host can depend on") {
   for (const char* source :
-       {"int f() { return ?; }", "@global void k(int (*x)[?]) {}",
+       {"int f() { return ?; }",
+        "@global void k(int (*x)[?]) {}",
         "@host @device int f() { return ?; }",
         "constexpr int n = ?; constexpr int m = n; int f() { return m; }",
         "@device constexpr int f() { return ?; } int x[f()];",
         "@device auto f() { return Size<?>(); } decltype(f()) x;",
         "@host @device int f(); @device int f() { return ?; } int g() { return f(); }",
-        "struct Tile { int x[?]; }; @global void k(Tile) {}", "@managed int unnamed[?];",
+        "struct Tile { int x[?]; }; @global void k(Tile) {}",
+        "@managed int unnamed[?];",
+        "@managed int first = ?;",
+        "const int* exported = table + ?;",
+        "extern constexpr int exported = ?;",
         "@device const int n = ?; int f() { return n; }",
-        "@device int t[] = {[?] = 1}; int n = sizeof t;", "const int acts = call(?);",
+        "@device int t[] = {[?] = 1}; int n = sizeof t;",
+        "const int acts = call(?);",
         "struct A { static inline int acts = call(?); };",
         "@host @device inline void swap(A&, A&) { call(?); }",
-        "template <> struct hash<A> { enum { n = ? }; };", "void f(F = [] @device {}) { call(?); }",
-        "@global void k() {\n#pragma pack(?)\n}", "void f() { check(\"k.cu\", ?); }"}) {
+        "template <> struct hash<A> { enum { n = ? }; };",
+        "void f(F = [] @device {}) { call(?); }",
+        "@global void k() {\n#pragma pack(?)\n}",
+        "void f() { check(\"k.cu\", ?); }"}) {
     INFO(source);
     CHECK(reaches_host(source));
   }
@@ -92,6 +100,8 @@ TEST_CASE("a line's number may lag only beside the file's name") {
   CHECK_FALSE(reaches(R"(fail("/project/src/k.cu", static_cast<uint32_t>(L)))"));
   CHECK_FALSE(reaches(R"(fail("/project/src/k.cu" ":" "L"))"));
   CHECK_FALSE(reaches(R"(fail(L, "/project/src/k.cu"))"));
+  CHECK_FALSE(reaches(R"(fail("\"/project/src/k.cu\"" ":" "L"))"));
+  CHECK_FALSE(reaches(R"(check(256, "/project/src/k.cu", L))"));
   CHECK(reaches("launch<L>()"));
   CHECK(reaches(R"(x == L || fail("/project/src/k.cu"))"));
 }
