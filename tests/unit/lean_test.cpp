@@ -62,7 +62,9 @@ TEST_CASE("lean text drops what cannot be reached, whatever its name") {
   const std::string library =
       "template <class> struct Box {}; template <class T> struct Trait<Box<T>>; "
       "template <class T> int operator+(const Box<T>& a, int);";
-  CHECK(kept(library, "Trait<int> x;").empty());
+  // The operator leaves one of its name that no call can select.
+  CHECK(kept(library, "Trait<int> x;") ==
+        R"(extern"C++"{template<classNever>voidoperator+(typenameNever::kbuild_unit_,Never);})");
   CHECK(kept(library, "Trait<Box<int>> x;") == without_blanks(library));
   // An alias or a conversion leads to a class that is never spelled.
   CHECK(kept("struct A {}; using B = int; template <> struct Trait<B>;", "Trait<int> x;") ==
