@@ -90,9 +90,6 @@ class PreambleCompile final : public CompileMethod {
   Graph& graph() const { return compile_.scope().graph; }
 
   void check_preamble() {
-    if (argv_.at(argv_.size() - 4) != "-o" || argv_.at(argv_.size() - 2) != "-c") {
-      throw Unprovable("its command has an unknown form");
-    }
     for (const std::string& flag : argv_) {
       if (!suits_both_halves(flag) || (uses_id_ && flag.contains(id_macro_))) {
         throw Unprovable("of the option " + flag);
@@ -137,15 +134,6 @@ class PreambleCompile final : public CompileMethod {
                      });
   }
 
-  // CMake ends the command with "-o OBJECT -c SOURCE".
-  Strings command(const Strings& mode, const std::string& output) const {
-    Strings argv(argv_.begin(), argv_.end() - 3);
-    argv.push_back(output);
-    append(argv, mode);
-    argv.push_back(argv_.back());
-    return argv;
-  }
-
   Action with_source(Action action, const std::string& half) const {
     const InputFolder& sources = *compile_.whole_call().inputs.front();
     FileSet files = sources.files();
@@ -159,14 +147,14 @@ class PreambleCompile final : public CompileMethod {
 
   Action first_half(const std::string& name, Strings mode, const std::string& output) const {
     append(mode, {"-x", "c++-header"});
-    Action action = compile_.step(name, command(mode, output), {output});
+    Action action = compile_.step(name, with_mode(argv_, mode, output), {output});
     action.caching =
         Caching::local;  // It takes hundreds of megabytes, and only edits gain from it.
     return with_source(action, preamble_);
   }
 
   Action second_half(const Blob& binary) {
-    Action action = compile_.step("host", command({"-S"}, assembly), {assembly});
+    Action action = compile_.step("host", with_mode(argv_, {"-S"}, assembly), {assembly});
     append(action.argv, {"-include", fmt::format("{}/{}", header_folder, header)});
     if (uses_id_) {
       // As a flag, it makes GCC refuse the precompiled header if anything in that spells the macro.
@@ -182,8 +170,8 @@ class PreambleCompile final : public CompileMethod {
 
   Action assemble(const Blob& code) const {
     const Strings& object = compile_.whole_call().outputs;
-    Action action =
-        compile_.step("assemble", command({"-x", "assembler", "-c"}, object.front()), object);
+    Action action = compile_.step(
+        "assemble", with_mode(argv_, {"-x", "assembler", "-c"}, object.front()), object);
     action.argv.back() = in_tmp(assembly);
     action.tmp_files.emplace(assembly, code);
     return action;

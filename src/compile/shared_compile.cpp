@@ -5,11 +5,7 @@ namespace {
 
 // The layers that hold the host's compiler.
 Toolchain compiler_of(const Job& job) {
-  Toolchain compiler{.layers = job.toolchain.layers};
-  std::erase_if(compiler.layers, [](const LayerPtr& layer) {
-    return layer->recipe.mount != "base" && layer->recipe.mount != "gcc";
-  });
-  return compiler;
+  return {.layers = job.toolchain.with_only({"base", "gcc"}).layers};
 }
 
 // Runs the whole call, but under a key that has the source's preprocessed text in place of the
@@ -50,15 +46,21 @@ class SharedCompile final : public CompileMethod {
 
 }  // namespace
 
-Action preprocess_whole(const Compile& compile) {
-  const Strings& call = compile.whole_call().argv;
+Strings with_mode(const Strings& call, const Strings& mode, const std::string& output) {
   // CMake ends the command with "-o OBJECT -c SOURCE".
   if (call.at(call.size() - 4) != "-o" || call.at(call.size() - 2) != "-c") {
     throw Unprovable("its command has an unknown form");
   }
-  const std::string output = in_tmp("source.ii");
   Strings argv(call.begin(), call.end() - 3);
-  append(argv, {output, "-E", call.back()});
+  argv.push_back(output);
+  append(argv, mode);
+  argv.push_back(call.back());
+  return argv;
+}
+
+Action preprocess_whole(const Compile& compile) {
+  const std::string output = in_tmp("source.ii");
+  const Strings argv = with_mode(compile.whole_call().argv, {"-E"}, output);
   Action action = compile.step("preprocess", argv, {output});
   action.caching = Caching::never;
   return action;

@@ -25,6 +25,8 @@ std::optional<std::string> flag_against_pruning(const Strings& argv);
 // Null if the build has no other such variant.
 std::unique_ptr<CompileMethod> shared_between_variants(Compile& compile);
 
+// A C++ source's command with `mode` in place of -c, and another output. Throws Unprovable.
+Strings with_mode(const Strings& call, const Strings& mode, const std::string& output);
 // Of a C++ source, with one output. Throws Unprovable.
 Action preprocess_whole(const Compile& compile);
 

@@ -37,6 +37,13 @@ Strings include_folders(const Layer& layer) {
 
 }  // namespace
 
+Toolchain Toolchain::with_only(const Strings& mounts) const {
+  Toolchain part = *this;
+  std::erase_if(part.layers,
+                [&](const LayerPtr& layer) { return !contains(mounts, layer->recipe.mount); });
+  return part;
+}
+
 Digest Toolchain::digest() const {
   KeyHasher key("toolchain 1");
   for (const LayerPtr& layer : layers) {

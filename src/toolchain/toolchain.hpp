@@ -18,6 +18,8 @@ struct Toolchain {
 
   Digest digest() const;
   std::vector<LayerPtr> needed_layers() const;
+  // The same with only the layers that have one of these mounts.
+  Toolchain with_only(const Strings& mounts) const;
 
   // Header libraries' folders, relative to toolchain_root: those that all tables get, and one's.
   Strings library_includes() const;

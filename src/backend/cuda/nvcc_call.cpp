@@ -4,12 +4,9 @@
 
 namespace kbuild {
 
-NvccCall::NvccCall(StepRunner& runner) : runner_(runner), toolkit_(*runner.whole_call().toolchain) {
-  // Torch and the header libraries have no part in most steps, so releases share their results.
-  std::erase_if(toolkit_.layers, [](const LayerPtr& layer) {
-    return layer->recipe.mount != "base" && layer->recipe.mount != "cuda";
-  });
-}
+// Torch and the header libraries have no part in most steps, so releases share their results.
+NvccCall::NvccCall(StepRunner& runner)
+    : runner_(runner), toolkit_(runner.whole_call().toolchain->with_only({"base", "cuda"})) {}
 
 void NvccCall::list(std::function<void()> then) {
   runner_.list_steps(

@@ -17,11 +17,7 @@ class HipDevSteps final : public DevSteps {
   const Strings& device_command() const override { return steps_.passes.back().compile; }
 
   Action preprocess(std::optional<std::size_t> pass) const override {
-    Action action = runner_.step(
-        "preprocess", preprocessing(pass ? steps_.passes[*pass].compile : steps_.host_compile),
-        {in_tmp(HipSteps::device_source)});
-    action.caching = Caching::never;
-    return action;
+    return call_.preprocess(pass ? steps_.passes[*pass].compile : steps_.host_compile);
   }
 
   Action compile_text(std::size_t pass, const Blob& preprocessed) const override {

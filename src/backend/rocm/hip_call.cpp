@@ -42,6 +42,13 @@ void HipCall::list(std::function<void()> then) {
   });
 }
 
+Action HipCall::preprocess(const Strings& compile) const {
+  Action action =
+      runner_.step("preprocess", preprocessing(compile), {in_tmp(HipSteps::device_source)});
+  action.caching = Caching::never;
+  return action;
+}
+
 Action HipCall::compile_source(const HipSteps::DevicePass& pass) const {
   return runner_.step("hip-device", pass.compile, {in_tmp(HipSteps::device_object)});
 }

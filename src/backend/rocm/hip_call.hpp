@@ -15,6 +15,8 @@ class HipCall {
   void list(std::function<void()> then);
   const HipSteps& steps() const { return steps_; }
 
+  // Of the host's compile or a device pass's.
+  Action preprocess(const Strings& compile) const;
   Action compile_source(const HipSteps::DevicePass& pass) const;
   Action compile_text(const HipSteps::DevicePass& pass, const Blob& preprocessed) const;
   Action link(const HipSteps::DevicePass& pass, FileSet object) const;

@@ -68,10 +68,8 @@ class SplitHip final : public CompileMethod {
       real_pass(pass);
       return;
     }
-    Action preprocess =
-        runner_.step("preprocess", preprocessing(pass.compile), {in_tmp(HipSteps::device_source)});
+    Action preprocess = call_.preprocess(pass.compile);
     preprocess.argv.emplace_back("-dD");
-    preprocess.caching = Caching::never;
     runner_.attempt(preprocess, [this, &pass](const ActionResult& real) {
       if (!real.succeeded()) {
         real_pass(pass);
