@@ -50,6 +50,8 @@ class DevSteps {
   };
   // `then` gets the step that failed, or the last, whose one output is the object.
   virtual void compile_host(HostPass host, Continuation then) = 0;
+  // Whether that object is known to call no lambda that is for the device too.
+  virtual bool has_idle_lambdas(const Blob& /*object*/) const { return false; }
   // After both that and pack(): why the two do not go together, if they do not.
   virtual std::optional<std::string> disagreement(const Blob& object) const = 0;
 };

@@ -64,8 +64,9 @@ Compile::Compile(BuildScope& scope, const Job& job, const CompileCommand& comman
         return !path.starts_with(generated_folder());
       });
   using enum Priority::Stage;
-  const auto [usual, edited] =
-      is_binding ? std::pair(binding, edited_binding) : std::pair(kernel, edited_kernel);
+  // A --dev build has one variant, and a GPU source's host steps are its longest chain.
+  const Priority::Stage usual = is_binding && !scope.options.dev ? binding : kernel;
+  const Priority::Stage edited = is_binding ? edited_binding : edited_kernel;
   priority_ = {.stage = is_edited ? edited : usual,
                .expected_seconds = std::llround(progress_.expected.value_or(guess)),
                .earliness = -++scope.compiles_planned};

@@ -24,6 +24,7 @@ FileSet DevBase::to_files() const {
                                {"outline", pass.outline},
                                {"kernels", pass.kernels},
                                {"has_unit", pass.has_unit},
+                               {"has_idle_lambdas", pass.has_idle_lambdas},
                                {"registered_kernels", pass.registered_kernels},
                                {"registered_variables", pass.registered_variables}});
   }
@@ -46,6 +47,7 @@ DevBase DevBase::from_files(const FileSet& files) {
                            .outline = pass.at("outline"),
                            .kernels = pass.at("kernels"),
                            .has_unit = pass.at("has_unit"),
+                           .has_idle_lambdas = pass.at("has_idle_lambdas"),
                            .registered_kernels = pass.at("registered_kernels"),
                            .registered_variables = pass.at("registered_variables")});
     for (const auto& [number, text] : files_under(own, "pruned")) {

@@ -24,9 +24,10 @@ struct PassBase {
   bool is_proven = false;  // Pruned text has compiled, so an error in it is the source's.
 
   Blob library_words = Blob("");
-  std::string outline;    // Of the host code that the rest is for.
-  Strings kernels;        // What that code instantiates.
-  bool has_unit = false;  // A device unit gave the same code.
+  std::string outline;            // Of the host code that the rest is for.
+  Strings kernels;                // What that code instantiates.
+  bool has_unit = false;          // A device unit gave the same code.
+  bool has_idle_lambdas = false;  // As in DevSteps; only for the host.
 
   // What the host's object registers of this pass's image.
   Strings registered_kernels;

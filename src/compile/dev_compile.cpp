@@ -275,6 +275,7 @@ class DevCompile final : public CompileMethod {
             compile_.note(Speedup::host_pruned);
             host_object_ = result.outputs.begin()->second;
             has_news_ = host().base.is_proven = true;
+            host().base.has_idle_lambdas = steps_->has_idle_lambdas(host_object_);
             graph_.compute([one = host()] { return with_present_outline(one, Purpose::host_pass); },
                            [this](PassBase base) { host().base = std::move(base); });
           });

@@ -21,7 +21,8 @@ std::string history_of(const CutText& text, std::size_t first_free) {
 }
 
 std::string outline_of(const CutText& text, const PassBase& base) {
-  return host_outline(text.own, base.first_free, base.library_words.read()).hex();
+  return host_outline(text.own, base.first_free, base.library_words.read(), base.has_idle_lambdas)
+      .hex();
 }
 
 // Whether a header that the text imports may restore a macro that is ever defined.

@@ -15,7 +15,64 @@ std::string_view token_at(const Preprocessed& text, std::size_t index) {
   return index < text.tokens.size() ? text.tokens[index].text : "";
 }
 
+// Zero unless such a lambda starts at the cursor.
+std::size_t body_of_wrapped_lambda(const Preprocessed& text, TokenCursor head) {
+  if (head.peek() != "[" || is_one_of(head.peek(1), {"=", "&"})) {
+    return 0;
+  }
+  head.step();
+  const std::size_t attributes = head.at();
+  while (head.skip_attribute()) {
+  }
+  if (!marks_in(text, attributes, head.at()).device || !head.take("(")) {
+    return 0;
+  }
+  while (head.skip_attribute() || head.take("mutable")) {
+  }
+  if (!head.take("->")) {
+    return 0;
+  }
+  while (head.peek() != "{") {
+    if (head.done() || is_one_of(head.peek(), {"auto", "decltype", "requires"})) {
+      return 0;
+    }
+    if (head.peek() != "<") {
+      head.step();
+    } else if (!head.skip_angles()) {
+      return 0;
+    }
+  }
+  return head.at();
+}
+
+void add_wrapped_lambdas(const Preprocessed& text, std::size_t opening,
+                         std::vector<std::size_t>& bodies) {
+  const bool is_in_parentheses = text.tokens[opening].text == "(";
+  for (TokenCursor cursor(text, opening + 1, text.tokens[opening].closing); !cursor.done();
+       cursor.step()) {
+    // One in a local class or in a default argument gets no wrapper.
+    if (is_one_of(cursor.peek(), {"struct", "class", "union"}) ||
+        (is_in_parentheses && cursor.peek() == "=")) {
+      return;
+    }
+    if (const std::size_t body = body_of_wrapped_lambda(text, cursor); body != 0) {
+      bodies.push_back(body);
+    } else if (is_one_of(cursor.peek(), {"(", "{"})) {
+      add_wrapped_lambdas(text, cursor.at(), bodies);
+    }
+  }
+}
+
 }  // namespace
+
+std::vector<std::size_t> wrapped_lambda_bodies(const Preprocessed& text,
+                                               const Declaration& function) {
+  std::vector<std::size_t> bodies;
+  if (function.kind == Declaration::Kind::function && function.body != 0) {
+    add_wrapped_lambdas(text, function.body, bodies);
+  }
+  return bodies;
+}
 
 DeviceFunctions::DeviceFunctions(const Preprocessed& text, const std::vector<Declaration>& all)
     : text_(text), forces_host_(std::ranges::any_of(text.directives, [](const auto& directive) {

@@ -22,6 +22,12 @@ class DeviceFunctions {
   bool forces_host_ = false;
 };
 
+// The '{' of each lambda in a function that nvcc's host code replaces with a wrapper, and whose
+// head says all about that: it has no default capture, and states what it returns. The body then
+// matters to the host only if that calls the wrapper.
+std::vector<std::size_t> wrapped_lambda_bodies(const Preprocessed& text,
+                                               const Declaration& function);
+
 // The place of each token of `text`, which was read from `source`.
 std::vector<LineMarker> token_places(std::string_view source, const Preprocessed& text);
 

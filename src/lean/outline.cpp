@@ -24,6 +24,14 @@ class Outliner {
         hidden_(text_.tokens.size(), false),
         absent_(text_.tokens.size(), false) {}
 
+  void hide_wrapped_lambdas() {
+    for (const Declaration& one : all_) {
+      for (const std::size_t body : wrapped_lambda_bodies(text_, one)) {
+        fill(hidden_, body + 1, text_.tokens[body].closing, true);
+      }
+    }
+  }
+
   Digest run() {
     std::vector<const Declaration*> optional;
     for (const Declaration& one : all_) {
@@ -197,7 +205,8 @@ class Outliner {
 
 }  // namespace
 
-Digest host_outline(const Strings& pieces, std::size_t first_free, std::string_view library_words) {
+Digest host_outline(const Strings& pieces, std::size_t first_free, std::string_view library_words,
+                    bool idle_lambdas) {
   std::string text;
   std::size_t free_from = 0;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
@@ -205,7 +214,11 @@ Digest host_outline(const Strings& pieces, std::size_t first_free, std::string_v
     // What stands on which side of an import matters.
     text += pieces[i] + "#pragma kbuild import\n";
   }
-  return Outliner(text, free_from, library_words).run();
+  Outliner outliner(text, free_from, library_words);
+  if (idle_lambdas) {
+    outliner.hide_wrapped_lambdas();
+  }
+  return outliner.run();
 }
 
 std::set<std::string> device_literals(const Strings& pieces) {

@@ -102,6 +102,39 @@ def test_explain_names_what_takes_the_longer_way(project, before, edit, reason):
     assert json.loads(result.stdout)["speedups"]["host_reused"] == 0
 
 
+@pytest.mark.parametrize(
+    ("captures", "on_host", "keeps_host"),
+    [
+        ("", "", True),
+        ("n", "", True),
+        ("=", "", False),
+        ("", "*x = scale(*x);", False),
+        ("n", "if (sizeof(n) > 99) *x = scale(*x);", False),
+        ("", "kept = scale;", False),
+    ],
+)
+def test_a_lambda_is_device_code_unless_the_host_can_call_it(
+    project, captures, on_host, keeps_host
+):
+    source = f"""
+        template <class F> __global__ void apply(F f, float* x) {{ *x = f(*x); }}
+        float (*kept)(float);
+        void run(float* x, int n) {{
+          auto scale = [{captures}] __host__ __device__(float y) -> float {{ return y * 3; }};
+          apply<<<1, 1>>>(scale, x);
+          {on_host}
+        }}
+    """
+    table = kernel("k", "cuda", ["k.cu"], cuda_flags=["--extended-lambda"])
+    dev(project.library(table, {"k.cu": source}))
+    project.edit("k.cu", "return y * 3;", "y += 5;\n return y * 3;")
+    assert dev(project)["speedups"]["host_reused"] == keeps_host
+    if keeps_host:
+        short = machine_code(project.shared_object(LIBRARY_CUDA))
+        project.build(LIBRARY_CUDA, "--gpu-arch=sm_90", "--plain")
+        assert short == machine_code(project.shared_object(LIBRARY_CUDA))
+
+
 def test_a_header_that_a_flag_includes_is_never_stale(project):
     flags = ["-include", "/project/src/first.h"]
     files = {"k.cu": gpu_source() + returning("VALUE"), "first.h": "#define VALUE 1\n"}

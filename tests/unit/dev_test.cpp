@@ -21,7 +21,7 @@ std::string with_attributes(std::string text) {
 bool reaches_host(const std::string& source, const char* first = "1", const char* second = "2") {
   const auto outline = [&](const char* value) {
     const std::string text = with_attributes(replace_all(source, "?", value));
-    return host_outline({"# 1 \"/project/src/k.cu\"\n" + text + "\n"}, 0, "\nswap\nhash\n");
+    return host_outline({"# 1 \"/project/src/k.cu\"\n" + text + "\n"}, 0, "\nswap\nhash\n", true);
   };
   return outline(first) != outline(second);
 }
@@ -54,6 +54,8 @@ TEST_CASE("the outline leaves out what only the device sees") {
         "@host @device inline int f() { return ?; } @global void k() { f(); }",
         "struct Tile { int x[?]; }; @global void k() { Tile t; }",
         "@device int table[2] = {0, ?}; void* f() { return table; }",
+        "void f() { run([&] { run(1, [] @host @device(int x) -> A<B{}> { return ?; }); }); }",
+        "void f(int a) { auto g = [a] @device() mutable -> int { return a + ?; }; }",
         "@global void k() {\n#pragma unroll ?\nfor (;;); }"}) {
     INFO(source);
     CHECK_FALSE(reaches_host(source));
@@ -81,6 +83,15 @@ TEST_CASE("the outline holds all that the host can depend on") {
         "@host @device inline void swap(A&, A&) { call(?); }",
         "template <> struct hash<A> { enum { n = ? }; };",
         "void f(F = [] @device {}) { call(?); }",
+        "void f() { run([]() -> int { return ?; }); }",
+        "void f() { run([=] @device() -> int { return a?; }); }",
+        "void f() { run([] @device() { return Size<?>(); }); }",
+        "void f() { run([] @device() -> const auto& { return a?; }); }",
+        "void f() { run([] @device() -> A<B{?}> { return {}; }); }",
+        "void f() { run([a = ?] @device() -> int { return a; }); }",
+        "void f() { struct A { int a = [] @host @device() -> int { return ?; }(); }; }",
+        "void f() { run([](int a = [] @host @device() -> int { return ?; }()) {}); }",
+        "auto f = [] @host @device() -> int { return ?; };",
         "@global void k() {\n#pragma pack(?)\n}",
         "void f() { check(\"k.cu\", ?); }"}) {
     INFO(source);

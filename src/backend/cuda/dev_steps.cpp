@@ -67,6 +67,10 @@ class NvccDevSteps final : public DevSteps {
     });
   }
 
+  bool has_idle_lambdas(const Blob& object) const override {
+    return !object.read().contains(lambda_call_mark);
+  }
+
   std::optional<std::string> disagreement(const Blob& object) const override {
     if (module_ids_.size() > 1) {
       return "its passes name the module differently";
@@ -85,8 +89,9 @@ class NvccDevSteps final : public DevSteps {
       module_ids_.insert(pass.files.at(NvccSteps::module_id).digest());
     }
     const auto prepare = [source = made.at(steps_.host_source)] {
-      // The mark must reach the object.
-      return Blob(replace_all(prepared_host_source(source.read()), missing_kernel_mark,
+      // The marks must reach the object.
+      return Blob(replace_all(with_lambda_calls_marked(prepared_host_source(source.read())),
+                              missing_kernel_mark,
                               R"(.ascii \")" + std::string(missing_kernel_mark) + R"(\")"));
     };
     runner_.graph().compute(

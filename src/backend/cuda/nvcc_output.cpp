@@ -47,6 +47,14 @@ std::string prepared_host_source(std::string_view text) {
                      fmt::format("{{ __asm__(\"{}\");}}\n", missing_kernel_mark));
 }
 
+std::string with_lambda_calls_marked(std::string_view host_source) {
+  const std::string call = "return __nv_hdl_helper<";
+  const std::string mark = fmt::format(
+      R"(static const char kbuild_mark[] __attribute__((used)) = "{}"; )", lambda_call_mark);
+  return host_source.contains(call) ? replace_all(host_source, call, mark + call)
+                                    : fmt::format("{}\n{}\n", host_source, mark);
+}
+
 std::string deferred_fatbin_source(std::string_view empty, const std::string& fatbin) {
   constexpr std::string_view label = "\"fatbinData:\\n\"\n";
   const std::size_t start = empty.find(label);
