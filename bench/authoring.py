@@ -63,8 +63,7 @@ def one_architecture(folder: Path, edit: Edit | None, bench: Bench, table: Table
     edited = bench.project / edit.file
     sound = edited.read_text()
     edit.apply(bench.project, "undeclared_name += 1;")
-    typo = {"--dev, typo": partial(dev, fails=True), "Release, typo": partial(release, fails=True)}
-    table.compare(typo, peers(fails=True))
+    table.compare({"--dev, typo": partial(dev, fails=True)}, peers(fails=True))
     edited.write_text(sound)
 
     for package in bench.project.glob("torch-ext/*/__init__.py"):

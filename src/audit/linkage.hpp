@@ -4,8 +4,8 @@
 #include <string>
 
 #include "audit/finding.hpp"
-#include "audit/vendors.hpp"
 #include "support/elf.hpp"
+#include "toolchain/vendors.hpp"
 
 namespace kbuild {
 

@@ -280,14 +280,34 @@ class VariantBuilder {
           run(link_action("device-link", argv, job().cmake, objects_, device_link_object),
               [this](FileSet outputs) { objects_.merge(outputs); }));
     }
-    graph_.after(first, [this] {
-      run(with_objects_in_a_file(
-              link_action("link", plan_.link, job().cmake, objects_, linked_library)),
-          [this](const FileSet& outputs) {
-            result_.library = outputs.at(std::string(linked_library));
-            result_.finished = true;
-          });
-    });
+    graph_.after(first, [this] { link_objects(); });
+  }
+
+  void link_objects() {
+    const Action whole = with_objects_in_a_file(
+        link_action("link", plan_.link, job().cmake, objects_, linked_library));
+    const auto keep = [this](const FileSet& outputs) {
+      result_.library = outputs.at(std::string(linked_library));
+      result_.finished = true;
+    };
+    const auto bare = scope_.options.dev ? without_vendor_script(whole) : std::nullopt;
+    if (!bare) {
+      run(whole, keep);
+      return;
+    }
+    const Action action = for_this_job(*bare);
+    const auto keep_or_link_again = [=, this, label = action.label](const ActionResult& result) {
+      if (!result.succeeded() ||
+          may_call_vendor_library(result.outputs.begin()->second, job().variant.backend)) {
+        run(whole, keep);
+        return;
+      }
+      Activity(scope_.host.reporter, label)
+          .finish(result.cached ? Outcome::cached : Outcome::done,
+                  with_user_paths(result.printed, scope_.project));
+      keep(result.outputs);
+    };
+    graph_.add({.work = Work::run, .action = action, .then = keep_or_link_again});
   }
 
   BuildScope& scope_;

@@ -9,9 +9,10 @@
 namespace kbuild {
 namespace {
 
-// An error most likely shows in a device pass, which is the shortest. The host's chain is next.
-constexpr int device_rank = 3;
-constexpr int host_rank = 2;
+// The host's chain is the longest. After an edit, though, an error shows soonest in a device pass.
+constexpr int edited_device_rank = 4;
+constexpr int host_rank = 3;
+constexpr int device_rank = 2;
 constexpr int upkeep_rank = 1;
 
 // A GPU source in a --dev build. Its object is a host object with a fat binary put in afterwards.
@@ -81,8 +82,9 @@ class DevCompile final : public CompileMethod {
     }
     code_.resize(steps_->device_passes());
     Nodes device;
+    const int rank = graph_.priority().is_for_edit() ? edited_device_rank : device_rank;
     for (std::size_t i = 0; i < code_.size(); ++i) {
-      device.push_back(compile_.ranked(device_rank, {}, [this, i] { device_pass(i); }));
+      device.push_back(compile_.ranked(rank, {}, [this, i] { device_pass(i); }));
     }
     Nodes ends{compile_.ranked(host_rank, device, [this] {
       steps_->pack(code_, [this](const Blob& fat_binary) { fat_binary_ = fat_binary; });

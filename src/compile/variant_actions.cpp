@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "support/elf.hpp"
 #include "support/resources.hpp"
+#include "toolchain/vendors.hpp"
 
 namespace kbuild {
 
@@ -83,6 +85,27 @@ Action with_objects_in_a_file(Action link) {
     link.argv.erase(first + 1, last);
   }
   return link;
+}
+
+std::optional<Action> without_vendor_script(Action link) {
+  // python -B -S link.py TOOLCHAIN BACKEND MAJOR
+  constexpr std::ptrdiff_t launcher_words = 7;
+  if (link.argv.at(3) != fmt::format("{}/cmake/link.py", project_folder)) {
+    return std::nullopt;
+  }
+  link.argv.erase(link.argv.begin(), link.argv.begin() + launcher_words);
+  return link;
+}
+
+bool may_call_vendor_library(const Blob& library, Backend backend) {
+  Strings patterns;
+  for (const VendorLibrary& vendor : vendor_libraries(backend)) {
+    patterns.push_back(vendor.symbols);
+  }
+  const std::string any = join(patterns, "|");
+  return std::ranges::any_of(
+      ElfFile(library).imported_symbols(),
+      [&](const ImportedSymbol& symbol) { return match(symbol.name, any.c_str()).has_value(); });
 }
 
 }  // namespace kbuild

@@ -32,6 +32,7 @@ EDITS = {
     "host branch": False,
     "host": False,
     "include": False,
+    "lambda": False,  # The first adds one. Under CUDA, the later ones keep the host code.
 }
 
 LIBRARY_CALLS = [
@@ -98,6 +99,11 @@ extern "C" int host_view() {{
 }}
 """
 
+LAMBDA_KERNEL = "template <class F> __global__ void apply(F f, float* x) { *x = f(*x); }"
+LAMBDA_LAUNCH = """apply<<<1, 1>>>([kind] __host__ __device__(float x) -> float {{
+  return shared_function(x) * {lambda} + kind;
+}}, out);"""
+
 
 class EditableProgram:
     def __init__(self, backend, seed, umbrella=False):
@@ -131,6 +137,8 @@ class EditableProgram:
     def write(self, project):
         arguments = "out, 2, Shared{}" + ", 1" * self.parameters
         launches = [f"work<{x}><<<1, 32>>>({arguments});" for x in self.instances] + self.launches
+        has_lambda = self.values["lambda"] > 1
+        launches += [LAMBDA_LAUNCH.format_map(self.values)] * has_lambda
         parts = self.values | {
             "includes": "\n".join(f"#include <{name}>" for name in self.includes),
             "trick headers": "\n".join(trick.header for trick in self.tricks),
@@ -138,7 +146,7 @@ class EditableProgram:
             "device parts": "\n".join(self.device_parts),
             "parameters": "".join(f", int p{i}" for i in range(self.parameters)),
             "lines": "\n".join(self.lines),
-            "kernels": "\n".join(self.kernels),
+            "kernels": "\n".join(self.kernels + [LAMBDA_KERNEL] * has_lambda),
             "launches": "\n".join(launches),
         }
         files = {"common.h": HEADER.format_map(parts), "k.cu": SOURCE.format_map(parts)}
@@ -146,6 +154,7 @@ class EditableProgram:
         for trick in self.tricks:
             files |= trick.files
         flags = [flag for trick in self.tricks for flag in trick.flags]
+        flags += ["--extended-lambda"] * (self.backend == "cuda")
         key = "cuda_flags" if self.backend == "cuda" else "hip_flags"
         table = kernel("k", self.backend, sorted(files), include=["early", "late"], **{key: flags})
         project.torch(table, files)
@@ -153,7 +162,7 @@ class EditableProgram:
     def edits(self, names=None):
         """Changes the program before each item but the first, and names the change."""
         yield "as written"
-        weights = [2 if keeps_host else 1 for keeps_host in EDITS.values()]
+        weights = [4 if name == "lambda" else 1 + keeps_host for name, keeps_host in EDITS.items()]
         for name in names or self.chance.choices(list(EDITS), weights, k=5):
             self.edit(name)
             yield name

@@ -7,7 +7,7 @@ import pytest
 from differential import compare_dev
 from editable import EDITS, EditableProgram
 from harness import CUDA, PLAIN, ROCM7, gpu_source, kernel, returning, write_program
-from readers import function_code, machine_code, returned_constant
+from readers import dynamic_tags, function_code, machine_code, returned_constant
 
 LIBRARY_CUDA = "library-cu130-x86_64-linux"
 LIBRARY_ROCM = "library-rocm72-x86_64-linux"
@@ -109,7 +109,7 @@ def test_explain_names_what_takes_the_longer_way(project, before, edit, reason):
         ("n", "", True),
         ("=", "", False),
         ("", "*x = scale(*x);", False),
-        ("n", "if (sizeof(n) > 99) *x = scale(*x);", False),
+        ("n", "if (n > 99) *x = scale(2);", False),
         ("", "kept = scale;", False),
     ],
 )
@@ -133,6 +133,15 @@ def test_a_lambda_is_device_code_unless_the_host_can_call_it(
         short = machine_code(project.shared_object(LIBRARY_CUDA))
         project.build(LIBRARY_CUDA, "--gpu-arch=sm_90", "--plain")
         assert short == machine_code(project.shared_object(LIBRARY_CUDA))
+
+
+def test_a_vendor_library_is_linked_once_an_edit_calls_it(project):
+    source = f"#include <cuda.h>{gpu_source()}int start() {{ return 0; }}\n"
+    dev(project.torch(kernel("k", "cuda", ["k.cu"]), {"k.cu": source}), variant=CUDA)
+    assert "libcuda.so.1" not in dynamic_tags(project.shared_object(CUDA), "needed")
+    project.edit("k.cu", "return 0;", "return cuInit(0);")
+    dev(project, variant=CUDA)
+    assert "libcuda.so.1" in dynamic_tags(project.shared_object(CUDA), "needed")
 
 
 def test_a_header_that_a_flag_includes_is_never_stale(project):

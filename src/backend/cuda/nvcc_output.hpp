@@ -16,8 +16,8 @@ std::string prepared_host_source(std::string_view text);
 
 inline constexpr std::string_view lambda_call_mark = "kbuild: the host calls an extended lambda";
 
-// Makes that mark appear in the object if any wrapper of an extended lambda has its call or its
-// conversion instantiated, even in dead code, or if the wrappers have an unknown form.
+// Makes that mark appear in the object if code reaches the call or the conversion of any extended
+// lambda's wrapper before it is optimised, or if the wrappers have an unknown form.
 std::string with_lambda_calls_marked(std::string_view host_source);
 
 // From fatbinary's C file for no images, one that leaves it to the assembler to read `fatbin`.

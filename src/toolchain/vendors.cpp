@@ -1,4 +1,4 @@
-#include "audit/vendors.hpp"
+#include "toolchain/vendors.hpp"
 
 #include <algorithm>
 
