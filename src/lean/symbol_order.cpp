@@ -31,17 +31,20 @@ std::string_view outermost_name(std::string_view symbol) {
   }
 }
 
+// Of a namespace or a class, and no template's.
+bool is_plain_variable(const DeviceSymbol& symbol) {
+  return symbol.kind == Kind::declared_variable && symbol.name.starts_with("_ZN") &&
+         !demangled(symbol.name).contains('<');
+}
+
 bool has_settled_place(const DeviceSymbol& symbol, const LeanText& lean) {
   const std::string_view owner = outermost_name(symbol.name);
-  const bool is_plain_variable = symbol.kind == Kind::declared_variable &&
-                                 symbol.name.starts_with("_ZN") &&
-                                 !demangled(symbol.name).contains('<');
   // A unit also drops the author's host code, which can be the first to use the author's templates.
   if (!lean.kernel_choice.empty() && symbol.kind == Kind::function &&
       demangled(symbol.name).contains('<')) {
     return false;
   }
-  return symbol.kind == Kind::kernel || is_plain_variable ||
+  return symbol.kind == Kind::kernel || is_plain_variable(symbol) ||
          (lean.author_words.contains(owner) && !lean.toolchain_names.contains(owner));
 }
 
@@ -85,6 +88,15 @@ std::vector<DeviceSymbol> symbols_in_ptx(std::string_view ptx) {
     }
   }
   return symbols;
+}
+
+std::string with_plain_variables_sorted(std::string_view ptx) {
+  Strings lines = split(ptx, "\n");
+  const auto variables = std::ranges::stable_partition(lines, [](const std::string& line) {
+    return std::ranges::none_of(symbols_in_ptx(line), is_plain_variable);
+  });
+  std::ranges::sort(variables);
+  return join(lines, "\n");
 }
 
 std::vector<DeviceSymbol> symbols_in_hip_object(const ElfFile& object) {

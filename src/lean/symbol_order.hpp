@@ -26,6 +26,10 @@ struct DeviceSymbol {
 std::vector<DeviceSymbol> symbols_in_ptx(std::string_view ptx);
 std::vector<DeviceSymbol> symbols_in_hip_object(const ElfFile& object);
 
+// For comparing unoptimised PTX. From sm_100 on, that lists variables in no fixed order. Optimised
+// PTX has these where they are declared, so their order says nothing.
+std::string with_plain_variables_sorted(std::string_view ptx);
+
 // Compilers order and number an image's symbols by their first use, even in code that is never
 // emitted. Library code that lean headers drop can have used a library's functions and constants,
 // but never the author's. What was inlined has no place of its own. So an image is the real one if

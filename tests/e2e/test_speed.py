@@ -76,6 +76,13 @@ def test_torch_releases_share_device_passes(project):
     assert_equals_plain(project, EARLIER_CUDA)
 
 
+def test_unused_variables_of_a_library_do_not_rule_out_device_units(project):
+    source = f"#include <c10/util/complex.h>\n#include <cuda/std/iterator>{gpu_source()}"
+    project.torch(kernel("k", "cuda", ["k.cu"]), {"k.cu": source})
+    assert project.build(CUDA, "--gpu-arch=9.0,12.0")["speedups"]["device_unit"] == 1
+    assert_equals_plain(project, CUDA)
+
+
 def test_variants_share_a_binding_that_needs_no_sdk(project):
     binding = '#include <c10/macros/Macros.h>\n#include "registration.h"\n'
     binding += "REGISTER_EXTENSION(TORCH_EXTENSION_NAME)\n"

@@ -66,7 +66,8 @@ void DeviceUnits::try_unit(const ActionResult& lean_result) {
                       if (!result.succeeded()) {
                         throw Unprovable("its kernels cannot be instantiated without that");
                       }
-                      if (ptx_of(result).digest() != ptx_of(lean_result).digest()) {
+                      if (with_plain_variables_sorted(ptx_of(result).read()) !=
+                          with_plain_variables_sorted(ptx_of(lean_result).read())) {
                         throw Unprovable("its device code differs without that");
                       }
                       passed_ = {.roots = made.first,
