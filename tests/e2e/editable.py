@@ -99,8 +99,8 @@ extern "C" int host_view() {{
 }}
 """
 
-LAMBDA_KERNEL = "template <class F> __global__ void apply(F f, float* x) { *x = f(*x); }"
-LAMBDA_LAUNCH = """apply<<<1, 1>>>([kind] __host__ __device__(float x) -> float {{
+LAMBDA_KERNEL = "template <class F> __global__ void call_lambda(F f, float* x) { *x = f(*x); }"
+LAMBDA_LAUNCH = """call_lambda<<<1, 1>>>([kind] __host__ __device__(float x) -> float {{
   return shared_function(x) * {lambda} + kind;
 }}, out);"""
 
