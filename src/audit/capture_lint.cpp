@@ -162,7 +162,7 @@ Findings check_capture(const Project& project) {
     for (Finding& finding : lint_capture(project.sources.at(path).read())) {
       finding.file = path;
       finding.folder = project.shown_root;
-      finding.without_torch = project.spec.framework != Framework::torch;
+      finding.without_torch = built_against(project.spec.framework) != Framework::torch;
       findings.push_back(std::move(finding));
     }
   }

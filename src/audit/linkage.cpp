@@ -10,11 +10,15 @@
 #include "platform/device.hpp"
 #include "platform/machine.hpp"
 #include "spec/flags.hpp"
+#include "support/resources.hpp"
 
 namespace kbuild {
 namespace {
 
 Node library_table() { return parse_resource("catalog/abi/libraries.toml"); }
+
+// No layer has its symbols. The catalog lists those that most modules use.
+constexpr std::string_view torch_python = "libtorch_python.so";
 
 // Crosses off the symbols that the variant's libraries define.
 class Resolver {
@@ -57,6 +61,12 @@ class Resolver {
 
   // From the first layer that has it.
   bool use_needed(const std::string& name) {
+    if (name == torch_python) {
+      for (const std::string& symbol : split(resource("catalog/abi/torch_python.txt"), "\n")) {
+        open_.erase(symbol);
+      }
+      return false;
+    }
     const std::string unversioned = name.substr(0, name.find(".so")) + ".so";
     if (name.starts_with("libtorch") || name.starts_with("libc10")) {
       return use_list("torch", "symbols/" + name + ".txt");
@@ -91,16 +101,21 @@ struct Unseen {
   Strings libraries;
   Strings symbols;
   bool of_torch = false;
+  bool of_torch_python = false;
   bool of_anything = false;
 
   bool may_define(const std::string& symbol) const {
-    return of_anything || (of_torch && is_torch_symbol(symbol)) || contains(symbols, symbol);
+    return of_anything || (of_torch && is_torch_symbol(symbol)) || contains(symbols, symbol) ||
+           (of_torch_python &&
+            match(
+                symbol,
+                "(_Z[0-9]+)?THC?P.*|_Z(T[VIS])?NK?(5torch|8pybind11).*|.*(7_object|8pybind11).*"));
   }
 };
 
 Unseen resolve(Resolver& resolver, Strings needed, Framework framework,
                const std::vector<VendorLibrary>& vendors, const LayerFolders& layers) {
-  if (framework == Framework::torch) {
+  if (built_against(framework) == Framework::torch) {
     // The loader also searches what those libraries need in turn.
     append_missing(needed, {"libc10.so", "libtorch_cpu.so", "libc.so.6", "libm.so.6", "libdl.so.2",
                             "libpthread.so.0", "librt.so.1", "libstdc++.so.6", "libgcc_s.so.1"});
@@ -123,6 +138,8 @@ Unseen resolve(Resolver& resolver, Strings needed, Framework framework,
         std::ranges::find_if(vendors, [&](const auto& v) { return v.is_named(name); });
     if (vendor != vendors.end()) {
       append(unseen.symbols, vendor->declared(resolver.unresolved(), layers));
+    } else if (name == torch_python) {
+      unseen.of_torch_python = true;
     } else {
       (name.starts_with("libtorch") || name.starts_with("libc10") ? unseen.of_torch
                                                                   : unseen.of_anything) = true;

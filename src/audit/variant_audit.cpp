@@ -17,12 +17,8 @@
 namespace kbuild {
 namespace {
 
-// An SDK, like a plain library, is loaded with no framework.
-Framework framework_of(const std::string& variant) {
-  if (variant.starts_with("tvm-ffi")) {
-    return Framework::tvm_ffi;
-  }
-  return variant.starts_with("torch") ? Framework::torch : Framework::library;
+bool is_extension_variant(const std::string& variant) {
+  return VariantName::parse(variant).value_or(VariantName{}).is_extension;
 }
 
 Findings check_digest(const Json& metadata, const FileSet& files) {
@@ -125,7 +121,8 @@ class LibraryAudit {
                 stable_abi_of(variant)),
         layers_(layers),
         platform_(VariantName::parse(variant).value_or(VariantName{}).platform),
-        package_(package_in(files, metadata)) {
+        package_(package_in(files, metadata)),
+        modules_(extension_modules(metadata)) {
     for (const auto& [path, blob] : files) {
       shipped_.push_back(fs::path(path).filename());
     }
@@ -134,11 +131,14 @@ class LibraryAudit {
   Findings check(const fs::path& path, const Blob& blob) {
     const ElfFile library(blob);
     Findings findings = policy_.violations(library);
+    if (framework_ == Framework::torch_extension) {
+      std::erase_if(findings, [](const Finding& finding) { return finding.check == "python-abi"; });
+    }
     append(findings, check_needed_libraries(library, framework_, backend_, shipped_));
     if (layers_) {
       append(findings, check_symbols(library, framework_, backend_, *layers_));
     }
-    append(findings, check_loading(library, path));
+    append(findings, modules_.empty() ? check_loading(library, path) : check_module(library, path));
     const DeviceImages images = read_images(library);
     append(archs_, archs_of(images));
     append(findings, check_even_coverage(images));
@@ -165,12 +165,30 @@ class LibraryAudit {
     return findings;
   }
 
+  // One without any PyInit_ function is for torch.ops.load_library.
+  Findings check_module(const ElfFile& library, const fs::path& path) const {
+    Findings findings = check_loader(library, path, platform_, package_);
+    for (const auto& [name, file] : modules_) {
+      if (file == path && std::ranges::any_of(library.exported_symbols(), [](const auto& symbol) {
+            return symbol.starts_with("PyInit_");
+          })) {
+        for (Finding finding : check_module_init(library, name.substr(name.rfind('.') + 1))) {
+          finding.check = "module-name";
+          finding.severity = Severity::warning;
+          findings.push_back(finding);
+        }
+      }
+    }
+    return findings;
+  }
+
   Framework framework_;
   Backend backend_;
   AbiPolicy policy_;
   const std::optional<LayerFolders>& layers_;
   std::string platform_;
   FileSet package_;
+  std::map<std::string, std::string> modules_;
   Strings shipped_;
   GpuArchs archs_;
 };
@@ -181,7 +199,8 @@ Findings check_libraries(const std::string& variant, const Json& metadata, const
   Findings findings;
   bool has_library = false;
   for (const auto& [path, blob] : files) {
-    if (!path.ends_with(".so")) {
+    if (!path.ends_with(".so") &&
+        !(is_extension_variant(variant) && is_shared_library_name(path))) {
       continue;
     }
     has_library = true;
@@ -228,7 +247,7 @@ Findings check_files(const fs::path& folder, const FileSet& files,
     return {{.check = "metadata", .message = error.what(), .file = std::string(metadata_file)}};
   }
   Findings findings = check_digest(metadata, files);
-  if (!variant.starts_with("library-")) {
+  if (!variant.starts_with("library-") && !is_extension_variant(variant)) {
     append(findings, check_layout(files, metadata));
   }
   if (variant.ends_with("-linux")) {
@@ -238,6 +257,17 @@ Findings check_files(const fs::path& folder, const FileSet& files,
 }
 
 }  // namespace
+
+// An SDK, like a plain library, is loaded with no framework.
+Framework framework_of(const std::string& variant) {
+  if (is_extension_variant(variant)) {
+    return Framework::torch_extension;
+  }
+  if (variant.starts_with("tvm-ffi")) {
+    return Framework::tvm_ffi;
+  }
+  return variant.starts_with("torch") ? Framework::torch : Framework::library;
+}
 
 std::optional<Version> stable_abi_of(const std::string& variant) {
   const auto name = VariantName::parse(variant);

@@ -9,6 +9,9 @@
 
 namespace kbuild {
 
+// The one that a variant of this name is loaded with.
+Framework framework_of(const std::string& variant);
+
 // The version in a stable-ABI variant's name.
 std::optional<Version> stable_abi_of(const std::string& variant);
 

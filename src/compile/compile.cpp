@@ -28,7 +28,8 @@ bool has_known_driver(const Job& job) {
 fs::path history_file_of(const BuildScope& scope, const Job& job, const std::string& source) {
   return scope.host.cache.root() / "history" /
          KeyHasher(scope.options.dev ? "dev history 1" : "history 1")
-             .add_all("of", {scope.project.spec.name, job.variant.name, source})
+             .add_all("of",
+                      {scope.project.spec.name, job.variant.name + job.variant.module, source})
              .finish()
              .hex();
 }

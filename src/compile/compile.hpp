@@ -8,6 +8,12 @@
 
 namespace kbuild {
 
+// A compile that does not depend on Python, and so serves the variants of all versions.
+struct CommonCompile {
+  NodeId node = 0;
+  std::optional<ActionResult> result;
+};
+
 // What all variants of one build plan with.
 struct BuildScope {
   const Host& host;
@@ -18,6 +24,7 @@ struct BuildScope {
   Forecast forecast;
   HeaderIndex headers;
   CompileResult result;
+  std::map<Digest, CommonCompile> common_compiles;  // By the action's key.
   std::int64_t compiles_planned = 0;
   std::map<std::string, std::pair<double, const Job*>> first_compiles;  // Seconds, by source.
 };

@@ -86,7 +86,7 @@ Json compile_database(const Host& host, const Project& project, const std::vecto
     if (!result.succeeded()) {
       throw action_failure(configure, result, project, rules_for(job.variant.backend));
     }
-    const fs::path cmake = fs::absolute(projects) / job.variant.name / "all";
+    const fs::path cmake = fs::absolute(projects) / job.variant.name / "all" / job.variant.module;
     const HostPaths on_host(host.store, project, job, cmake);
     for (const CompileCommand& command : read_plan(job.cmake, result.outputs).compiles) {
       // Before hipify, a .cu file makes no sense to a HIP compiler.

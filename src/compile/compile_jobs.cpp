@@ -18,7 +18,11 @@ namespace {
 class VariantBuilder {
  public:
   VariantBuilder(BuildScope& scope, const Job& job, JobResult& result)
-      : scope_(scope), graph_(scope.graph), planned_(job), result_(result) {}
+      : scope_(scope),
+        graph_(scope.graph),
+        planned_(job),
+        without_python_(job.toolchain.without_python()),
+        result_(result) {}
 
   void add_nodes() {
     if (!job().variant.is_compiled()) {
@@ -81,9 +85,22 @@ class VariantBuilder {
   }
 
   Action for_this_job(Action action) const {
-    action.label = fmt::format("{} [{}]", action.label, job().variant.name);
-    action.toolchain = &job().toolchain;
+    const Variant& variant = job().variant;
+    action.label = fmt::format("{}{}{} [{}]", action.label, variant.module.empty() ? "" : " of ",
+                               variant.module, variant.name);
+    action.toolchain = action.toolchain == &without_python_ ? action.toolchain : &job().toolchain;
     return action;
+  }
+
+  Action without_python(Action action) const {
+    action.toolchain = &without_python_;
+    return action;
+  }
+
+  Action action_of(const Unit& unit) const {
+    Action action = compile_action(scope_, job(), unit);
+    return for_this_job(unit.command.group->uses_python ? std::move(action)
+                                                        : without_python(std::move(action)));
   }
 
   void report_cached(const std::string& label, const ActionResult& result) const {
@@ -127,9 +144,10 @@ class VariantBuilder {
                        plan_ = std::move(plan);
                        add_units(std::nullopt);
                        if (needs_hipify_) {
-                         run(hipify_action(job().cmake, plan_), [this](const FileSet& converted) {
-                           add_units(files_under(converted, hipified_folder));
-                         });
+                         run(without_python(hipify_action(job().cmake, plan_)),
+                             [this](const FileSet& converted) {
+                               add_units(files_under(converted, hipified_folder));
+                             });
                        }
                      });
     });
@@ -194,9 +212,8 @@ class VariantBuilder {
     KeyHasher key("dev id 1");
     key.add("planned", planned_.cmake.ops_id);
     hash_files(key, objects_);
-    constexpr std::size_t digits = 12;
     std::string id = planned_.cmake.ops_id;
-    id.replace(id.size() - digits, digits, key.finish().hex(), 0, digits);
+    id.replace(id.size() - id_digits, id_digits, key.finish().hex(), 0, id_digits);
     Job& renamed = renamed_.emplace(planned_);
     set_ops_id(scope_.project, renamed.variant, id, renamed.cmake);
     result_.renamed = renamed.cmake;
@@ -218,7 +235,7 @@ class VariantBuilder {
         awaiting_id_.push_back(unit);
         continue;
       }
-      Action action = for_this_job(compile_action(scope_, job(), *unit));
+      Action action = action_of(*unit);
       const auto found = [this, unit, missed, label = action.label](const ActionResult& result) {
         if (result.cached) {
           report_cached(label, result);
@@ -241,11 +258,39 @@ class VariantBuilder {
     });
   }
 
+  // Within one build, equal keys also mean equal files.
   void add_compile(const Unit& unit) {
-    const auto compile = compiles_.emplace(
-        compiles_.end(), scope_, job(), unit.command,
-        for_this_job(compile_action(scope_, job(), unit)),
-        [this, &unit](const ActionResult& result) { deliver(unit.command, result); });
+    Action action = action_of(unit);
+    if (!job().variant.target.python || unit.command.group->uses_python) {
+      start_compile(unit, std::move(action), nullptr);
+      return;
+    }
+    const auto [entry, is_first] = scope_.common_compiles.try_emplace(action.key());
+    CommonCompile& common = entry->second;
+    if (is_first) {
+      common.node = start_compile(unit, std::move(action), &common);
+      return;
+    }
+    graph_.after({common.node}, [this, &unit, &common, label = action.label] {
+      if (!common.result) {
+        give_up(Error(label + " failed for another Python"));
+        return;
+      }
+      report_cached(label, *common.result);
+      deliver(unit.command, *common.result);
+    });
+  }
+
+  NodeId start_compile(const Unit& unit, Action action, CommonCompile* common) {
+    const auto compile =
+        compiles_.emplace(compiles_.end(), scope_, job(), unit.command, std::move(action),
+                          [this, &unit, common](const ActionResult& result) {
+                            if (common != nullptr) {
+                              common->result = {.outputs = result.outputs, .cost = result.cost};
+                              common->result->cached = true;
+                            }
+                            deliver(unit.command, result);
+                          });
     if (unit.sees_all && !scope_.options.whole_project) {
       compile->explain(
           "it sees every listed file, since a flag or a file that it may include can reach one "
@@ -258,6 +303,7 @@ class VariantBuilder {
                      },
                      compile->priority());
     graph_.after({node}, [this, compile] { compiles_.erase(compile); });
+    return node;
   }
 
   void deliver(const CompileCommand& command, const ActionResult& result) {
@@ -313,6 +359,7 @@ class VariantBuilder {
   BuildScope& scope_;
   Graph& graph_;
   const Job& planned_;
+  Toolchain without_python_;
   std::optional<Job> renamed_;
   std::vector<Unit*> awaiting_id_;
   JobResult& result_;

@@ -49,8 +49,8 @@ std::string header_advice(const std::string& header, const Project& project) {
     if (!project.sources.contains(path)) {
       return fmt::format(
           "'{}' is in the project but not listed in {}. A compile sees only listed "
-          "files, so add it to src",
-          path, project.spec_file);
+          "files, so add it to {}",
+          path, project.spec_file, project.spec.is_extension() ? "headers" : "src");
     }
     advice = fmt::format("'{}' is listed but not on the include path; add \"{}\" to include", path,
                          path == tail ? "." : path.substr(0, path.size() - tail.size() - 1));
@@ -82,6 +82,10 @@ std::string advice_for(const Action& action, const ActionResult& result, const P
     if (fs::path(*header).filename() == "registration.h") {
       return registration_advice(project);
     }
+    if (*header == "Python.h" && project.spec.is_extension()) {
+      return "only a source that spells out Python.h, pybind11 or a Torch header that needs them "
+             "gets Python's headers; add #include <Python.h> to this one";
+    }
     if (*header == "omp.h") {
       return openmp_advice;
     }
@@ -94,6 +98,11 @@ std::string advice_for(const Action& action, const ActionResult& result, const P
   }
   if (std::string advice = rules.advice(action, result.printed); !advice.empty()) {
     return advice;
+  }
+  if (project.spec.framework == Framework::torch && result.printed.contains("/pybind11/")) {
+    return "pybind11 and torch/extension.h need more than Python's limited API, which [torch] "
+           "keeps to. Include torch/all.h, and register with TORCH_LIBRARY (`kbuild draft-binding` "
+           "drafts that); or build wheels, with `kbuild init --from setup.py`";
   }
   if (result.printed.contains("Error: file not found")) {
     return std::string(unspelled_name_advice);

@@ -34,7 +34,7 @@ bool suits_both_halves(const std::string& flag) {
                "[^-@].*|-[cowx]|-[DUIOm].*|-W[^,]*|-std=.*|-pthread|-pedantic.*|"
                "-i(system|quote|dirafter).*|"
                "-f(no-)?(PIC|pic|PIE|pie|gnu-unique|openmp|openmp-simd|permissive|exceptions|rtti|"
-               "visibility.*|.*math.*|fp-contract=.*|signed-.*|unsigned-char|wrapv|strict-aliasing|"
+               "visibility.*|.*math.*|fp-contract=.*|signed-.*|unsigned-char|wrapv|strict-.*|"
                "omit-frame-pointer|stack-protector.*|unroll.*|tree-.*|inline.*|plt|diagnostics.*|"
                "(function|data)-sections|template-depth.*|constexpr.*|abi-version=.*)")
       .has_value();

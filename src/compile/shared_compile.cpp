@@ -70,7 +70,8 @@ std::unique_ptr<CompileMethod> shared_between_variants(Compile& compile) {
   const Job& own = compile.job();
   const CompileCommand& command = compile.command();
   const bool has_sibling = std::ranges::any_of(compile.scope().jobs, [&](const Job& job) {
-    return job.variant.name != own.variant.name && job.variant.backend == own.variant.backend &&
+    return job.variant.target.compute.key != own.variant.target.compute.key &&
+           job.variant.backend == own.variant.backend &&
            job.variant.target.release.version == own.variant.target.release.version &&
            compiler_of(job).digest() == compiler_of(own).digest();
   });

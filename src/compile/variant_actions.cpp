@@ -61,6 +61,9 @@ Action link_action(const std::string& name, const Strings& argv, const CMakeProj
                 .inputs = {scripts_for(cmake),
                            std::make_shared<InputFolder>(generated_folder(), cmake.generated)},
                 .outputs = {std::string(output)}};
+  if (!cmake.link.inputs.empty()) {
+    action.inputs.push_back(std::make_shared<InputFolder>(sources_folder(), cmake.link.inputs));
+  }
   for (const std::string& folder : folders) {
     action.inputs.push_back(std::make_shared<InputFolder>(
         fmt::format("{}/{}", build_folder, folder), files_under(objects, folder)));
@@ -76,11 +79,7 @@ Action with_objects_in_a_file(Action link) {
   const auto first = std::ranges::find_if(link.argv, is_object);
   const auto last = std::find_if_not(first, link.argv.end(), is_object);
   if (last - first > most_objects) {
-    std::string text;
-    for (const std::string& object : std::ranges::subrange(first, last)) {
-      text += '"' + replace_all(object, "\"", "\\\"") + "\"\n";
-    }
-    link.tmp_files.emplace("objects", Blob(text));
+    link.tmp_files.emplace("objects", Blob(response_file_of({first, last})));
     *first = "@" + in_tmp("objects");
     link.argv.erase(first + 1, last);
   }

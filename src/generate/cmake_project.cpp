@@ -37,6 +37,7 @@ Json describe_groups(const CMakeProject& cmake, const Variant& variant,
          {"library_includes",
           group.cutlass.empty() ? Strings{} : toolchain.includes_of(group.cutlass)},
          {"flags", group.flags},
+         {"uses_python", group.uses_python},
          {"relocatable", group.relocatable},
          {"architectures", join(rules_for(variant.backend).cmake_architectures(group.archs), ";")},
          {"id_users", sources_among(group, cmake.id_users.compiled_in)},
@@ -124,7 +125,11 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
                                  ? library_rules().library_name(project, variant, {})
                                  : ""},
                   {"library_includes", toolchain.library_includes()},
-                  {"default_include", default_include},
+                  {"default_include", variant.module.empty() ? default_include : ""},
+                  {"module_name", variant.module.substr(variant.module.rfind('.') + 1)},
+                  {"torch_version", variant.target.release.version.text()},
+                  {"has_link_flags", !cmake.link.flags.empty()},
+                  {"libraries", cmake.link.libraries},
                   {"hipified_sources", hipified_sources},
                   {"device_link_flags", link_flags},
                   {"mixes_instruction_sets", !instruction_sets.empty()},
@@ -142,6 +147,9 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
   }
   for (const std::string& name : rules_for(variant.backend).cmake_modules()) {
     add_module(cmake.build_files, name);
+  }
+  if (!cmake.link.flags.empty()) {
+    cmake.build_files.emplace("cmake/link_flags.txt", Blob(response_file_of(cmake.link.flags)));
   }
   if (!instruction_sets.empty()) {
     add_module(cmake.build_files, "instruction_sets.py");
@@ -183,7 +191,7 @@ std::string hash_inputs(const Project& project, const Variant& variant, const To
     // The archive also holds the files' modes.
     key.add("archive", Digest::of(stored_zip(package)));
   }
-  return key.finish().hex().substr(0, 12);
+  return key.finish().hex().substr(0, id_digits);
 }
 
 }  // namespace
@@ -198,6 +206,7 @@ CMakeProject generate_project(const Project& project, const Variant& variant,
     cmake.includes = std::make_shared<const IncludeGraph>(cmake.sources, project.includes.get());
     cmake.groups = plan_compile_groups(project, variant);
     cmake.id_users = find_id_users(cmake.groups, *cmake.includes, framework);
+    cmake.link = plan_module_link(project, variant);
     add_build_files(project, variant, toolchain, options.debug, cmake);
   }
   std::string suffix = options.unique_id;
@@ -216,6 +225,7 @@ void set_ops_id(const Project& project, const Variant& variant, const std::strin
   cmake.ops_id = ops_id;
   cmake.library_name = framework.library_name(project, variant, ops_id);
   cmake.package = framework.package_files(project, ops_id);
+  cmake.package.insert(cmake.link.shipped.begin(), cmake.link.shipped.end());
   cmake.generated.clear();
   if (variant.is_compiled()) {
     cmake.generated.emplace("library_name.txt", Blob(cmake.library_name));

@@ -5,6 +5,7 @@
 #include "generate/compile_groups.hpp"
 #include "generate/hipify_plan.hpp"
 #include "generate/id_users.hpp"
+#include "generate/module_link.hpp"
 #include "toolchain/toolchain.hpp"
 
 namespace kbuild {
@@ -21,8 +22,12 @@ struct CMakeProject {
   FileSet generated;    // generated/: all that depends on the ops id
   FileSet package;      // package/
   HipifyPlan hipify;
+  ModuleLink link;
   std::shared_ptr<const IncludeGraph> includes;  // Of the sources.
 };
+
+// The length of the hash that ends an ops id.
+inline constexpr std::size_t id_digits = 12;
 
 // What the project calls its library until it is installed under library_name.
 inline constexpr std::string_view linked_library = "extension.so";

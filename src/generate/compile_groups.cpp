@@ -7,6 +7,7 @@
 #include <map>
 #include <ranges>
 
+#include "generate/python_headers.hpp"
 #include "generate/quoting.hpp"
 #include "spec/flags.hpp"
 #include "spec/source_kind.hpp"
@@ -18,20 +19,12 @@ namespace {
 
 using Owners = std::vector<const Component*>;
 
-const std::string& checked_path(const Entry& entry) {
-  if (!cmake_can_name(entry.text)) {
-    throw Error(fmt::format("CMake cannot build from the path '{}'", entry.text),
-                {.where = entry.where,
-                 .hint = "rename it, without ';', '|', '\\', '$(', '$<' or an unmatched bracket"});
-  }
-  return entry.text;
-}
-
 std::optional<Language> language_of(const Entry& source, const Project& project,
                                     const Variant& variant) {
   switch (kind_of(source.text)) {
     case SourceKind::c:
-      return Language::c;
+      // As Torch's extension builder has it.
+      return project.spec.is_extension() ? Language::cxx : Language::c;
     case SourceKind::cxx:
       return Language::cxx;
     case SourceKind::assembly:
@@ -99,10 +92,11 @@ CompileGroup describe_group(const Owners& owners, Language language, const Varia
     for (const Entry& include : owner->includes) {
       append_missing(group.includes, {checked_path(include)});
     }
-    group.in_hipified_tree |= language != Language::assembly &&
-                              std::ranges::any_of(owner->sources, [&](const Entry& source) {
-                                return rules.needs_hipify(source.text);
-                              });
+    const bool lists_cuda = std::ranges::any_of(
+        owner->sources, [&](const Entry& source) { return rules.needs_hipify(source.text); });
+    group.in_hipified_tree |=
+        language != Language::assembly && (owner->module.empty() ? lists_cuda : owner->hipify);
+    group.always_hipified |= owner->hipify;
     if (on_gpu) {
       append_missing(flag_lists,
                      {rules.adapt_flags(texts_of(owner->gpu_flags), variant.target.compute)});
@@ -151,6 +145,15 @@ std::set<std::string> files_setting_target(const IncludeGraph& graph) {
 
 }  // namespace
 
+const std::string& checked_path(const Entry& entry) {
+  if (!cmake_can_name(entry.text)) {
+    throw Error(fmt::format("CMake cannot build from the path '{}'", entry.text),
+                {.where = entry.where,
+                 .hint = "rename it, without ';', '|', '\\', '$(', '$<' or an unmatched bracket"});
+  }
+  return entry.text;
+}
+
 bool may_name_one(const Strings& flags, const std::set<std::string>& paths) {
   return std::ranges::any_of(paths, [text = join(flags, " ")](const fs::path& path) {
     return text.contains(path.filename().string());
@@ -171,7 +174,7 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
   binding.archs = archs_of(variant.kernels);
   Owners components{&binding};
   for (const Component& kernel : variant.kernels) {
-    if (kernel.name != binding.name) {
+    if (kernel.name != binding.name && kernel.module == variant.module) {
       components.push_back(&kernel);
     }
   }
@@ -185,7 +188,7 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
   std::vector<CompileGroup> groups;
   const std::set<std::string> setting_target = files_setting_target(*project.includes);
   // The last two keep apart sources whose objects would collide, and each that may set its target.
-  std::map<std::tuple<Owners, Language, std::size_t, std::string>, std::size_t> group_index;
+  std::map<std::tuple<Owners, Language, bool, std::size_t, std::string>, std::size_t> group_index;
   std::map<std::pair<Owners, std::string>, std::size_t> namesakes;
   for (const Component* component : components) {
     for (const Entry& source : component->sources) {
@@ -195,14 +198,18 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
         continue;
       }
       const bool sets_target = setting_target.contains(source.text);
+      const bool uses_python = project.spec.is_extension() &&
+                               may_include_python(project, variant, source.text,
+                                                  describe_group(owners, *language, variant).flags);
       const auto [slot, is_new] = group_index.try_emplace(
-          {owners, *language, namesakes[{owners, object_name_of(source.text)}]++,
+          {owners, *language, uses_python, namesakes[{owners, object_name_of(source.text)}]++,
            sets_target ? source.text : ""},
           groups.size());
       if (is_new) {
         CompileGroup group = describe_group(owners, *language, variant);
         group.sets_target = sets_target || may_name_one(group.flags, setting_target) ||
                             std::ranges::any_of(group.flags, forwards_option_file);
+        group.uses_python = uses_python;
         group.name = unique_name(owners, *language, groups);
         groups.push_back(std::move(group));
       }
@@ -211,7 +218,8 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
   }
   if (groups.empty()) {
     throw Error(
-        fmt::format("{} has no source file to compile", variant.name),
+        fmt::format("{} has no source file to compile",
+                    variant.module.empty() ? variant.name : variant.module),
         {.where = binding.where, .hint = "list at least one .cpp, .cu or .hip file in src"});
   }
   std::ranges::stable_partition(groups, [](const CompileGroup& group) {

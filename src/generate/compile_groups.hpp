@@ -22,10 +22,15 @@ struct CompileGroup {
   Strings includes;
   Strings flags;
   GpuArchs archs;
-  bool relocatable = false;  // Its device code needs a device link.
-  bool sets_target = false;  // A pragma may choose its instruction set.
-  std::string cutlass;       // Its layer, if the tables have several.
+  bool relocatable = false;      // Its device code needs a device link.
+  bool sets_target = false;      // A pragma may choose its instruction set.
+  bool uses_python = false;      // Under [torch-extension]: it gets one Python's headers.
+  bool always_hipified = false;  // No source is tried as it is written.
+  std::string cutlass;           // Its layer, if the tables have several.
 };
+
+// Throws unless CMake can name it.
+const std::string& checked_path(const Entry& entry);
 
 // Whether a flag, such as -include, may name one of these files.
 bool may_name_one(const Strings& flags, const std::set<std::string>& paths);

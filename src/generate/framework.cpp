@@ -9,6 +9,8 @@ const FrameworkRules& rules_for(Framework framework) {
   switch (framework) {
     case Framework::torch:
       return torch_rules();
+    case Framework::torch_extension:
+      return torch_extension_rules();
     case Framework::torch_noarch:
       return torch_noarch_rules();
     case Framework::mlx_noarch:

@@ -31,6 +31,7 @@ class FrameworkRules {
 };
 
 const FrameworkRules& torch_rules();
+const FrameworkRules& torch_extension_rules();
 const FrameworkRules& torch_noarch_rules();
 const FrameworkRules& mlx_noarch_rules();
 const FrameworkRules& tvm_ffi_rules();

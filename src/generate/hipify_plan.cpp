@@ -21,10 +21,12 @@ bool is_code(const std::string& path, const std::set<std::string>& included_name
 HipifyPlan plan_hipify(const std::vector<CompileGroup>& groups, const IncludeGraph& graph) {
   Strings sources;
   Strings flags;
+  Strings may_be_portable;
   for (const CompileGroup& group : groups) {
     if (group.in_hipified_tree) {
       append(sources, group.sources);
       append(flags, group.flags);
+      append(may_be_portable, group.always_hipified ? Strings{} : group.sources);
     }
   }
   HipifyPlan plan;
@@ -51,7 +53,7 @@ HipifyPlan plan_hipify(const std::vector<CompileGroup>& groups, const IncludeGra
   const bool through_flags =
       std::ranges::any_of(graph.files_seen_from({}, flags),
                           [&](const auto& file) { return knowing_hip.contains(file.first); });
-  for (const std::string& source : sources) {
+  for (const std::string& source : may_be_portable) {
     if (kind_of(source) != SourceKind::cuda || through_flags || knowing_hip.contains(source)) {
       plan.tried_as_written.insert(source);
     }

@@ -8,12 +8,24 @@
 
 namespace kbuild {
 
-// A variant, ready to be built.
+// A variant, or one module of a [torch-extension] variant, ready to be built.
 struct Job {
   Variant variant;
   Toolchain toolchain;
   CMakeProject cmake;
 };
+
+// The places in `jobs` of those that make up each variant.
+inline std::vector<std::vector<std::size_t>> jobs_by_variant(const std::vector<Job>& jobs) {
+  std::vector<std::vector<std::size_t>> variants;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    if (i == 0 || jobs[i].variant.name != jobs[i - 1].variant.name) {
+      variants.emplace_back();
+    }
+    variants.back().push_back(i);
+  }
+  return variants;
+}
 
 // One source in one variant.
 struct CompileName {

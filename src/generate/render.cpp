@@ -62,6 +62,9 @@ std::string render(std::string_view name, const Json& data) {
   environment.add_callback("quoted", 1, [](const inja::Arguments& arguments) {
     return arguments[0]->dump(-1, ' ', false, Json::error_handler_t::replace);
   });
+  environment.add_callback("html", 1, [](const inja::Arguments& arguments) {
+    return inja::htmlescape(arguments[0]->get<std::string>());
+  });
   // inja keeps pointers into objects as it adds to them, which only the unordered type allows.
   return environment.render(trim_blocks(resource(fmt::format("templates/{}", name))),
                             inja::json(data));

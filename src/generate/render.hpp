@@ -7,8 +7,8 @@
 
 namespace kbuild {
 
-// Renders templates/<name>. Templates pass users' text through cmake(), cmake_flags() or
-// quoted(), so that it stays text.
+// Renders templates/<name>. Templates pass users' text through cmake(), cmake_flags(),
+// quoted() or html(), so that it stays text.
 std::string render(std::string_view name, const Json& data);
 
 // Renders a user's own template, in the part of Jinja that kernel cards use.

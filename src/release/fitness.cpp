@@ -71,7 +71,11 @@ Strings default_variants_like(const ReleaseTree& tree) {
     if (parts.kind != Kind::torch && parts.kind != Kind::stable_abi) {
       continue;
     }
-    for (const Target& target : catalog.targets) {
+    for (Target target : catalog.targets) {
+      if (parts.is_extension && !contains(target.release.pythons, parts.python)) {
+        continue;
+      }
+      target.python = parts.is_extension ? std::optional(parts.python) : std::nullopt;
       if (variant.metadata.at("backend").at("type") == backend_name(target.compute.backend) &&
           is_default(target, catalog)) {
         append_missing(names, {parts.kind == Kind::torch ? target.name()

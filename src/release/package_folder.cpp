@@ -5,7 +5,8 @@
 #include <set>
 
 #include "generate/card.hpp"
-#include "release/wheel.hpp"
+#include "release/pypi_wheel.hpp"
+#include "release/wheel_index.hpp"
 #include "support/archive_writer.hpp"
 #include "tree/metadata.hpp"
 #include "tree/written_files.hpp"
@@ -41,7 +42,7 @@ Json describe_file(const fs::path& file, const fs::path& package) {
 }
 
 Json write_variant(const ReleaseTree& tree, const std::string& name, const PackageOptions& options,
-                   const fs::path& package, Reporter& reporter) {
+                   const fs::path& package, std::vector<WrittenWheel>& wheels, Reporter& reporter) {
   const BuiltVariant& variant = tree.variants.at(name);
   write_files(variant.files, package / "build" / name);
   Json entry{
@@ -60,15 +61,53 @@ Json write_variant(const ReleaseTree& tree, const std::string& name, const Packa
         describe_file(write_variant_archive(tree, name, package / "archives"), package);
   }
   if (options.wheels) {
-    const std::string version =
-        options.wheel_version.empty() ? std::to_string(tree.version) : options.wheel_version;
-    if (const auto wheel = write_wheel(variant, version, tree.card, package / "wheels")) {
-      entry["wheel"] = describe_file(*wheel, package);
+    if (const auto wheel = variant_wheel(variant, options.wheel_version, tree.card)) {
+      entry["wheel"] = describe_file(wheel->write_into(package / "wheels"), package);
+      wheels.push_back({.variant = VariantName::parse(name).value(),
+                        .version = wheel->metadata.value_of("Version"),
+                        .file = wheel->file_name(),
+                        .sha256 = entry["wheel"]["sha256"],
+                        .requires_python = wheel->metadata.value_of("Requires-Python")});
     } else {
       reporter.warning(fmt::format("{} gets no wheel: kbuild knows no tag for it", name));
     }
   }
   return entry;
+}
+
+Json write_indexes(const ReleaseTree& tree, std::vector<WrittenWheel> wheels,
+                   const PackageOptions& options, const fs::path& package) {
+  std::erase_if(wheels, [](const WrittenWheel& wheel) { return wheel.variant.framework == "mlx"; });
+  if (wheels.empty()) {
+    return Json::array();
+  }
+  const std::string& base = options.base_url;
+  const WheelIndexes indexes = index_wheels(
+      tree.name, wheels,
+      base.empty() ? ""
+                   : base + (base.ends_with('/') ? "" : "/") + package_path("", tree).string());
+  write_files(indexes.pages, package);
+  return indexes.entries;
+}
+
+Json write_pypi_wheels(const ReleaseTree& tree, const PackageOptions& options,
+                       const fs::path& package, Reporter& reporter) {
+  Json entries = Json::array();
+  // A tree for one GPU would give a second wheel of the same name.
+  if (!options.pypi_wheel || tree.arch) {
+    return entries;
+  }
+  for (const Wheel& wheel : pypi_wheels(tree, options.pypi_variants, options.wheel_version)) {
+    const fs::path file = wheel.write_into(package / "pypi");
+    entries.push_back(describe_file(file, package));
+    if (const std::uint64_t size = fs::file_size(file); size > pypi_size_limit) {
+      reporter.warning(fmt::format(
+          "{} has {}, and PyPI's limit is 100 MB unless you ask it for more; choose fewer variants "
+          "with --pypi-variant, or build fewer architectures",
+          wheel.file_name(), format_bytes(size)));
+    }
+  }
+  return entries;
 }
 
 // The hash of all else in it, by which an edit shows.
@@ -141,12 +180,15 @@ Json write_package(const fs::path& out, const ReleaseTree& tree, const PackageOp
                 {"version", tree.version},          {"arch", or_null(tree.arch)},
                 {"repo_id", or_null(tree.repo_id)}, {"branch", or_null(tree.branch)},
                 {"variants", Json::array()}};
+  manifest["pypi_wheels"] = write_pypi_wheels(tree, options, package, reporter);
+  std::vector<WrittenWheel> wheels;
   reporter.expect(tree.variants.size());
   for (const std::string& name : keys_of(tree.variants)) {
     Activity activity(reporter, "package " + name);
-    manifest["variants"].push_back(write_variant(tree, name, options, package, reporter));
+    manifest["variants"].push_back(write_variant(tree, name, options, package, wheels, reporter));
     activity.finish(Outcome::done);
   }
+  manifest["indexes"] = write_indexes(tree, std::move(wheels), options, package);
   manifest["files"] = Json::array();
   const WrittenFiles written = written_in_package(destination);
   const std::set<fs::path> foreign = carried_over(tree, destination, written);

@@ -7,7 +7,10 @@ namespace kbuild {
 struct PackageOptions {
   bool archives = false;
   bool wheels = false;
-  std::string wheel_version;  // Empty: the kernel's version.
+  std::string wheel_version;  // Empty: the project's version.
+  std::string base_url;       // Where the folder that holds the packages will be served.
+  bool pypi_wheel = false;
+  Strings pypi_variants;  // Globs. Empty: all.
 };
 
 // <out>/<name>/v<version>

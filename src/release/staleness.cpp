@@ -20,7 +20,10 @@ SourceChanges changes_since(const Provenance& provenance, const Project& project
   for (const auto& [path, blob] : inputs) {
     const auto recorded = provenance.sources.find(path);
     if (recorded == provenance.sources.end()) {
-      changes[path] = "added";
+      // Earlier releases shipped no licence files.
+      if (!project.licenses.contains(path) || provenance.kbuild >= Version(0, 6)) {
+        changes[path] = "added";
+      }
     } else if (recorded->second != blob.digest().hex()) {
       changes[path] = "changed";
     }

@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "spec/inputs.hpp"
 #include "store/remote_storage.hpp"
 #include "support/json.hpp"
 #include "support/resources.hpp"
@@ -20,10 +21,7 @@ constexpr int most_unanswered_queries = 30;
 // Later edits must not reach a shard that waits in the queue.
 void write_job_folder(const Host& host, const ShardedBuild& build, const fs::path& folder) {
   fs::permissions(folder, fs::perms::owner_all);
-  const Project& project = build.project;
-  FileSet files = project.sources;
-  files.insert(project.definition.begin(), project.definition.end());
-  add_under(files, package_folder(project.spec), project.package);
+  FileSet files = inputs_of(build.project);
   files.insert_or_assign(std::string(lock_file), Blob(build.lock));
   write_files(files, folder / "project");
   write_file(folder / "request.json", build.request);

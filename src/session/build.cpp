@@ -16,28 +16,46 @@ namespace {
 
 using Status = VariantOutcome::Status;
 
-// What became of one job.
+// What became of one variant.
 struct Product {
+  const Job* job = nullptr;         // Its first.
   std::optional<VariantTree> tree;  // If it was built and passed its checks.
   std::optional<std::string> failure;
   Findings findings;
+  FileSet temps;
 };
+
+std::optional<std::string> first_failure(const Compiled& compiled,
+                                         const std::vector<std::size_t>& jobs) {
+  const auto failed = std::ranges::find_if(
+      jobs, [&](std::size_t job) { return compiled.jobs[job].failure.has_value(); });
+  return failed == jobs.end() ? std::nullopt : compiled.jobs[*failed].failure;
+}
 
 std::vector<Product> assemble_and_audit(const Host& host, const PlannedBuild& planned,
                                         const Compiled& compiled, const BuildIdentity& identity,
                                         const BuildRequest& request) {
   const Phase phase(host.reporter, "checking the variants");
-  std::vector<Product> products(compiled.jobs.size());
+  const auto variants = jobs_by_variant(planned.jobs);
+  std::vector<Product> products(variants.size());
   ThreadPool pool(request.limits.cores);
   for (std::size_t i = 0; i < products.size(); ++i) {
-    products[i].failure = compiled.jobs[i].failure;
-    if (!compiled.jobs[i].finished) {
+    products[i] = {.job = &planned.jobs[variants[i].front()],
+                   .failure = first_failure(compiled, variants[i])};
+    if (!std::ranges::all_of(variants[i],
+                             [&](std::size_t job) { return compiled.jobs[job].finished; })) {
       continue;
     }
     pool.add([&, i] {
-      const Job& job = planned.jobs[i];
       Product& product = products[i];
-      product.tree = assemble_variant(planned.project, job, compiled.jobs[i].library, identity);
+      const Job& job = *product.job;
+      for (const std::size_t part : variants[i]) {
+        const std::string& module = planned.jobs[part].variant.module;
+        add_under(product.temps, job.variant.name + (module.empty() ? "" : "/" + module),
+                  compiled.jobs[part].temps);
+      }
+      product.tree = assemble_variant(planned.project,
+                                      finished_jobs(planned, compiled, variants[i]), identity);
       product.findings = audit_variant(request.out_folder() / job.variant.name, product.tree->files,
                                        folders_of(job.toolchain, host.store));
       const auto error = std::ranges::find(product.findings, Severity::error, &Finding::severity);
@@ -60,28 +78,27 @@ VariantOutcome not_built(const Variant& variant, const std::optional<std::string
 }
 
 // All of them, or under --keep-going those that are whole.
-void publish(const Host& host, const PlannedBuild& planned, const std::vector<Product>& products,
-             const BuildRequest& request, const OutputFolder& output, BuildOutcome& outcome) {
+void publish(const Host& host, const std::vector<Product>& products, const BuildRequest& request,
+             const OutputFolder& output, BuildOutcome& outcome) {
   const Phase phase(host.reporter, "writing the variants");
   std::map<std::string, FileSet> folders;
   FileSet temps;
-  for (std::size_t i = 0; i < products.size(); ++i) {
-    const Job& job = planned.jobs[i];
+  for (const Product& product : products) {
+    const Job& job = *product.job;
     const std::string& name = job.variant.name;
-    const std::optional<VariantTree>& tree = products[i].tree;
+    const std::optional<VariantTree>& tree = product.tree;
     if (!tree || (!outcome.succeeded && !request.keep_going)) {
-      outcome.variants.push_back(
-          not_built(job.variant, products[i].failure, "another variant failed"));
+      outcome.variants.push_back(not_built(job.variant, product.failure, "another variant failed"));
       continue;
     }
     outcome.variants.push_back({.name = name,
                                 .backend = job.variant.backend,
                                 .status = Status::built,
                                 .path = request.out_folder() / name,
-                                .ops_id = job.cmake.ops_id,
+                                .ops_id = tree->id,
                                 .archs = tree->archs});
     folders.emplace(name, tree->files);
-    add_under(temps, name, outcome.compiled.jobs[i].temps);
+    temps.insert(product.temps.begin(), product.temps.end());
   }
   if (!folders.empty()) {
     output.write(folders, temps, host.reporter);
@@ -138,7 +155,7 @@ BuildOutcome build_variants(const Host& host, OpenProject open, const BuildReque
   outcome.succeeded = !products.empty() && std::ranges::all_of(products, [](const Product& p) {
     return p.tree.has_value();
   });
-  publish(host, planned, products, request, output, outcome);
+  publish(host, products, request, output, outcome);
   for (const auto& [name, backend, reason] : planned.selected.skipped) {
     outcome.variants.push_back({.name = name, .backend = backend, .reason = reason});
   }
@@ -162,8 +179,9 @@ BuildOutcome build_shard(const Host& host, const BuildRequest& request) {
 
   BuildOutcome outcome{.compiled = compile_here(host, planned, request, {.only = compiles}),
                        .assigned = compiles.size()};
-  for (std::size_t i = 0; i < planned.jobs.size(); ++i) {
-    outcome.variants.push_back(not_built(planned.jobs[i].variant, outcome.compiled.jobs[i].failure,
+  for (const auto& jobs : jobs_by_variant(planned.jobs)) {
+    outcome.variants.push_back(not_built(planned.jobs[jobs.front()].variant,
+                                         first_failure(outcome.compiled, jobs),
                                          "a shard only compiles"));
   }
   const bool has_sent_all = outcome.compiled.remote.value().failed_uploads == 0;

@@ -104,4 +104,14 @@ Compiled compile_here(const Host& host, const PlannedBuild& planned, const Build
   return compiled;
 }
 
+std::vector<FinishedJob> finished_jobs(const PlannedBuild& planned, const Compiled& compiled,
+                                       const std::vector<std::size_t>& jobs) {
+  std::vector<FinishedJob> finished;
+  finished.reserve(jobs.size());
+  for (const std::size_t job : jobs) {
+    finished.push_back({.job = &planned.jobs[job], .library = compiled.jobs[job].library});
+  }
+  return finished;
+}
+
 }  // namespace kbuild

@@ -4,6 +4,7 @@
 #include "scale/slurm_shards.hpp"
 #include "session/planning.hpp"
 #include "store/remote_cache.hpp"
+#include "tree/variant_tree.hpp"
 
 namespace kbuild {
 
@@ -25,5 +26,9 @@ Compiled compile_here(const Host& host, const PlannedBuild& planned, const Build
 // Has Slurm run the compiles that the caches lack, and then does the rest here.
 Compiled compile_with_slurm(const Host& host, const PlannedBuild& planned,
                             const BuildRequest& request);
+
+// Those at these places, with their libraries.
+std::vector<FinishedJob> finished_jobs(const PlannedBuild& planned, const Compiled& compiled,
+                                       const std::vector<std::size_t>& jobs);
 
 }  // namespace kbuild

@@ -34,6 +34,7 @@ void write_project(const CMakeProject& cmake, const fs::path& folder, Reporter& 
   add_under(files, "generated", cmake.generated);
   add_under(files, "package", cmake.package);
   add_under(files, "src", cmake.sources);
+  add_under(files, "src", cmake.link.inputs);
   // Release 0.1.0 kept no record, but this file shows that the folder is for a generated project.
   const RecordedFolder project(folder);
   if (project.written() == WrittenFiles{} && !fs::exists(folder / "generated/library_name.txt")) {
@@ -62,7 +63,10 @@ GenerateOutcome write_projects(const Host& host, ProjectRequest request, const f
     }
     const auto add = [&](const std::string& arch, const CMakeProject& cmake) {
       // Build tools read a colon in a path as a separator.
-      const fs::path path = folder / job.variant.name / replace_all(arch, ":", "_");
+      fs::path path = folder / job.variant.name / replace_all(arch, ":", "_");
+      if (!job.variant.module.empty()) {
+        path /= job.variant.module;
+      }
       require_inside_project(
           fs::weakly_canonical(fs::absolute(out.empty() ? planned.project.root : folder)),
           fs::absolute(path));

@@ -149,7 +149,8 @@ Json check_version(const Host& host, const PackageRequest& request, const Releas
   if (!request.previous.empty()) {
     previous = read_release_tree(request.previous);
   }
-  if (!previous) {
+  // The guard is for the Hub, where users get a branch's newest files. Wheels have their versions.
+  if (!previous || tree.variants.begin()->second.metadata.contains("extension")) {
     return nullptr;
   }
   if (previous->name != tree.name) {
@@ -172,6 +173,14 @@ PackageOutcome package_variants(const Host& host, PackageRequest request) {
   const Phase phase(reporter, "packaging");
   if (!request.options.wheel_version.empty()) {
     require_wheel_version(request.options.wheel_version);
+    request.options.wheels = true;
+  }
+  request.options.pypi_wheel |= !request.options.pypi_variants.empty();
+  if (const std::string& url = request.options.base_url; !url.empty()) {
+    if (!match(url, "(https?|file)://[^[:space:]?#]+")) {
+      throw UsageError(fmt::format("'{}' is not the URL of a folder", url),
+                       {.hint = "write it like https://example.org/wheels"});
+    }
     request.options.wheels = true;
   }
   if (request.folders.empty()) {

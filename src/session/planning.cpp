@@ -78,7 +78,7 @@ PinnedProject pin_toolchains(OpenProject open, const ProjectRequest& request) {
   for (const Variant& variant : pinned.selected.variants) {
     pinned.toolchains.emplace(variant.name, resolver.toolchain_of(variant));
   }
-  if (!pinned.project.package.empty()) {
+  if (has_kernel_package(pinned.project.spec)) {
     pinned.python = Toolchain{.layers = {resolver.resolve("base")}};
   }
   pinned.used = resolver.used_pins();
@@ -106,12 +106,18 @@ PlannedBuild plan_build(const Host& host, PinnedProject pinned, const ProjectReq
     adopt_binding(planned.project.spec.binding, variant);
   }
   assign_architectures(variants, request.selection.archs, host.reporter);
-  for (const Variant& variant : variants) {
+  for (Variant& variant : variants) {
     const Toolchain& toolchain = planned.toolchains.at(variant.name);
-    planned.jobs.push_back({.variant = variant,
-                            .toolchain = toolchain,
-                            .cmake = generate_identified(planned.project, variant, toolchain,
-                                                         identity_of(host, request))});
+    std::set<std::string> modules;
+    std::ranges::transform(variant.kernels, std::inserter(modules, modules.end()),
+                           &Component::module);
+    for (const std::string& module : modules.empty() ? std::set<std::string>{""} : modules) {
+      variant.module = module;
+      planned.jobs.push_back({.variant = variant,
+                              .toolchain = toolchain,
+                              .cmake = generate_identified(planned.project, variant, toolchain,
+                                                           identity_of(host, request))});
+    }
   }
   return planned;
 }

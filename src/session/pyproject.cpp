@@ -33,6 +33,11 @@ FileSet render_files(const PyprojectRequest& request) {
   if (spec.framework == Framework::library) {
     throw Error("a [library] has no Python package to install", {.hint = "use `kbuild build`"});
   }
+  if (spec.is_extension()) {
+    throw Error(
+        "a [torch-extension] is installed from its wheels",
+        {.hint = "run `kbuild build --for-python python3`, then `kbuild package --wheels`"});
+  }
   const fs::path& target = request.target;
   const Json settings{{"kbuild", fs::read_symlink("/proc/self/exe")},
                       {"project", fs::relative(project.root, fs::absolute(target))},

@@ -4,6 +4,7 @@
 #include "audit/capture_lint.hpp"
 #include "audit/openmp_lint.hpp"
 #include "audit/package_files.hpp"
+#include "audit/pybind_lint.hpp"
 #include "audit/python_checks.hpp"
 #include "audit/variant_audit.hpp"
 #include "toolchain/fetch.hpp"
@@ -54,7 +55,8 @@ Findings audit_sources(const Host& host, const PinnedProject& pinned,
   const Project& project = pinned.project;
   Findings findings = check_capture(project);
   append(findings, check_openmp(project));
-  if (!project.package.empty()) {
+  append(findings, check_pybind_binding(project));
+  if (has_kernel_package(project.spec)) {
     const PythonPackage package = package_of(project);
     append(findings, check_unshipped(project, package.unshipped));
     append(findings, spare ? check_with_any_python(host, pinned.python, package, *spare)
@@ -67,7 +69,7 @@ Findings audit_built_python(const Host& host, const fs::path& folder, const File
                             const SparePython& spare) {
   const Json metadata = read_metadata(folder);
   const auto name = VariantName::parse(variant_name_of(folder, files));
-  if (name && name->kind == VariantName::Kind::library) {
+  if (name && (name->kind == VariantName::Kind::library || name->is_extension)) {
     return {};
   }
   PythonPackage package{.folder = folder,

@@ -18,12 +18,16 @@ namespace {
 
 constexpr const char* capture_plugin = "kbuild_graph_capture";
 
-// Tests reach the kernel by its repository's name, or by importing its module.
-Environment environment_for(const Host& host, const OpenProject& open, const fs::path& built,
-                            const fs::path& python, const fs::path& links) {
-  const Spec& spec = open.project.spec;
-  // Both variables are lists split at ':', which the project's path may hold.
-  const fs::path package = links / spec.module;
+// The project's own folder has the packages too, without their modules, and is often first on the
+// path. So the start-up script puts the variant before all else.
+void link_extension(const fs::path& built, const fs::path& links) {
+  for (const fs::path& entry : folder_entries(fs::absolute(built))) {
+    fs::create_symlink(entry, links / entry.filename());
+  }
+  write_file(links / "sitecustomize.py", resource("templates/python/prefer_variant.py"));
+}
+
+void link_kernel(const fs::path& built, const fs::path& package) {
   const FileSet added = importable({}, read_metadata(built));
   if (added.empty()) {
     fs::create_symlink(fs::absolute(built), package);
@@ -32,6 +36,19 @@ Environment environment_for(const Host& host, const OpenProject& open, const fs:
     for (const fs::path& entry : folder_entries(fs::absolute(built))) {
       fs::create_symlink(entry, package / entry.filename());
     }
+  }
+}
+
+// Tests reach the kernel by its repository's name, or by importing its module.
+Environment environment_for(const Host& host, const OpenProject& open, const fs::path& built,
+                            const fs::path& python, const fs::path& links) {
+  const Spec& spec = open.project.spec;
+  // Both variables are lists split at ':', which the project's path may hold.
+  const fs::path package = links / spec.module;
+  if (spec.is_extension()) {
+    link_extension(built, links);
+  } else {
+    link_kernel(built, package);
   }
   Environment environment = host.environment;
   const auto prepend = [&](const std::string& name, const std::string& value) {
@@ -105,7 +122,13 @@ bool run_pytest(const Host& host, const TestRequest& request, const Strings& arg
     throw Error("--graph-capture needs a GPU, and this machine has none",
                 {.hint = "build here, then run this with --current-env on a machine that has one"});
   }
-  Strings argv{"", "-m", "pytest", "-ra", "-p", "no:cacheprovider", "-o", "testpaths=tests"};
+  const fs::path& folder = request.build.project.folder;
+  const bool has_only_test_folder =
+      fs::is_directory(folder / "test") && !fs::exists(folder / "tests");
+  Strings argv{"",       "-m",
+               "pytest", "-ra",
+               "-p",     "no:cacheprovider",
+               "-o",     has_only_test_folder ? "testpaths=test" : "testpaths=tests"};
   append(argv, graph_capture ? Strings{"-p", capture_plugin} : Strings{});
   append(argv, arguments);
   return run_with_variant(host, request, argv) == 0;

@@ -47,6 +47,15 @@ void fill_in_destination(UploadRequest& request, const ReleaseTree& tree) {
   }
 }
 
+[[noreturn]] void refuse_extension() {
+  throw Error(
+      "the Hub's client cannot load a [torch-extension]: it imports one package under a name of "
+      "its own, with a library for Python's limited API, and these modules have fixed names and "
+      "need one Python version",
+      {.hint = "publish wheels, with `kbuild package --wheels`; or port the binding to [torch], "
+               "for which `kbuild draft-binding` gives a start"});
+}
+
 Host without_token(const Host& host, Reporter& reporter) {
   return {.store = host.store,
           .cache = host.cache,
@@ -94,6 +103,11 @@ std::string UploadSession::check_access() {
 
 UploadOutcome UploadSession::upload(const ReleaseTree& found) {
   const Phase phase(host_.reporter, "uploading");
+  for (const auto& [name, variant] : found.variants) {
+    if (variant.metadata.contains("extension")) {
+      refuse_extension();
+    }
+  }
   if (const auto project = project_beside(request_.folder)) {
     require_fresh(found, *project, request_.tolerance.stale, host_.reporter);
   }
@@ -112,6 +126,9 @@ UploadOutcome UploadSession::upload(const ReleaseTree& found) {
 
 UploadOutcome UploadSession::build_and_upload(const BuildRequest& build) {
   OpenProject open = open_project(build_host_, build.project);
+  if (open.project.spec.is_extension()) {
+    refuse_extension();
+  }
   check_access();
   const BuildOutcome outcome = build_variants(build_host_, std::move(open), build);
   if (!outcome.succeeded) {

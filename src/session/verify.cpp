@@ -97,11 +97,10 @@ Differences rebuild_and_compare(const Host& host, const BuildRequest& request,
   }
   const Phase phase(host.reporter, "comparing the variants");
   Differences differences;
-  for (std::size_t i = 0; i < compiled.jobs.size(); ++i) {
-    const Job& job = planned.jobs[i];
-    const Original& original = originals.at(job.variant.name);
-    const VariantTree rebuilt = assemble_variant(planned.project, job, compiled.jobs[i].library,
-                                                 original.provenance.identity);
+  for (const auto& jobs : jobs_by_variant(planned.jobs)) {
+    const Original& original = originals.at(planned.jobs[jobs.front()].variant.name);
+    const VariantTree rebuilt = assemble_variant(
+        planned.project, finished_jobs(planned, compiled, jobs), original.provenance.identity);
     differences[original.folder] = compare_variants(original.files, rebuilt.files);
   }
   return differences;

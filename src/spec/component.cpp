@@ -24,19 +24,11 @@ void reject_control_characters(const Node& node) {
                         std::string_view("abtnvfre").at(escape)));
 }
 
-std::vector<Entry> read_paths(const Node& table, std::string_view key) {
-  std::vector<Entry> paths;
-  for (const Node& item : table.items_at(key)) {
-    paths.push_back({.text = read_path(item), .where = item.where});
-  }
-  return paths;
-}
-
 Component read_kernel_sources(const Node& table, Backend backend) {
   table.require("src");
   Component component = read_sources(table);
   component.backend = backend;
-  for (const Node& item : table.require("depends").items()) {
+  for (const Node& item : table.items_at("depends")) {
     component.depends.push_back({.text = to_lower(item.text()), .where = item.where});
   }
   if (const DeviceTraits* device = device_of(backend)) {
@@ -71,7 +63,7 @@ std::map<std::string, Strings> keys_by_language() {
 }
 
 // Before edition 6 the key is `backend`, and names only what follows "cpp-".
-std::string read_language(const Node& table, int edition) {
+std::string read_language(const Node& table, int edition, const Strings& more_keys = {}) {
   const std::string key = edition < 6 ? "backend" : "language";
   const std::string prefix = edition < 6 ? "cpp-" : "";
   if (const Node* stray = table.find(edition < 6 ? "language" : "backend")) {
@@ -82,6 +74,7 @@ std::string read_language(const Node& table, int edition) {
   }
   std::map<std::string, Strings> kinds;
   Strings keys{key};
+  append(keys, more_keys);
   for (const auto& [language, own] : keys_by_language()) {
     if (language.starts_with(prefix)) {
       kinds.emplace(language.substr(prefix.size()), own);
@@ -119,6 +112,7 @@ Component read_rust_kernel(const Node& table, const std::string& language) {
 
 std::vector<Component> read_first_edition_kernel(const Node& table) {
   table.allow_only({"depends", "src", "include", "cuda-capabilities", "rocm-archs", "language"});
+  table.require("depends");
   const Node* node = table.find("language");
   const std::string language =
       node != nullptr ? node->one_of({"cuda", "cuda-hipify", "metal"}, "language") : "cuda";
@@ -149,6 +143,14 @@ std::string read_path(const Node& node) {
     path.pop_back();
   }
   return path.empty() ? "." : path;
+}
+
+std::vector<Entry> read_paths(const Node& table, std::string_view key) {
+  std::vector<Entry> paths;
+  for (const Node& item : table.items_at(key)) {
+    paths.push_back({.text = read_path(item), .where = item.where});
+  }
+  return paths;
 }
 
 std::vector<Entry> read_flags(const Node& table, std::string_view key) {
@@ -198,7 +200,32 @@ std::vector<Component> read_kernel(const Node& table, int edition) {
   if (language.starts_with("rust-")) {
     return {read_rust_kernel(table, language)};
   }
+  table.require("depends");
   return {read_kernel_sources(table, backend_name.parse(language.substr(4)).value())};
+}
+
+Component read_module_part(const Node& table) {
+  read_language(table, newest_edition, {"module", "link-flags", "libraries", "hipify"});
+  const std::string language =
+      table.require("language").one_of({"cpp-cpu", "cpp-cuda", "cpp-rocm"}, "language of a module");
+  Component part = read_kernel_sources(table, backend_name.parse(language.substr(4)).value());
+  const Node& module = table.require("module");
+  part.module = module.text();
+  if (!match(part.module, R"([A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*)")) {
+    module.reject(fmt::format("'{}' cannot name a module", part.module),
+                  "write it as it is imported, like package._C");
+  }
+  part.link_flags = read_flags(table, "link-flags");
+  part.libraries = read_paths(table, "libraries");
+  const DeviceTraits* device = device_of(part.backend);
+  part.hipify = device != nullptr && device->converts_cuda;
+  if (const Node* hipify = table.find("hipify")) {
+    if (!part.hipify) {
+      hipify->reject_key("only sources for ROCm are hipified", "remove this key");
+    }
+    part.hipify = hipify->boolean();
+  }
+  return part;
 }
 
 }  // namespace kbuild

@@ -38,7 +38,8 @@ Strings separate_words(const std::string& flag) {
   return has_second_flag || !has_own_value ? words : Strings{};
 }
 
-void check_entries(const std::vector<Entry>& flags, std::vector<Entry>& remarks) {
+void check_entries(const Component& component, const std::vector<Entry>& flags,
+                   std::vector<Entry>& remarks) {
   std::string previous;
   for (const Entry& flag : flags) {
     const bool forwarded = forwards_next_flag(previous);
@@ -50,9 +51,11 @@ void check_entries(const std::vector<Entry>& flags, std::vector<Entry>& remarks)
            .where = flag.where});
     } else if ((!forwarded || previous == "-Xcompiler") && is_for_linker(flag.text)) {
       remarks.push_back(
-          {.text = fmt::format("'{}' has no effect: no flag reaches the linker, and kbuild links "
+          {.text = fmt::format("'{}' has no effect: {}, and kbuild links "
                                "the vendor libraries that the code calls by itself",
-                               flag.text),
+                               flag.text,
+                               component.module.empty() ? "no flag reaches the linker"
+                                                        : "only link-flags reach the linker"),
            .where = flag.where});
     }
     previous = forwarded ? "" : flag.text;
@@ -94,14 +97,17 @@ std::vector<Entry> flag_remarks(const Component& component) {
   std::vector<Entry> remarks;
   const auto check = [&](const std::vector<Entry>& flags, bool has_sources, std::string_view kind) {
     if (has_sources) {
-      check_entries(flags, remarks);
+      check_entries(component, flags, remarks);
     } else if (!flags.empty()) {
       remarks.push_back({.text = fmt::format("these flags have no effect: [{}] lists no {} file",
                                              component.name, kind),
                          .where = flags.front().where});
     }
   };
-  const bool has_c = lists(component, SourceKind::c);
+  // Torch's extension builder compiles C files as C++.
+  const bool has_c = lists(component, SourceKind::c) && component.module.empty();
+  const bool has_cxx =
+      lists(component, SourceKind::cxx) || (lists(component, SourceKind::c) && !has_c);
   check(component.c_flags, has_c || lists(component, SourceKind::assembly), "C or assembly");
   check(component.gpu_flags, has_gpu_code(component), "GPU");
   const DeviceTraits* device = device_of(component.backend);
@@ -115,9 +121,9 @@ std::vector<Entry> flag_remarks(const Component& component) {
                                            "under [{}] in kbuild.toml",
                                            component.name),
                        .where = component.cxx_flags.front().where});
-    check_entries(component.cxx_flags, remarks);
+    check_entries(component, component.cxx_flags, remarks);
   } else {
-    check(component.cxx_flags, lists(component, SourceKind::cxx), "C++");
+    check(component.cxx_flags, has_cxx, "C++");
   }
   return remarks;
 }

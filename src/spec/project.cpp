@@ -4,14 +4,14 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "spec/assembly.hpp"
+#include "spec/extension_files.hpp"
 #include "spec/flags.hpp"
 #include "spec/flake.hpp"
+#include "spec/licenses.hpp"
 #include "spec/option_files.hpp"
-#include "support/json.hpp"
-#include "support/lfs_pointer.hpp"
+#include "spec/project_reader.hpp"
 #include "support/limits.hpp"
 
 namespace kbuild {
@@ -19,19 +19,10 @@ namespace {
 
 constexpr std::array spec_names{"build.toml", "build.yaml", "build.yml"};
 
-bool is_glob(std::string_view path) { return path.find_first_of("*?[") != std::string_view::npos; }
-
 // A variant or a generated CMake project, wherever --out put it.
 bool is_output(const fs::path& folder) {
   return fs::exists(folder / "generated/library_name.txt") ||
          (folder.string().ends_with("-linux") && fs::exists(folder / "metadata.json"));
-}
-
-bool is_utf8(const std::string& text) {
-  const auto dump = [&](Json::error_handler_t handler) {
-    return Json(text).dump(-1, ' ', false, handler);
-  };
-  return dump(Json::error_handler_t::ignore) == dump(Json::error_handler_t::replace);
 }
 
 // A link to a folder is followed unless it leaves the project or leads back above itself.
@@ -76,110 +67,12 @@ void list_below(const fs::path& root, const fs::path& folder, Listing& listing) 
   }
 }
 
-// Such a link is in every listing of its folder, so "does not exist" would puzzle.
-void reject_broken_link(const fs::path& root, const fs::path& path,
-                        const std::optional<Location>& where = {}) {
-  fs::path link;
-  for (const fs::path& part : path) {
-    link /= part;
-    std::error_code failure;
-    if (fs::is_symlink(root / link, failure) && !fs::exists(root / link, failure)) {
-      throw Error(
-          fmt::format("'{}' is a link to '{}', which {}", link.string(),
-                      fs::read_symlink(root / link).string(),
-                      failure ? "cannot be reached: " + failure.message() : "does not exist"),
-          {.where = where, .hint = "mend the link, or remove it"});
-    }
-  }
-}
-
-// Reads a project's files, refusing any that a link leads out of the project.
-class ProjectReader {
- public:
-  explicit ProjectReader(fs::path root) : root_(std::move(root)) {}
-
-  Blob read(const std::string& path, const std::optional<Location>& where) {
-    if (std::error_code failure; !fs::exists(root_ / path, failure)) {
-      reject_broken_link(root_, path, where);
-    }
-    require_inside_project(root_, path, where);
-    if (!is_utf8(path)) {
-      throw Error(fmt::format("the name of '{}' is not valid UTF-8", path),
-                  {.where = where, .hint = "rename the file"});
-    }
-    if (fs::is_directory(root_ / path)) {
-      throw Error(fmt::format("'{}' is a folder", path),
-                  {.where = where, .hint = fmt::format("list its files, or write '{}/**'", path)});
-    }
-    if (fs::is_other(root_ / path)) {
-      throw Error(fmt::format("'{}' is a pipe, a socket or a device", path),
-                  {.where = where, .hint = "put a plain file in its place"});
-    }
-    if (!fs::is_regular_file(root_ / path)) {
-      const auto similar = closest(path, list_project_files(root_, "."));
-      throw Error(fmt::format("the file '{}' does not exist", path),
-                  {.where = where,
-                   .hint = similar ? fmt::format("did you mean '{}'?", *similar)
-                                   : "paths are relative to the folder that holds the spec"});
-    }
-    bytes_ += fs::file_size(root_ / path);
-    if (++files_ > max_project_files || bytes_ > max_project_bytes) {
-      throw Error(fmt::format("with '{}', the project has over {} files or {}", path,
-                              max_project_files, format_bytes(max_project_bytes)),
-                  {.where = where,
-                   .hint = "list only what the build reads; a header library can be a [dependency] "
-                           "in kbuild.toml"});
-    }
-    std::string bytes = read_file(root_ / path);
-    reject_lfs_pointer(path, bytes, where);
-    return Blob(std::move(bytes));
-  }
-
-  Strings expand(const Entry& entry) const {
-    if (!is_glob(entry.text) || fs::exists(root_ / entry.text)) {
-      return {entry.text};
-    }
-    fs::path folder = entry.text;
-    while (is_glob(folder.string())) {
-      folder = folder.parent_path();
-    }
-    reject_broken_link(root_, folder, entry.where);
-    require_inside_project(root_, folder.string(), entry.where);
-    Strings paths = list_project_files(root_, folder);
-    std::erase_if(paths, [&](const auto& path) { return !glob_matches(entry.text, path); });
-    if (paths.empty()) {
-      throw Error(fmt::format("'{}' matches no file", entry.text),
-                  {.where = entry.where, .hint = "'*' stays in one folder; '**' crosses folders"});
-    }
-    return paths;
-  }
-
- private:
-  fs::path root_;
-  std::size_t files_ = 0;
-  std::uint64_t bytes_ = 0;
-};
-
 void stage_component(ProjectReader& reader, Component& component, Project& project) {
-  std::vector<Entry> expanded;
-  std::set<std::string> seen;
-  for (const Entry& entry : component.sources) {
-    if (is_glob(entry.text)) {
-      append_missing(project.globs, {entry.text});
-    }
-    for (const std::string& path : reader.expand(entry)) {
-      if (!project.sources.contains(path)) {
-        project.sources.emplace(path, reader.read(path, entry.where));
-      }
-      if (seen.insert(path).second) {
-        expanded.push_back({.text = path, .where = entry.where});
-      }
-    }
-  }
-  component.sources = std::move(expanded);
+  component.sources = stage_files(reader, component.sources, project);
+  component.libraries = stage_files(reader, component.libraries, project, Staging::apart);
   for (const Entry& include : component.includes) {
     require_inside_project(project.root, include.text, include.where);
-    if (!fs::is_directory(project.root / include.text)) {
+    if (!fs::is_directory(project.root / reader.place_of(include.text))) {
       project.warnings.push_back(at_place(
           include.where, fmt::format("the include folder '{}' does not exist", include.text)));
     }
@@ -316,7 +209,7 @@ Project load_project(const fs::path& folder) {
                   .spec = read_spec(document)};
   add_spec_warnings(edition_of(document), project);
 
-  ProjectReader reader(project.root);
+  ProjectReader reader(project.root, project.spec.extension.generated);
   project.definition.emplace(project.spec_file, reader.read(project.spec_file, std::nullopt));
   if (const std::string name(settings_file); fs::exists(fs::symlink_status(folder / name))) {
     project.definition.emplace(name, reader.read(name, std::nullopt));
@@ -325,6 +218,10 @@ Project load_project(const fs::path& folder) {
   if (fs::is_regular_file(folder / "flake.nix")) {
     append(project.warnings, flake_warnings(reader.read("flake.nix", std::nullopt).read()));
   }
+  if (project.spec.is_extension()) {
+    stage_extension(reader, project);
+  }
+  stage_licenses(reader, project);
   std::vector components{&project.spec.binding};
   for (Component& kernel : project.spec.kernels) {
     components.push_back(&kernel);
@@ -345,11 +242,16 @@ Project load_project(const fs::path& folder) {
       set_aside_foreign_assembly(*component, project);
     }
   }
-  if (project.spec.framework != Framework::library) {
+  if (has_kernel_package(project.spec)) {
     stage_package(reader, document.require("general").require("name").where, project);
   }
+  project.moved = reader.moved();
   project.includes = std::make_shared<const IncludeGraph>(project.sources);
   return project;
+}
+
+bool has_kernel_package(const Spec& spec) {
+  return spec.framework != Framework::library && !spec.is_extension();
 }
 
 std::string extension_folder(const Spec& spec) {

@@ -17,10 +17,13 @@ struct Project {
   Spec spec;  // With its globs expanded.
   Strings globs;
   Settings settings;
-  FileSet definition;                 // The spec and kbuild.toml.
-  FileSet sources;                    // All that a compile can see, by path in the project.
-  FileSet package;                    // The Python package, by path in its folder.
-  std::set<std::string> unassembled;  // Assembly files that are data or parts of others.
+  FileSet definition;  // The spec and kbuild.toml.
+  FileSet sources;     // All that a compile can see, by path in the project.
+  FileSet package;     // The Python package, by path in a variant.
+  FileSet licenses;
+  FileSet other_files;  // What else [torch-extension] installs or links, by path in the project.
+  std::map<std::string, std::string> moved;  // Where each generated file really is.
+  std::set<std::string> unassembled;         // Assembly files that are data or parts of others.
   Strings warnings;
   std::shared_ptr<const IncludeGraph> includes;  // Of the sources.
 };
@@ -35,6 +38,9 @@ fs::path find_spec_file(const fs::path& folder);
 Node parse_spec_file(const fs::path& file);
 
 Project load_project(const fs::path& folder);
+
+// Whether it has a Python package in the layout of kernel-builder.
+bool has_kernel_package(const Spec& spec);
 
 // Where the binding and the Python package live: "torch-ext", "tvm-ffi-ext" or "mlx-ext".
 std::string extension_folder(const Spec& spec);

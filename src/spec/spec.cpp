@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "spec/component.hpp"
+#include "spec/extension.hpp"
 #include "spec/general.hpp"
 
 namespace kbuild {
@@ -131,6 +132,9 @@ void read_framework(const Node& document, int edition, Spec& spec) {
     case Framework::mlx_noarch:
       read_mlx(document, edition, spec);
       break;
+    case Framework::torch_extension:
+      read_extension(document, edition, spec);
+      return;
   }
   spec.python_extensions = read_python_extensions(table);
   if (!is_noarch(spec.framework)) {
@@ -145,7 +149,8 @@ void read_kernels(const Node& tables, int edition, Spec& spec) {
                                    framework_name(spec.framework)),
                        "use [torch] instead, or remove this table");
     }
-    for (Component& component : read_kernel(table, edition)) {
+    for (Component& component :
+         spec.is_extension() ? std::vector{read_module_part(table)} : read_kernel(table, edition)) {
       if (std::ranges::contains(spec.kernels, component.name, &Component::name)) {
         table.reject_key(fmt::format("two kernels are named {}", component.name), "rename one");
       }

@@ -45,6 +45,12 @@ struct Component {
   std::optional<Version> oldest_sdk;
   bool is_rust = false;
 
+  // Under [torch-extension] alone.
+  std::string module;  // Dotted.
+  std::vector<Entry> link_flags;
+  std::vector<Entry> libraries;  // Prebuilt ones, by path in the project.
+  bool hipify = false;           // All its sources are converted, and none is tried as written.
+
   bool operator==(const Component&) const = default;
 };
 
@@ -61,6 +67,42 @@ struct RuntimeDependencies {
   std::vector<KernelDependency> kernels;
 
   bool operator==(const RuntimeDependencies&) const = default;
+};
+
+// Files that are installed: those that match below `from`, under the same paths below `into`.
+struct InstalledFiles {
+  std::string from;
+  std::string into;
+  std::vector<Entry> patterns;
+
+  bool operator==(const InstalledFiles&) const = default;
+};
+
+using TextTable = std::map<std::string, std::string>;
+
+// What a wheel says of its project.
+struct Distribution {
+  std::string version;
+  std::optional<Entry> readme;
+  std::optional<std::vector<Entry>> license_files;  // Nothing: those with the usual names.
+  Strings dependencies;
+  std::map<std::string, Strings> optional_dependencies;
+  std::map<std::string, TextTable> entry_points;
+  std::vector<std::pair<std::string, std::string>> fields;  // The rest, as core metadata.
+
+  bool operator==(const Distribution&) const = default;
+};
+
+// [torch-extension]: what setup.py would build and install.
+struct Extension {
+  std::vector<Version> pythons;  // Empty: all that each Torch release has.
+  bool abi_suffix = true;
+  std::vector<Entry> headers;
+  std::optional<Entry> generated;  // A folder whose files stand at the same paths in the project.
+  std::vector<InstalledFiles> files;
+  Distribution project;
+
+  bool operator==(const Extension&) const = default;
 };
 
 enum class BuildLayout : std::uint8_t { files, zip };
@@ -89,6 +131,9 @@ struct Spec {
   std::map<Backend, GpuArchs> noarch_archs;
   Component binding;
   std::vector<Component> kernels;  // Sorted by name.
+  Extension extension;
+
+  bool is_extension() const { return framework == Framework::torch_extension; }
 
   bool operator==(const Spec&) const = default;
 };

@@ -179,6 +179,11 @@ std::vector<DefinedSymbol> ElfFile::defined_symbols() const {
 
 Strings ElfFile::needed_libraries() const { return dynamic_texts(elf_.get(), DT_NEEDED); }
 
+std::optional<std::string> ElfFile::soname() const {
+  const Strings names = dynamic_texts(elf_.get(), DT_SONAME);
+  return names.empty() ? std::nullopt : std::optional(names.front());
+}
+
 Strings ElfFile::search_path() const {
   const Strings runpath = dynamic_texts(elf_.get(), DT_RUNPATH);
   return split(join(runpath.empty() ? dynamic_texts(elf_.get(), DT_RPATH) : runpath, ":"), ":");
@@ -236,6 +241,10 @@ std::string_view ElfFile::section(std::string_view name) const {
     }
   }
   return {};
+}
+
+bool is_shared_library_name(std::string_view path) {
+  return path.contains(".so") && match(path, R"(.*\.so(\.[0-9]+)*)");
 }
 
 std::string demangled(const std::string& name) {

@@ -60,6 +60,8 @@ class ElfFile {
   Strings exported_symbols() const;
   Strings needed_libraries() const;
 
+  std::optional<std::string> soname() const;
+
   // DT_RUNPATH, or else DT_RPATH.
   Strings search_path() const;
   unsigned machine() const;
@@ -76,6 +78,9 @@ class ElfFile {
   std::unique_ptr<std::string> bytes_;
   std::shared_ptr<Elf> elf_;
 };
+
+// Such as "x.so" or "libx.so.1".
+bool is_shared_library_name(std::string_view path);
 
 // A C++ symbol as it is written in source. Any other name comes back as it is.
 std::string demangled(const std::string& name);

@@ -9,6 +9,7 @@
 #include "audit/variant_audit.hpp"
 #include "support/resources.hpp"
 #include "testing/python_environment.hpp"
+#include "tree/metadata.hpp"
 #include "tree/provenance.hpp"
 #include "variant/variant_name.hpp"
 
@@ -24,7 +25,7 @@ Findings not_loaded(const fs::path& folder, const std::string& reason) {
            .folder = folder}};
 }
 
-Framework framework_of(const VariantName& name) {
+Framework framework_in(const VariantName& name) {
   if (name.platform.empty()) {
     return name.framework == "mlx" ? Framework::mlx_noarch : Framework::torch_noarch;
   }
@@ -35,8 +36,9 @@ Framework framework_of(const VariantName& name) {
 // As much of a variant as decides which Torch loads it.
 Variant variant_of(const VariantName& name) {
   Variant variant{.backend = backend_name.parse(name.backend).value_or(Backend::cpu),
-                  .framework = framework_of(name),
+                  .framework = framework_in(name),
                   .stable_abi = name.kind == Kind::stable_abi ? name.version : std::nullopt};
+  variant.target.python = name.is_extension ? std::optional(name.python) : std::nullopt;
   variant.target.release.version = name.version.value_or(Version(0, 0));
   variant.target.compute.version = name.toolkit.value_or(Version(0, 0));
   return variant;
@@ -50,8 +52,10 @@ const Target* catalog_row(const Variant& variant, const std::string& recorded,
     if (row.name() == recorded) {
       return &row;
     }
-    const Runtime runtime{
-        .torch = row.release.version, .backend = row.compute.backend, .sdk = row.compute.version};
+    const Runtime runtime{.torch = row.release.version,
+                          .backend = row.compute.backend,
+                          .sdk = row.compute.version,
+                          .python = variant.target.python.value_or(usual_python())};
     if (row.release.framework == Framework::torch && row.compute.backend == variant.backend &&
         row.compute.version == variant.target.compute.version && runtime.can_load(variant) &&
         (newest == nullptr || newest->release.version < row.release.version)) {
@@ -116,11 +120,16 @@ std::string reason_in(const ProcessResult& result) {
 }
 
 Findings load_with(const Host& host, const fs::path& python, const fs::path& folder) {
-  const ProcessResult result = run_process(
-      {.argv = {python, "-B", "-c", std::string(resource("templates/python/load_variant.py")),
-                fs::absolute(folder)},
-       .environment = host.environment},
-      host.stop);
+  const auto modules = extension_modules(read_metadata(folder));
+  Strings argv{python, "-B", "-c",
+               std::string(resource(modules.empty() ? "templates/python/load_variant.py"
+                                                    : "templates/python/load_modules.py"))};
+  for (const auto& [name, path] : modules) {
+    append(argv, {name, fs::absolute(folder / path)});
+  }
+  append(argv, modules.empty() ? Strings{fs::absolute(folder)} : Strings{});
+  const ProcessResult result =
+      run_process({.argv = argv, .environment = host.environment}, host.stop);
   if (result.succeeded()) {
     host.reporter.notice("loaded " + folder.string());
     return {};
@@ -155,7 +164,9 @@ Findings check_load(const Host& host, const fs::path& folder, const FileSet& fil
       if (row == nullptr) {
         return not_loaded(folder, "the catalog has no Torch for it; name one with --for-python");
       }
+      const auto own_python = variant.target.python;
       variant.target = *row;
+      variant.target.python = own_python;
     }
     if (const Runtime runtime = installable_runtime(variant, options.catalog);
         !runtime.can_load(variant)) {
@@ -164,7 +175,9 @@ Findings check_load(const Host& host, const fs::path& folder, const FileSet& fil
     python = installed_or_own_python(host, variant, folder, options);
   }
   if (const Runtime runtime = inspect_python(host, python); !runtime.can_load(variant)) {
-    return not_loaded(folder, fmt::format("{} has {}", python.string(), runtime.describe()));
+    return not_loaded(folder,
+                      fmt::format("{} has {}{}", python.string(), runtime.describe(),
+                                  name.is_extension ? " on Python " + runtime.python.text() : ""));
   }
   return load_with(host, python, folder);
 }

@@ -21,7 +21,7 @@ std::string run_or_throw(const Host& host, const Strings& argv, const std::strin
 }
 
 Release torch_release(const Variant& variant, const Catalog& catalog) {
-  if (variant.framework == Framework::torch) {
+  if (built_against(variant.framework) == Framework::torch) {
     return variant.target.release;
   }
   return *std::ranges::max_element(catalog.releases, {}, [](const Release& candidate) {
@@ -65,6 +65,9 @@ Strings requirements_of(const Project& project, Backend backend) {
   }
   std::ranges::replace(names, "tvm-ffi", "apache-tvm-ffi");
   std::ranges::replace(names, "onednn", "onednn-devel");
+  std::ranges::copy_if(
+      project.spec.extension.project.dependencies, std::back_inserter(names),
+      [](const std::string& name) { return !match(name, "torch([^-_.A-Za-z0-9].*)?"); });
   append(names, project.settings.test_depends);
   return names;
 }
@@ -88,14 +91,16 @@ Runtime inspect_python(const Host& host, const fs::path& python) {
           .backend = backend_name.parse(facts.value("backend", "")).value_or(Backend::cpu),
           .sdk = series_of(facts.value("sdk", "")).value_or(Version(0, 0)),
           .has_gpu = facts.value("has_gpu", false),
-          .free_threaded = facts.value("free_threaded", false)};
+          .free_threaded = facts.value("free_threaded", false),
+          .python = series_of(facts.value("python", "")).value_or(usual_python())};
 }
 
 Runtime installable_runtime(const Variant& variant, const Catalog& catalog) {
   const Compute& flavour = torch_flavour(variant, catalog);
   return {.torch = torch_release(variant, catalog).version,
           .backend = flavour.backend,
-          .sdk = flavour.version};
+          .sdk = flavour.version,
+          .python = variant.target.python.value_or(usual_python())};
 }
 
 fs::path test_environment(const Host& host, const Project& project, const Variant& variant,
@@ -104,7 +109,9 @@ fs::path test_environment(const Host& host, const Project& project, const Varian
   append(requirements, {"kernels", "numpy", "pytest"});
   append_missing(requirements, requirements_of(project, variant.backend));
   // It runs outside the sandbox, so it comes from the catalog's pins and never from a project's.
-  const LayerPtr base = LayerResolver().resolve("base");
+  const Version version = variant.target.python.value_or(usual_python());
+  const LayerPtr base =
+      LayerResolver().resolve(version == usual_python() ? "base" : "interpreter-" + version.text());
   const Digest digest = KeyHasher("test environment 1")
                             .add("python", base->digest)
                             .add_all("requirement", requirements)

@@ -44,6 +44,12 @@ Toolchain Toolchain::with_only(const Strings& mounts) const {
   return part;
 }
 
+Toolchain Toolchain::without_python() const {
+  Toolchain part = *this;
+  std::erase_if(part.layers, [](const LayerPtr& layer) { return layer->recipe.mount == "python"; });
+  return part;
+}
+
 Digest Toolchain::digest() const {
   KeyHasher key("toolchain 1");
   for (const LayerPtr& layer : layers) {

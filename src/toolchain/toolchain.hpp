@@ -21,6 +21,9 @@ struct Toolchain {
   // The same with only the layers that have one of these mounts.
   Toolchain with_only(const Strings& mounts) const;
 
+  // The same without Python's headers.
+  Toolchain without_python() const;
+
   // Header libraries' folders, relative to toolchain_root: those that all tables get, and one's.
   Strings library_includes() const;
   Strings includes_of(const std::string& layer_name) const;

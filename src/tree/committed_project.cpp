@@ -42,7 +42,10 @@ bool finds(const std::string& pattern, const std::string& path, bool as_folder) 
 Strings patterns_of(const Project& project) {
   Strings patterns = project.globs;
   patterns.emplace_back(settings_file);
-  if (project.spec.framework == Framework::library) {
+  if (!project.spec.extension.project.license_files) {
+    append(patterns, {"LICENSE", "LICENSE.md", "LICENSE.txt", "COPYING", "NOTICE"});
+  }
+  if (!has_kernel_package(project.spec)) {
     return patterns;
   }
   for (const std::string& extension : project.spec.python_extensions) {

@@ -62,6 +62,19 @@ std::map<std::string, std::string> digest_files(const Json& metadata) {
   return hashes;
 }
 
+std::map<std::string, std::string> extension_modules(const Json& metadata) {
+  if (metadata.contains("extension") &&
+      value_at(metadata, "/extension/format") != extension_format) {
+    throw Error("this variant is from a later kbuild", {.hint = "upgrade kbuild"});
+  }
+  std::map<std::string, std::string> files;
+  const Json modules = value_at(metadata, "/extension/modules");
+  for (const auto& [name, path] : modules.items()) {
+    files[name] = path.is_string() ? path.get<std::string>() : "";
+  }
+  return files;
+}
+
 void require_release_build(const fs::path& folder, const Json& metadata) {
   if (value_at(metadata, dev_field) == true) {
     throw Error(folder.string() + " is a --dev build, whose host code is not a release's",

@@ -24,6 +24,12 @@ Json digest_field(const FileSet& files);
 // What the digest in `metadata` lists: hashes in base64, by path.
 std::map<std::string, std::string> digest_files(const Json& metadata);
 
+// Of the key "extension", which only a [torch-extension] variant has.
+inline constexpr int extension_format = 1;
+
+// Each of its modules' files, by dotted name. Empty for any other variant.
+std::map<std::string, std::string> extension_modules(const Json& metadata);
+
 inline constexpr const char* dev_field = "/provenance/kbuild/dev";
 
 // Throws if the variant in `folder`, which has this metadata, is from a --dev build.

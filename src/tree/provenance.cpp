@@ -140,6 +140,7 @@ Provenance parse_predicate(const Json& predicate) {
   }
   provenance.inputs["kbuild's version"] =
       predicate.at("runDetails").at("builder").at("version").at("kbuild");
+  provenance.kbuild = Version::parse(provenance.inputs["kbuild's version"]);
   return provenance;
 }
 

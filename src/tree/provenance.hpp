@@ -34,6 +34,7 @@ struct Provenance {
   std::string target;                     // The catalog's row. Empty for a Python-only variant.
   std::map<std::string, GpuArchs> archs;  // By component.
   BuildIdentity identity;
+  std::optional<Version> kbuild;  // The release that built it.
   std::vector<IgnoredCheck> ignored;
   std::map<std::string, Digest> layers;        // By mount.
   std::map<std::string, std::string> sources;  // Each input's SHA-256, by path in the project.

@@ -38,12 +38,33 @@ const char* oldest_client(const Spec& spec, const Json& metadata) {
   return metadata.at("kernel-depends").empty() ? "0.14.0" : "0.17.0";
 }
 
-Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
+// The id of a variant with several modules covers those of them all.
+std::string id_of(const std::vector<FinishedJob>& parts, const BuildIdentity& identity) {
+  std::string id = parts.front().job->cmake.ops_id;
+  if (parts.size() > 1 && (identity.options.unique_id.empty() || identity.options.dev)) {
+    KeyHasher key("modules 1");
+    for (const FinishedJob& part : parts) {
+      key.add("id", part.job->cmake.ops_id);
+    }
+    id.replace(id.size() - id_digits, id_digits, key.finish().hex(), 0, id_digits);
+  }
+  return id;
+}
+
+Json describe_extension(const std::vector<FinishedJob>& parts) {
+  Json extension{{"format", extension_format},
+                 {"python", parts.front().job->variant.target.python.value().text()}};
+  for (const FinishedJob& part : parts) {
+    extension["modules"][part.job->variant.module] = part.job->cmake.library_name;
+  }
+  return extension;
+}
+
+Json describe(const Spec& spec, const std::vector<FinishedJob>& parts, const VariantTree& tree,
               const BuildIdentity& identity) {
-  Json metadata{{"name", spec.name},
-                {"id", job.cmake.ops_id},
-                {"version", spec.version},
-                {"license", spec.license}};
+  const Job& job = *parts.front().job;
+  Json metadata{
+      {"name", spec.name}, {"id", tree.id}, {"version", spec.version}, {"license", spec.license}};
   if (spec.upstream) {
     metadata["upstream"] = *spec.upstream;
   }
@@ -58,7 +79,11 @@ Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
     add_dependencies(metadata, own->second);
   }
   metadata["build-layout"] = layout_name(spec.layout);
-  metadata["kernels-minver"] = oldest_client(spec, metadata);
+  if (spec.is_extension()) {
+    metadata["extension"] = describe_extension(parts);
+  } else {
+    metadata["kernels-minver"] = oldest_client(spec, metadata);
+  }
   metadata["backend"] = {{"type", backend_name(job.variant.backend)}};
   if (!tree.archs.empty()) {
     metadata["backend"]["archs"] = tree.archs;
@@ -82,19 +107,30 @@ Json describe(const Spec& spec, const Job& job, const VariantTree& tree,
 
 }  // namespace
 
-VariantTree assemble_variant(const Project& project, const Job& job,
-                             const std::optional<Blob>& library, const BuildIdentity& identity) {
-  VariantTree tree{.files = job.cmake.package,
-                   .archs = metadata_archs(archs_for(project.spec, job.variant.backend, library))};
+VariantTree assemble_variant(const Project& project, const std::vector<FinishedJob>& parts,
+                             const BuildIdentity& identity) {
+  const Job& job = *parts.front().job;
+  VariantTree tree{.id = id_of(parts, identity)};
+  GpuArchs archs;
+  for (const auto& [part, library] : parts) {
+    tree.files.insert(part->cmake.package.begin(), part->cmake.package.end());
+    append(archs, archs_for(project.spec, job.variant.backend, library));
+  }
+  tree.archs = metadata_archs(normalized(archs));
   if (project.spec.layout == BuildLayout::zip) {
     tree.files = zipped(std::move(tree.files), job.cmake.ops_id);
   }
-  if (library) {
-    tree.files.insert_or_assign(job.cmake.library_name, *library);
+  if (!project.spec.is_extension()) {
+    tree.files.insert(project.licenses.begin(), project.licenses.end());
+  }
+  for (const auto& [part, library] : parts) {
+    if (library) {
+      tree.files.insert_or_assign(part->cmake.library_name, *library);
+    }
   }
   const Blob provenance(describe_provenance(project, job, identity, tree.files));
   tree.files.insert_or_assign(std::string(provenance_file), provenance);
-  const Blob metadata(to_text(sealed(describe(project.spec, job, tree, identity))));
+  const Blob metadata(to_text(sealed(describe(project.spec, parts, tree, identity))));
   tree.files.insert_or_assign(std::string(metadata_file), metadata);
   return tree;
 }

@@ -9,10 +9,17 @@ namespace kbuild {
 // The files of one variant's folder, in memory.
 struct VariantTree {
   FileSet files;
+  std::string id;
   Strings archs;  // As in the metadata.
 };
 
-VariantTree assemble_variant(const Project& project, const Job& job,
-                             const std::optional<Blob>& library, const BuildIdentity& identity);
+struct FinishedJob {
+  const Job* job = nullptr;
+  std::optional<Blob> library;
+};
+
+// From all the jobs of one variant.
+VariantTree assemble_variant(const Project& project, const std::vector<FinishedJob>& parts,
+                             const BuildIdentity& identity);
 
 }  // namespace kbuild

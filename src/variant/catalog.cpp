@@ -26,17 +26,20 @@ Compute read_compute(const Node& table) {
 }
 
 void add_release(const Node& table, Catalog& catalog) {
-  Strings keys{"framework", "version", "cxx-standard", "layers",
+  Strings keys{"framework", "version", "cxx-standard", "pythons",    "layers",
                "on-demand", "wheels",  "loaded-by",    "not-default"};
   append(keys, exercised_name.all());
   table.allow_only(keys);
-  const Release release{.framework = table.require("framework").choice(framework_name, "framework"),
-                        .version = table.version_at("version").value_or(Version(0, 0)),
-                        .cxx_standard = table.require("cxx-standard").number(),
-                        .layers = read_text_table(table.table_at("layers")),
-                        .on_demand = read_text_table(table.table_at("on-demand")),
-                        .wheels = table.texts_at("wheels"),
-                        .loaded_by = read_text_table(table.table_at("loaded-by"))};
+  Release release{.framework = table.require("framework").choice(framework_name, "framework"),
+                  .version = table.version_at("version").value_or(Version(0, 0)),
+                  .cxx_standard = table.require("cxx-standard").number(),
+                  .layers = read_text_table(table.table_at("layers")),
+                  .on_demand = read_text_table(table.table_at("on-demand")),
+                  .wheels = table.texts_at("wheels"),
+                  .loaded_by = read_text_table(table.table_at("loaded-by"))};
+  for (const Node& python : table.items_at("pythons")) {
+    release.pythons.push_back(python.version());
+  }
   catalog.releases.push_back(release);
   for (const Exercised exercised : {Exercised::run, Exercised::compiled, Exercised::never}) {
     for (const Node& flavour : table.items_at(exercised_name(exercised))) {
@@ -93,6 +96,14 @@ std::optional<std::string> Release::layer_for(const Compute& compute) const {
 }
 
 std::string Target::name() const {
+  if (!python) {
+    return row_name();
+  }
+  return replace_all(replace_all(row_name(), "-cpython-3.9-abi3", ""), build_machine.name,
+                     fmt::format("cp{}-{}", python->compact(), build_machine.name));
+}
+
+std::string Target::row_name() const {
   if (release.framework == Framework::library) {
     return fmt::format("library-{}-{}", compute.name, build_machine.name);
   }
@@ -124,6 +135,9 @@ Strings Target::layers() const {
   }
   if (const auto layer = release.layer_for(compute)) {
     names.push_back(*layer);
+  }
+  if (python) {
+    names.push_back("python-" + python->text());
   }
   return names;
 }

@@ -41,6 +41,7 @@ struct Release {
   Framework framework = Framework::torch;
   Version version{0, 0};
   std::uint64_t cxx_standard = 17;
+  std::vector<Version> pythons;  // Those that it has wheels for, and kbuild headers.
   // By a compute's key, by backend name, or under "default".
   std::map<std::string, std::string> layers;
   std::map<std::string, std::string> on_demand;  // In place of a compute's of the same kind.
@@ -57,11 +58,13 @@ struct Target {
   Release release;
   Compute compute;
   Exercised exercised = Exercised::never;
-  bool is_from_project = false;  // From its kbuild.toml.
-  bool not_default = false;      // Though it may be exercised.
-  bool past_lock = false;        // The catalog that the project's lock is from had no such row.
+  bool is_from_project = false;   // From its kbuild.toml.
+  bool not_default = false;       // Though it may be exercised.
+  bool past_lock = false;         // The catalog that the project's lock is from had no such row.
+  std::optional<Version> python;  // For [torch-extension]. No row of the catalog has one.
 
-  std::string name() const;  // "torch213-cxx11-cu130-x86_64-linux"
+  std::string name() const;      // "torch213-cxx11-cu130-x86_64-linux"
+  std::string row_name() const;  // The same without the Python.
   std::string stable_abi_name(const Version& abi) const;
   Strings other_names(const std::optional<Version>& abi) const;  // The client reads them alike.
   Strings layers() const;
@@ -69,6 +72,9 @@ struct Target {
   bool is_recommended() const { return exercised != Exercised::never && !not_default; }
   bool is_derived() const;
 };
+
+// That of the base layer.
+inline Version usual_python() { return {3, 12}; }
 
 struct Catalog {
   std::uint64_t revision = 1;

@@ -105,7 +105,7 @@ void use_torch(const Entry& entry, const Catalog& catalog, const ImportedSdks& i
 }  // namespace
 
 void add_own_toolchains(Catalog& catalog, const Project& project, const ImportedSdks& imports) {
-  const Framework framework = project.spec.framework;
+  const Framework framework = built_against(project.spec.framework);
   if (is_noarch(framework)) {
     return;
   }

@@ -11,12 +11,15 @@ bool Runtime::can_load(const Variant& variant) const {
   if (!variant.is_compiled()) {
     return variant.framework == Framework::torch_noarch;
   }
-  if (variant.framework == Framework::torch &&
+  if (variant.target.python.value_or(python) != python) {
+    return false;
+  }
+  if (built_against(variant.framework) == Framework::torch &&
       (variant.stable_abi ? *variant.stable_abi > torch
                           : variant.target.release.version != torch)) {
     return false;
   }
-  // Such a Python cannot load an extension for the limited API.
+  // Such a Python cannot load an extension for the limited API, or for the usual ABI.
   if (free_threaded && variant.framework != Framework::library) {
     return false;
   }

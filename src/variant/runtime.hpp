@@ -14,6 +14,7 @@ struct Runtime {
   Version sdk{0, 0};  // Of CUDA or ROCm.
   bool has_gpu = false;
   bool free_threaded = false;
+  Version python = usual_python();
 
   // By the kernels client's rules.
   bool can_load(const Variant& variant) const;

@@ -23,7 +23,7 @@ bool has_kernels(const Spec& spec, Backend backend) {
 
 // A library has no Python to fall back on, and its table's own sources may be all there is.
 bool is_python_only(const Spec& spec, Backend backend) {
-  return spec.framework != Framework::library && !has_kernels(spec, backend);
+  return has_kernel_package(spec) && !has_kernels(spec, backend);
 }
 
 bool has_rust(const Spec& spec, Backend backend) {
@@ -41,7 +41,7 @@ Variant python_only_variant(const Spec& spec, Backend backend) {
 
 std::optional<Variant> compiled_variant(const Spec& spec, const Target& target) {
   const Compute& compute = target.compute;
-  if (target.release.framework != spec.framework ||
+  if (target.release.framework != built_against(spec.framework) ||
       !spec.torch_versions.admits(target.release.version) ||
       (spec.sdk_versions.contains(compute.backend) &&
        !spec.sdk_versions.at(compute.backend).admits(compute.version))) {
@@ -64,17 +64,34 @@ std::optional<Variant> compiled_variant(const Spec& spec, const Target& target) 
   return variant;
 }
 
+// The row itself, or under [torch-extension], one target for each Python.
+std::vector<Target> targets_from(const Spec& spec, const Target& row) {
+  if (!spec.is_extension()) {
+    return {row};
+  }
+  std::vector<Target> targets;
+  for (const Version& python : row.release.pythons) {
+    if (spec.extension.pythons.empty() || contains(spec.extension.pythons, python)) {
+      targets.emplace_back(row).python = python;
+    }
+  }
+  return targets;
+}
+
 // Every variant of the backend within the spec's bounds, oldest first.
 Variants candidates_for(const Spec& spec, const Catalog& catalog, Backend backend) {
   if (is_python_only(spec, backend)) {
     return {python_only_variant(spec, backend)};
   }
-  if (has_rust(spec, backend)) {
+  if (has_rust(spec, backend) || (spec.is_extension() && !has_kernels(spec, backend))) {
     return {};
   }
   Variants variants;
-  for (const Target& target : catalog.targets) {
-    if (target.compute.backend == backend) {
+  for (const Target& row : catalog.targets) {
+    if (row.compute.backend != backend) {
+      continue;
+    }
+    for (const Target& target : targets_from(spec, row)) {
       if (auto variant = compiled_variant(spec, target)) {
         variants.push_back(std::move(*variant));
       }
@@ -109,11 +126,11 @@ Variants default_set(const Variants& candidates) {
   return chosen;
 }
 
-// A stable-ABI variant also answers to the name of the row that builds it.
+// A stable-ABI variant, and one for a single Python, also answer to the name of their row.
 Strings names_of(const Variant& variant) {
   Strings names{variant.name};
-  if (variant.stable_abi) {
-    names.push_back(variant.target.name());
+  if (variant.stable_abi || variant.target.python) {
+    names.push_back(variant.target.row_name());
   }
   if (variant.backend == Backend::cann) {
     names.emplace_back("torch-npu");  // As earlier clients called it.
@@ -169,6 +186,10 @@ Variants filter(Variants variants, const Settings& settings, const Selection& se
     }
     keep_matching(texts_of(settings.exclude_variants), false);
   }
+  std::erase_if(variants, [&](const Variant& v) {
+    return v.target.python && !selection.pythons.empty() &&
+           !contains(selection.pythons, v.target.python->text());
+  });
   if (selection.runtime) {
     std::erase_if(variants, [&](const Variant& v) { return !selection.runtime->can_load(v); });
     if (!std::ranges::all_of(variants, [](const Variant& v) { return v.target.past_lock; })) {
@@ -202,7 +223,8 @@ Variant quickest(const Variants& variants, const Spec& spec, const GpuArchs& arc
     const Target& target = variant.target;
     return std::tuple(can_build_all(spec, target.compute, archs), variant.kernels.size(),
                       target.is_from_project, target.is_recommended(), target.release.version,
-                      !target.is_derived(), target.compute.version);
+                      !target.is_derived(), target.compute.version, target.python == usual_python(),
+                      target.python);
   });
 }
 
@@ -221,9 +243,12 @@ std::string why_none(const Spec& spec, const Catalog& catalog, Backend backend,
   if (has_rust(spec, backend)) {
     return "kbuild compiles no Rust kernels";
   }
+  if (spec.is_extension() && !has_kernels(spec, backend)) {
+    return "no [kernel] table is for this backend";
+  }
   if (std::ranges::none_of(catalog.targets, [&](const Target& target) {
-        return target.compute.backend == backend && target.release.framework == spec.framework &&
-               !target.past_lock;
+        return target.compute.backend == backend &&
+               target.release.framework == built_against(spec.framework) && !target.past_lock;
       })) {
     return fmt::format("kbuild has no {} toolchain for [{}] on {}", backend_name(backend),
                        framework_name(spec.framework), build_machine.name);
@@ -293,6 +318,43 @@ void check_patterns(const Project& project, const Selection& selection,
   }
 }
 
+void check_pythons(const Spec& spec, const Selection& selection, const Candidates& candidates) {
+  Strings known;
+  for (const Variant& variant : candidates | std::views::values | std::views::join) {
+    if (variant.target.python) {
+      append_missing(known, {variant.target.python->text()});
+    }
+  }
+  if (!spec.is_extension() && !selection.pythons.empty()) {
+    throw UsageError("--python is for [torch-extension]; other variants serve every Python",
+                     {.hint = "leave it out; --for-python takes an interpreter"});
+  }
+  Strings wanted = selection.pythons;
+  if (selection.runtime && !known.empty()) {
+    wanted.push_back(selection.runtime->python.text());
+  }
+  for (const std::string& python : wanted) {
+    if (!contains(known, python)) {
+      throw Error(fmt::format("no variant is for Python {}", python),
+                  {.where = spec.binding.where,
+                   .hint = fmt::format("`python` in this table and the Torch releases allow {}",
+                                       join(known, ", "))});
+    }
+  }
+}
+
+void note_unbuilt_pythons(const Spec& spec, const Candidates& candidates, SelectedVariants& plan) {
+  for (const Version& python : spec.extension.pythons) {
+    if (std::ranges::none_of(
+            candidates | std::views::values | std::views::join,
+            [&](const Variant& variant) { return variant.target.python == python; })) {
+      plan.notices.push_back(fmt::format(
+          "Python {} is left out: kbuild has it for no Torch release within the spec's bounds",
+          python.text()));
+    }
+  }
+}
+
 void add_headers(const Project& project, const Catalog& catalog, SelectedVariants& plan) {
   for (Variant& variant : plan.variants) {
     if (variant.is_compiled()) {
@@ -329,8 +391,10 @@ SelectedVariants select_variants(const Project& project, const Catalog& catalog,
     candidates[backend] = candidates_for(spec, catalog, backend);
   }
   check_patterns(project, selection, candidates);
+  check_pythons(spec, selection, candidates);
 
   SelectedVariants plan;
+  note_unbuilt_pythons(spec, candidates, plan);
   if (!selection.all && !selection.runtime) {
     drop_rows_past_lock(candidates,
                         selection.patterns.empty() ? texts_of(project.settings.include_variants)

@@ -12,6 +12,7 @@ struct Selection {
   Strings patterns;  // Globs over every variant that the catalog can give.
   std::vector<Backend> backends;
   GpuArchs archs;
+  Strings pythons;  // "3.12", for [torch-extension].
   bool quick = false;
   bool all = false;
   std::optional<Runtime> runtime;  // Only the variant that this would load.

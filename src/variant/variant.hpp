@@ -26,6 +26,8 @@ struct Variant {
   // Each table's layer, if they do not all have the same release.
   std::map<std::string, std::string> cutlass_by_table;
   std::optional<std::string> ptxas_layer;
+  // Under [torch-extension], a variant has a job for each module. In a job, this names it.
+  std::string module;
 
   bool is_compiled() const { return !is_noarch(framework); }
 };

@@ -91,6 +91,15 @@ auto rank_by_framework(const VariantName& name) {
 }  // namespace
 
 std::optional<VariantName> VariantName::parse(const std::string& name) {
+  if (const auto words = match(name, "(torch.*)-cp3([0-9]{1,3})-([^-]+-[^-]+)")) {
+    auto row = parse(words->front() + (name.starts_with("torch-") ? "-cpython-3.9-abi3-" : "-") +
+                     words->back());
+    if (row) {
+      row->python = Version(3, std::stoul(words->at(1)));
+      row->is_extension = true;
+    }
+    return row;
+  }
   VariantName parts{.framework = name.starts_with("tvm-ffi")
                                      ? "tvm-ffi"
                                      : name.substr(0, name.find_first_of("-0123456789"))};

@@ -28,6 +28,7 @@ struct VariantName {
   std::string backend;             // "cuda". Empty if it is for any.
   std::optional<Version> toolkit;
   Version python{3, 9};
+  bool is_extension = false;   // It is for that Python alone, and for a wheel.
   bool free_threaded = false;  // Its ABI is abi3t.
   std::string platform;        // "x86_64-linux". Empty if nothing in it is compiled.
 

@@ -1,1 +1,3 @@
-add_compile_definitions(CPU_KERNEL)
+if(NOT DEFINED MODULE_NAME)
+  add_compile_definitions(CPU_KERNEL)
+endif()

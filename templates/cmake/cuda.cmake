@@ -2,7 +2,9 @@ file(GLOB CUDA "${TOOLCHAIN}/cuda/targets/*-linux")
 set(CMAKE_CUDA_STANDARD ${CMAKE_CXX_STANDARD})
 string(REGEX MATCH "^[0-9]+" RUNTIME_MAJOR "${SDK_VERSION}")
 
-add_compile_definitions(CUDA_KERNEL)
+if(NOT DEFINED MODULE_NAME)
+  add_compile_definitions(CUDA_KERNEL)
+endif()
 # CUDA 13 moved CUB and Thrust to include/cccl.
 include_directories(SYSTEM "${CUDA}/include" "${CUDA}/include/cccl")
 

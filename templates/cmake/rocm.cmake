@@ -16,7 +16,10 @@ if(torch_libraries)
   add_compile_definitions(TORCH_HIP_VERSION=${hip_version})
 endif()
 
-add_compile_definitions(ROCM_KERNEL __HIP_PLATFORM_AMD__=1)
+if(NOT DEFINED MODULE_NAME)
+  add_compile_definitions(ROCM_KERNEL)
+endif()
+add_compile_definitions(__HIP_PLATFORM_AMD__=1)
 include_directories(SYSTEM "${ROCM}/include")
 
 target_link_libraries(extension PRIVATE "${ROCM}/lib/libamdhip64.so")

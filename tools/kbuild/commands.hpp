@@ -23,6 +23,7 @@ void add_shell(CommandLine& root);
 void add_toolchain(CommandLine& root);
 void add_doctor(CommandLine& root);
 void add_update_build(CommandLine& root);
+void add_draft_binding(CommandLine& root);
 void add_pyproject(CommandLine& root);
 void add_single_checks(CommandLine& root);
 void add_hash(CommandLine& root);

@@ -39,9 +39,16 @@ void add_package(CommandLine& root) {
                "Projects, built trees and packages to merge (default: the current folder)");
   command.required("-o,--out", "FOLDER", arguments->out, "Writes FOLDER/<name>/v<version>");
   command.flag("--archives", arguments->options.archives, "Add a .tar.gz for each variant");
-  command.flag("--wheels", arguments->options.wheels, "Add a wheel for each variant");
+  command.flag("--wheels", arguments->options.wheels,
+               "Add a wheel for each variant, and an index for each Torch");
   command.option("--wheel-version", "VERSION", arguments->options.wheel_version,
-                 "Add wheels of this version (default: the kernel's)");
+                 "Add wheels of this version (default: the project's)");
+  command.option("--base-url", "URL", arguments->options.base_url,
+                 "Where FOLDER will be served, for the page of install commands");
+  command.flag("--pypi-wheel", arguments->options.pypi_wheel,
+               "Add a wheel for PyPI, which holds the variants and picks one on import");
+  command.repeated("--pypi-variant", "GLOB", arguments->options.pypi_variants,
+                   "The same with only these variants; may be repeated");
   command.flag("--split-archs", arguments->splits_archs,
                "Also build one tree for each GPU architecture");
   command.option("--previous", "PACKAGE", arguments->previous,

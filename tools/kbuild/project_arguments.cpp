@@ -13,6 +13,8 @@ void ProjectArguments::add_selection(CommandLine& command) {
   command.repeated("--variant", "GLOB", variants, "Choose from all variants; may be repeated");
   command.ignore_case("--variant");
   command.repeated("--backend", "LIST", backends, "Only these backends, such as cuda,rocm");
+  command.repeated("--python", "LIST", pythons,
+                   "For [torch-extension]: only these, such as 3.11,3.12");
   command.option("--for-python", "PYTHON", for_python,
                  "Only the variant that this interpreter's Torch loads");
   command.flag("--quick", quick, "The fewest variants that compile every kernel");
@@ -38,6 +40,7 @@ ProjectRequest ProjectArguments::request() const {
           .selection = {.patterns = variants,
                         .backends = parse_backends(backends),
                         .archs = parse_arch_list(join(gpu_archs, ",")),
+                        .pythons = split(join(pythons, ","), ",; "),
                         .quick = quick,
                         .all = all},
           .for_python = for_python,

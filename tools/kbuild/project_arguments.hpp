@@ -15,6 +15,7 @@ struct ProjectArguments {
   Strings variants;
   Strings backends;
   Strings gpu_archs;
+  Strings pythons;
   std::string for_python;
   std::string unique_id;
   bool quick = false;

@@ -1,0 +1,120 @@
+#include "generate/core_metadata.hpp"
+
+#include <fmt/format.h>
+
+namespace kbuild {
+namespace {
+
+std::string for_extra(const std::string& requirement, const std::string& extra) {
+  // In a URL, only a semicolon after a space starts the marker.
+  const std::size_t cut = requirement.find(requirement.contains('@') ? " ;" : ";");
+  const std::string marker =
+      cut == std::string::npos
+          ? ""
+          : fmt::format("({}) and ", trim(requirement.substr(requirement.find(';', cut) + 1)));
+  return fmt::format(R"({} ; {}extra == "{}")", trim(requirement.substr(0, cut)), marker, extra);
+}
+
+std::string content_type_of(const fs::path& readme) {
+  const std::string ending = to_lower(readme.extension().string());
+  if (ending == ".md" || ending == ".markdown") {
+    return "text/markdown";
+  }
+  return ending == ".rst" ? "text/x-rst" : "text/plain";
+}
+
+CoreMetadata describe(const Project& project) {
+  const Spec& spec = project.spec;
+  const Distribution& own = spec.extension.project;
+  CoreMetadata metadata(spec.name, own.version);
+  for (const auto& [field, value] : own.fields) {
+    metadata.add(field, value);
+  }
+  if (spec.license != unknown_license) {
+    metadata.add("License", spec.license);
+  }
+  for (const std::string& path : keys_of(project.licenses)) {
+    metadata.add("License-File", path);
+  }
+  for (const std::string& requirement : own.dependencies) {
+    metadata.add("Requires-Dist", requirement);
+  }
+  for (const auto& [name, requirements] : own.optional_dependencies) {
+    const std::string extra = join(split(to_lower(name), "-_. +:"), "-");
+    metadata.add("Provides-Extra", extra);
+    for (const std::string& requirement : requirements) {
+      metadata.add("Requires-Dist", for_extra(requirement, extra));
+    }
+  }
+  if (own.readme) {
+    metadata.add("Description-Content-Type", content_type_of(own.readme->text));
+    metadata.description = project.other_files.at(own.readme->text).read();
+  }
+  return metadata;
+}
+
+}  // namespace
+
+CoreMetadata::CoreMetadata(const std::string& name, const std::string& version)
+    : fields{{"Metadata-Version", "2.4"}, {"Name", name}, {"Version", version}} {}
+
+CoreMetadata::CoreMetadata(std::string_view text) {
+  const std::size_t end = std::min(text.find("\n\n"), text.size());
+  for (const std::string& line : split(text.substr(0, end), "\n")) {
+    if (const std::size_t colon = line.find(": "); colon != std::string::npos) {
+      add(line.substr(0, colon), line.substr(colon + 2));
+    }
+  }
+  description = text.substr(std::min(end + 2, text.size()));
+}
+
+void CoreMetadata::add(const std::string& field, const std::string& value) {
+  fields.emplace_back(field, join(split(value, "\r\n"), " "));
+}
+
+void CoreMetadata::set(const std::string& field, const std::string& value) {
+  const auto found = std::ranges::find(fields, field, &decltype(fields)::value_type::first);
+  if (found == fields.end()) {
+    add(field, value);
+  } else {
+    found->second = value;
+  }
+}
+
+std::string CoreMetadata::value_of(std::string_view field) const {
+  const auto found = std::ranges::find(fields, field, &decltype(fields)::value_type::first);
+  return found == fields.end() ? "" : found->second;
+}
+
+std::string CoreMetadata::text() const {
+  std::string text;
+  for (const auto& [field, value] : fields) {
+    text += fmt::format("{}: {}\n", field, value);
+  }
+  return description.empty() ? text : text + '\n' + description;
+}
+
+std::string CoreMetadata::stem() const {
+  return join(split(value_of("Name"), "-"), "_") + "-" + value_of("Version");
+}
+
+FileSet dist_info_of(const Project& project) {
+  const CoreMetadata metadata = describe(project);
+  FileSet files{{"METADATA", Blob(metadata.text())}};
+  add_under(files, "licenses", project.licenses);
+  std::string entry_points;
+  for (const auto& [group, entries] : project.spec.extension.project.entry_points) {
+    entry_points += fmt::format("[{}]\n", group);
+    for (const auto& [name, target] : entries) {
+      entry_points += fmt::format("{} = {}\n", name, target);
+    }
+  }
+  if (!entry_points.empty()) {
+    files.emplace("entry_points.txt", Blob(entry_points));
+  }
+  FileSet folder;
+  add_under(folder, metadata.folder(), files);
+  return folder;
+}
+
+}  // namespace kbuild

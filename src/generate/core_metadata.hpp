@@ -1,0 +1,29 @@
+#pragma once
+
+#include "spec/project.hpp"
+
+namespace kbuild {
+
+// The file METADATA of a Python distribution.
+struct CoreMetadata {
+  std::vector<std::pair<std::string, std::string>> fields;
+  std::string description;
+
+  CoreMetadata(const std::string& name, const std::string& version);
+  // Reads what text() wrote.
+  explicit CoreMetadata(std::string_view text);
+
+  void add(const std::string& field, const std::string& value);
+  void set(const std::string& field, const std::string& value);
+  std::string value_of(std::string_view field) const;
+  std::string text() const;
+
+  // "my_kernel-1.0", which starts the names of a wheel and of its .dist-info folder.
+  std::string stem() const;
+  std::string folder() const { return stem() + ".dist-info"; }
+};
+
+// The .dist-info folder of a [torch-extension], under its name.
+FileSet dist_info_of(const Project& project);
+
+}  // namespace kbuild

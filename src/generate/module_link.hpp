@@ -1,0 +1,21 @@
+#pragma once
+
+#include "spec/project.hpp"
+#include "variant/variant.hpp"
+
+namespace kbuild {
+
+// What the tables of a [torch-extension] add to the link of one module.
+struct ModuleLink {
+  Strings flags;
+  Strings libraries;  // Prebuilt ones, by path in the project.
+  FileSet inputs;     // Those, and the listed files that the flags may name.
+  FileSet shipped;    // The shared libraries, by path in the variant.
+};
+
+ModuleLink plan_module_link(const Project& project, const Variant& variant);
+
+// As GCC reads it after '@'.
+std::string response_file_of(const Strings& flags);
+
+}  // namespace kbuild

@@ -1,0 +1,113 @@
+#include "release/pypi_wheel.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "release/import_hooks.hpp"
+#include "spec/extension.hpp"
+#include "variant/selection.hpp"
+
+namespace kbuild {
+namespace {
+
+using Parts = std::map<std::string, Wheel>;  // By variant.
+
+void require_acceptable(const std::string& variant, const Wheel& wheel) {
+  const auto refuse = [&](const std::string& reason, const std::string& hint) {
+    throw Error(fmt::format("PyPI would refuse a wheel with {}: {}", variant, reason),
+                {.hint = hint});
+  };
+  if (wheel.platform_tag.starts_with("linux_")) {
+    refuse("a library breaks the manylinux policy",
+           "see `kbuild check`, or choose other variants with --pypi-variant");
+  }
+  if (const std::string version = wheel.metadata.value_of("Version"); !is_public_version(version)) {
+    refuse("its version is " + version, "give one without '+', with --wheel-version");
+  }
+  for (const auto& [field, value] : wheel.metadata.fields) {
+    if (field == "Requires-Dist" && match(value, "[^;]*@.*")) {
+      refuse("it requires a URL: " + value, "depend on a release that PyPI has");
+    }
+  }
+}
+
+// It requires no Torch release, so installing it never replaces one.
+Wheel combined(const Parts& parts) {
+  // A Python-only variant has the loosest tags, and the others' are equal.
+  const Wheel& strictest =
+      std::ranges::max_element(parts, {}, [](const Parts::value_type& part) {
+        return std::pair(part.second.python_tag != "py3-none", part.second.platform_tag != "any");
+      })->second;
+  Wheel wheel = strictest;
+  wheel.files.clear();
+  std::erase_if(wheel.info, [](const auto& file) { return file.first.starts_with("kbuild/"); });
+  const std::string name = wheel.metadata.value_of("Name");
+  const std::string holder = fmt::format("_{}_variants", replace_all(name, "-", "_"));
+  Json facts{{"project", name}, {"version", wheel.metadata.value_of("Version")}};
+  std::set<std::string> roots;
+  for (const auto& [variant, part] : parts) {
+    if (part.platform_tag != "any" && part.platform_tag != wheel.platform_tag) {
+      throw Error("one wheel cannot hold variants for several machines",
+                  {.hint = "choose those of one with --pypi-variant"});
+    }
+    facts["variants"].push_back(match_facts_of(variant));
+    add_under(wheel.files, holder + "/" + variant, part.files);
+    add_under(wheel.info, "kbuild/" + variant, files_under(part.info, "kbuild"));
+    for (const std::string& path : keys_of(part.files)) {
+      roots.insert(import_root_of(path, part.files).value_or(""));
+    }
+    for (const auto& field : part.metadata.fields) {
+      if (field.first == "Requires-Dist") {
+        append_missing(wheel.metadata.fields, {field});
+      }
+    }
+  }
+  append_missing(wheel.metadata.fields, {{"Requires-Dist", "torch"}});
+  wheel.files.emplace(holder + "/__init__.py",
+                      torch_match_module(facts, "VARIANT = pick_variant(FACTS)"));
+  roots.erase("");
+  for (const std::string& root : roots) {
+    wheel.files.emplace(
+        root + ".py", Blob(fmt::format("\"\"\"Added by kbuild: stands for this module of the "
+                                       "variant that fits Torch.\"\"\"\n\n"
+                                       "import {0}\n\n{0}.become_part_of({0}.VARIANT, __name__)\n",
+                                       holder)));
+  }
+  return wheel;
+}
+
+}  // namespace
+
+std::vector<Wheel> pypi_wheels(const ReleaseTree& tree, const Strings& patterns,
+                               const std::string& version) {
+  for (const std::string& pattern : patterns) {
+    require_match(pattern, keys_of(tree.variants));
+  }
+  std::map<std::string, Parts> by_python;
+  for (const auto& [variant, built] : tree.variants) {
+    if (!patterns.empty() && std::ranges::none_of(patterns, [&](const std::string& pattern) {
+          return glob_matches(pattern, variant);
+        })) {
+      continue;
+    }
+    const VariantName name = VariantName::parse(variant).value_or(VariantName{});
+    const auto wheel = bare_wheel(built, version, tree.card);
+    if (!wheel || name.framework != "torch" || !match(name.backend, "(cpu|cuda|rocm)?")) {
+      throw Error(
+          fmt::format("a wheel that picks by the installed Torch cannot hold {}", variant),
+          {.hint = "choose Torch's variants for the CPU, CUDA and ROCm with --pypi-variant, "
+                   "or use --wheels"});
+    }
+    require_acceptable(variant, *wheel);
+    by_python[name.is_extension ? wheel->python_tag : ""].emplace(variant, *wheel);
+  }
+  std::vector<Wheel> wheels;
+  wheels.reserve(by_python.size());
+  for (const auto& [python, parts] : by_python) {
+    wheels.push_back(combined(parts));
+  }
+  return wheels;
+}
+
+}  // namespace kbuild

@@ -1,0 +1,122 @@
+"""Added by kbuild: compares the installed Torch with what this wheel was built for."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json  # noqa: F401
+import os
+import re
+import runpy
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from typing import Any
+
+
+def _numbers(version: object) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", str(version))[:2]]
+
+
+def _installed_torch(project: str) -> dict[str, Any]:
+    """It does not import Torch, since a package may have something to set before that."""
+    if torch := sys.modules.get("torch"):
+        known = {**vars(torch.version), "__version__": torch.__version__}
+    elif (spec := importlib.util.find_spec("torch")) and spec.origin:
+        known = runpy.run_path(str(Path(spec.origin).with_name("version.py")))
+    else:
+        raise ImportError(f"{project} needs Torch, which is not installed")
+    backend, toolkit = "cpu", ""
+    if known.get("cuda"):
+        backend, toolkit = "cuda", known["cuda"]
+    elif known.get("hip"):
+        backend, toolkit = "rocm", known.get("rocm") or known["hip"]
+    return {
+        "torch": _numbers(known["__version__"]),
+        "stable": False,
+        "backend": backend,
+        "toolkit": _numbers(toolkit),
+    }
+
+
+def _dotted(numbers: list[int]) -> str:
+    return ".".join(map(str, numbers))
+
+
+def _described(build: dict[str, Any]) -> str:
+    release = _dotted(build["torch"]) + (" or later" if build["stable"] else "")
+    title = {"cpu": "the CPU", "cuda": "CUDA", "rocm": "ROCm"}.get(build["backend"], "any device")
+    return " ".join(f"Torch {release} for {title} {_dotted(build['toolkit'])}".split())
+
+
+def _has_release(variant: dict[str, Any], torch: dict[str, Any]) -> bool:
+    own, installed = variant["torch"], torch["torch"]
+    return bool(own <= installed if variant["stable"] else own in ([], installed))
+
+
+def require_own_torch(facts: dict[str, Any]) -> None:
+    """For a wheel of one variant."""
+    (variant,) = facts["variants"]
+    if variant["backend"] not in ("cpu", "cuda", "rocm") or os.getenv("KBUILD_SKIP_TORCH_CHECK"):
+        return
+    project, torch = facts["project"], _installed_torch(facts["project"])
+    if _has_release(variant, torch) and (
+        variant["backend"] == "cpu"
+        or (variant["backend"], variant["toolkit"][0]) == (torch["backend"], *torch["toolkit"][:1])
+    ):
+        return
+    major, minor = torch["toolkit"] or ("", "")
+    flavour = {"cuda": f"cu{major}{minor}", "rocm": f"rocm{major}.{minor}"}.get(torch["backend"])
+    raise ImportError(
+        f"{project} {facts['version']} was built for {_described(variant)}, but this Python has "
+        f"{_described(torch)}. Install the wheel of {project} for that Torch, which is in the "
+        f"index torch{_dotted(torch['torch'])}-{flavour or 'cpu'} if the project publishes one."
+    )
+
+
+def _become(name: str, spec: ModuleSpec | None) -> None:
+    if spec is None or spec.loader is None:
+        raise ModuleNotFoundError(f"the variant for this Torch has no module {name}", name=name)
+    if str(spec.origin).endswith(".so"):
+        importlib.import_module("torch")
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+
+def become_library(file: str) -> None:
+    """For a package that stands in front of the extension module of its name."""
+    path = Path(__file__).parent.with_name(file)
+    _become(__name__, importlib.util.spec_from_file_location(__name__, path))
+
+
+def pick_variant(facts: dict[str, Any]) -> str:
+    """In the order of the kernels client. The CPU's serve a Torch whose backend has none."""
+    project, variants, torch = (
+        facts["project"],
+        facts["variants"],
+        _installed_torch(facts["project"]),
+    )
+    offered = {variant["backend"] for variant in variants}
+    backend = torch["backend"] if torch["backend"] in offered else "cpu"
+    fitting = [
+        variant
+        for variant in variants
+        if variant["backend"] in ("", backend)
+        and _has_release(variant, torch)
+        and variant["toolkit"] <= torch["toolkit"]
+        and variant["toolkit"][:1] in ([], torch["toolkit"][:1])
+    ]
+    if not fitting:
+        choices = "".join(f"\n  {_described(variant)}" for variant in variants)
+        raise ImportError(
+            f"{project} {facts['version']} has no variant for {_described(torch)}. "
+            f"Install one of these, or build {project} for yours:{choices}"
+        )
+    best = max(fitting, key=lambda v: (v["stable"], v["torch"], v["backend"], v["toolkit"]))
+    return str(best["name"])
+
+
+def become_part_of(variant: str, name: str) -> None:
+    """For a module that stands in for its namesake in each variant."""
+    folder = Path(__file__).parent.joinpath(variant, *name.split(".")[:-1])
+    _become(name, PathFinder.find_spec(name, [str(folder)]))
