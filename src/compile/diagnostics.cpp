@@ -104,6 +104,10 @@ std::string advice_for(const Action& action, const ActionResult& result, const P
            "keeps to. Include torch/all.h, and register with TORCH_LIBRARY (`kbuild draft-binding` "
            "drafts that); or build wheels, with `kbuild init --from setup.py`";
   }
+  if (match(first_error(result.printed),
+            ".*u?int(8|16|32|64|ptr)_t['\"] (is undefined|does not name|was not|has not).*")) {
+    return R"(from GCC 13 on, other standard headers no longer bring <cstdint>; include it, or add "-include", "cstdint" to this table's flags)";
+  }
   if (result.printed.contains("Error: file not found")) {
     return std::string(unspelled_name_advice);
   }

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from extensions import MODULE, SETUP
 from harness import KBUILD, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -16,13 +17,30 @@ def shell_blocks(page):
     return re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def test_the_tutorial(project, hub):
-    env = {**project.env, **hub.env, "GIT_CONFIG_GLOBAL": os.devnull}
+def run_page(name, project, more):
+    env = {**project.env, **more, "GIT_CONFIG_GLOBAL": os.devnull}
     env["PATH"] = f"{KBUILD.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
     for role in ("AUTHOR", "COMMITTER"):
         env |= {f"GIT_{role}_NAME": "Test", f"GIT_{role}_EMAIL": "test@example.org"}
-    script = "".join(shell_blocks(ROOT / "docs/tutorial.md"))
-    output = run("bash", "-ec", script, cwd=project.path, env=env).stdout
+    script = "".join(shell_blocks(ROOT / "docs" / name))
+    return run("bash", "-ec", script, cwd=project.path, env=env).stdout
+
+
+def test_coming_from_setup_py(make_project, tmp_path):
+    call = "setup(name='demo', ext_modules=[CppExtension('demo', ['module.cpp'])])"
+    test = "import torch, demo\ndef test_it():\n    assert demo.answer == 1\n"
+    files = {"setup.py": SETUP + call, "module.cpp": MODULE + "int answer() { return 1; }"}
+    make_project(tmp_path, "origin/my-extension").write(
+        {**files, "tests/test_it.py": test}
+    ).commit()
+    mirror = {"KEY_0": f"url.{tmp_path}/origin/.insteadOf", "VALUE_0": "https://github.com/you/"}
+    settings = {f"GIT_CONFIG_{key}": value for key, value in {**mirror, "COUNT": 1}.items()}
+    assert "1 passed" in run_page("setup-py.md", make_project(tmp_path), settings)
+    assert list(tmp_path.glob("project/my-extension/dist/demo/v1/wheels/demo-0.0.0+torch213.*.whl"))
+
+
+def test_the_tutorial(project, hub):
+    output = run_page("tutorial.md", project, hub.env)
     assert all(text in output for text in ("3 passed", "identical", "tensor([3., 3.])"))
 
 

@@ -16,6 +16,14 @@ def test_flags_without_effect_are_warned_of_at_their_entry(project):
     assert project.answer() == 3
 
 
+def test_a_source_that_counted_on_an_older_gcc_for_cstdint(project):
+    project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning("x", "uint32_t x = 3;")})
+    flags = '"-include", "cstdint"'
+    assert flags in project.fail("build", "--variant", PLAIN)
+    project.edit("build.toml", '["k.cpp"]', f'["k.cpp"]\ncxx-flags = [{flags}]')
+    project.build(PLAIN)
+
+
 def test_registration_h_from_another_folder(project):
     project.torch(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": '#include "registration.h"\n'})
     assert 'add "torch-ext" to include' in project.fail("build", "--variant", CPU)

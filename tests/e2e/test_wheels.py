@@ -1,0 +1,207 @@
+"""Wheels that are safe to install: the indexes, the check on import, and the wheel for PyPI."""
+
+import html
+import os
+import re
+import shlex
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from extensions import answering, write_extension
+from harness import CPU, CUDA, EARLIER_CUDA, OLD_CUDA, ROCM, run, run_python, snapshot
+from packaging.metadata import Metadata
+
+PIP = [Path(sys.base_prefix) / "bin/python", "-m", "pip", "--isolated"]
+TORCH_FOR = {
+    "torch2.13-cu130": ("2.13.0+cu130", "13.0", None),
+    "torch2.12-cu132": ("2.12.1+cu132", "13.2", None),
+    "torch2.9-rocm6.4": ("2.9.0+rocm6.4", None, "6.4.43482-0f2d60242"),
+    "torch2.8-cu128": ("2.8.0", "12.8", None),
+}
+PROJECT = """
+[torch-extension.project]
+version = "1.2.0"
+description = "A demo"
+readme = "README.md"
+dependencies = ["torch"]
+optional-dependencies.fast = ["ninja; sys_platform == 'linux' or sys_platform == 'darwin'"]
+entry-points.console_scripts.demo = "demo:main"
+"""
+INIT = (
+    '\ufeff# A comment.\r\n"""Says \\""" # it."""\r\nfrom __future__ import (\r\n  annotations)\r\n'
+)
+
+
+def write_other_torch(site, index):
+    """All that an installer and the check on import read of a Torch that is not installed here."""
+    version, cuda, hip = TORCH_FOR[index]
+    metadata = f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n"
+    files = {
+        "torch/__init__.py": "from . import version\n__version__ = version.__version__\n",
+        "torch/version.py": f"__version__, cuda, hip = {(version, cuda, hip)!r}\n",
+        f"torch-{version}.dist-info/METADATA": metadata,
+    }
+    for name, text in files.items():
+        (site / name).parent.mkdir(parents=True, exist_ok=True)
+        (site / name).write_text(text)
+    return site
+
+
+@pytest.fixture(scope="module")
+def released(make_project, tmp_path_factory):
+    """A project with five variants for Python 3.12, packaged in ../dist."""
+    project = make_project(tmp_path_factory.mktemp("wheels"))
+    tables = PROJECT + answering("top", "cpu", 5)
+    for answer, backend in enumerate(("cpu", "cuda", "rocm")):
+        tables += answering("demo._C", backend, answer)
+    files = {"src/demo/__init__.py": INIT + "from ._C import answer", "LICENSE": "Terms\n"}
+    write_extension(project, tables, files | {"README.md": "# Demo\n", "license_check.py": ""})
+    rows = [f"--variant={row}" for row in (CUDA, OLD_CUDA, EARLIER_CUDA, ROCM)]
+    project.build(CPU, *rows, "--python=3.12")
+    project.result = project.json("package", "--out=../dist", "--wheels", "--pypi-wheel")
+    project.package = project.path.parent / "dist/demo/v1"
+    return project
+
+
+def unpacked(wheel, site):
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(site)
+    return site
+
+
+def test_wheels_are_complete_and_repeat(released, tmp_path):
+    wheels = sorted(released.package.rglob("*.whl"))
+    assert wheels[0].name == "demo-1.2.0-cp312-cp312-manylinux_2_28_x86_64.whl"
+    assert (
+        wheels[-1].name == "demo-1.2.0+torch29.cxx11.rocm64-cp312-cp312-manylinux_2_28_x86_64.whl"
+    )
+    run(sys.executable, "-m", "twine", "check", "--strict", *wheels)
+    (info,) = unpacked(wheels[-1], tmp_path / "site").glob("*.dist-info")
+    metadata = Metadata.from_email((info / "METADATA").read_bytes())
+    assert (metadata.summary, metadata.description) == ("A demo", "# Demo\n")
+    assert (metadata.license_files, (info / "licenses/LICENSE").read_text()) == (
+        ["LICENSE"],
+        "Terms\n",
+    )
+    pin, _, extra = metadata.requires_dist
+    assert str(pin) == "torch==2.9.*"
+    assert [extra.marker.evaluate({"extra": name}) for name in ("fast", "")] == [True, False]
+    assert (info / "entry_points.txt").read_text() == "[console_scripts]\ndemo = demo:main\n"
+
+    released.kbuild("package", "--out", tmp_path / "again", "--wheels", "--pypi-wheel")
+    assert snapshot(tmp_path / "again/demo/v1") == snapshot(released.package)
+
+
+def test_pip_and_uv_take_the_wheel_for_their_torch(released, server, tmp_path):
+    released.kbuild("package", "--out", server.folder, "--base-url", server.url)
+    page = html.unescape((server.folder / "demo/v1/index/index.html").read_text())
+    commands = {
+        command.split("/")[-2]: shlex.split(command)
+        for command in re.findall("<code>(pip install .*?)</code>", page)
+    }
+    assert "torch2.8-cu128" not in commands and "torch2.12-cpu" not in commands
+    # No other index is at hand, so a wish for another Torch fails.
+    quiet = {name: None for name in os.environ if name.startswith(("PIP_", "UV_"))}
+    quiet |= {"PIP_CONFIG_FILE": os.devnull, "UV_NO_CONFIG": "1", "UV_NO_CACHE": "1"}
+    for installer, index, wanted in [
+        ("pip", "torch2.12-cu132", "torch212.cxx11.cu130"),
+        ("uv", "torch2.13-cu130", "torch213.cxx11.cu130"),
+        ("uv", "torch2.9-rocm6.4", "torch29.cxx11.rocm64"),
+    ]:
+        run("uv", "venv", "--python", sys.executable, tmp_path / index, env=quiet)
+        site = write_other_torch(tmp_path / index / "lib/python3.12/site-packages", index)
+        torch = snapshot(site)
+        python = ["--python", tmp_path / index / "bin/python"]
+        start = (
+            [*PIP, *python, "install"] if installer == "pip" else ["uv", "pip", "install", *python]
+        )
+        # The index alone must be enough, without the version that the page gives.
+        assert commands[index][2] == f"demo==1.2.0+{wanted}"
+        run(*start, "demo", *commands[index][3:], "--index-url", server.url, env=quiet)
+        assert [path.name for path in site.glob("demo-*")] == [f"demo-1.2.0+{wanted}.dist-info"]
+        assert torch.items() <= snapshot(site).items()
+
+
+def test_a_wheel_names_the_one_that_another_torch_needs(released, tmp_path):
+    site = unpacked(next(released.package.glob("wheels/*torch213.cxx11.cpu*")), tmp_path / "site")
+    code = "import top, demo; print(top.answer, demo.answer, demo.__doc__)"
+    assert run_python(code, env={"PYTHONPATH": site}) == '5 0 Says """ # it.\n'
+    other = write_other_torch(tmp_path / "other", "torch2.9-rocm6.4")
+    for module in ("top", "demo._C"):
+        command = (sys.executable, "-c", f"import {module}")
+        error = run(*command, env={"PYTHONPATH": f"{site}:{other}"}, status=1).stderr
+        assert (
+            "built for Torch 2.13 for the CPU, but this Python has Torch 2.9 for ROCm 6.4" in error
+        )
+        assert "index torch2.9-rocm6.4" in error
+    site = unpacked(next(released.package.glob("wheels/*cu126*")), tmp_path / "flavour")
+    error = run(sys.executable, "-c", "import demo", env={"PYTHONPATH": site}, status=1).stderr
+    assert "for CUDA 12.6, but this Python has Torch 2.13 for CUDA 13.0" in error
+
+
+def test_the_wheel_for_pypi_picks_its_variant(released, tmp_path):
+    (entry,) = released.result["packages"][0]["pypi_wheels"]
+    site = unpacked(released.package / entry["path"], tmp_path / "site")
+    code = """
+        import importlib.metadata, demo._C
+        print(demo.answer, demo._C.__file__.split("/")[-3], importlib.metadata.requires("demo")[0])
+    """
+    expected = "1 torch213-cxx11-cu130-cp312-x86_64-linux torch\n"
+    assert (
+        run_python("import torch\n" + code.replace("        ", ""), env={"PYTHONPATH": site})
+        == expected
+    )
+
+    def under(index, status):
+        path = f"{site}:{write_other_torch(tmp_path / index, index)}"
+        code = "import _demo_variants as v; print(v.VARIANT)"
+        return run(sys.executable, "-c", code, env={"PYTHONPATH": path}, status=status)
+
+    assert under("torch2.12-cu132", 0).stdout.startswith("torch212-cxx11-cu130")
+    assert under("torch2.9-rocm6.4", 0).stdout.startswith("torch29-cxx11-rocm64")
+    error = under("torch2.8-cu128", 1).stderr
+    assert (
+        "no variant for Torch 2.8 for CUDA 12.8" in error and "  Torch 2.13 for CUDA 12.6" in error
+    )
+
+
+def test_a_kernel_has_the_same_wheels(compiled, tmp_path):
+    compiled.kbuild("package", "--out=dist", "--wheels", "--pypi-variant=*cpu*")
+    other = write_other_torch(tmp_path / "other", "torch2.8-cu128")
+    wheels = sorted(compiled.path.rglob("*.whl"))
+    run(sys.executable, "-m", "twine", "check", "--strict", *wheels)
+    sites = [unpacked(wheel, tmp_path / wheel.parent.name) for wheel in wheels]
+    assert run_python("import demo; print(demo.scale(4))", env={"PYTHONPATH": sites[0]}) == "40\n"
+    for site in sites:
+        result = run(
+            sys.executable, "-c", "import demo", env={"PYTHONPATH": f"{site}:{other}"}, status=1
+        )
+        assert "Torch 2.8 for CUDA 12.8" in result.stderr
+    # The CPU's wheel serves every flavour of its release, since there is no other.
+    assert (compiled.path / "dist/demo/v1/index/torch2.13-cu130/demo/index.html").exists()
+
+
+def test_licences_ship_and_a_large_wheel_gets_a_warning(python_kernel, layers):
+    python_kernel.write({"LICENSE.txt": "Terms", "NOTICE": "Thanks", "notice.py": ""})
+    (python_kernel.path / "torch-ext/demo/large.bin").write_bytes(os.urandom(36_000_000))
+    python_kernel.kbuild("build")
+    shipped = python_kernel.tree()
+    assert shipped["torch-cpu/NOTICE"] == b"Thanks" and "torch-cpu/notice.py" not in shipped
+    assert "limit is 100 MB" in python_kernel.kbuild("package", "--out=dist", "--pypi-wheel").stderr
+    with zipfile.ZipFile(python_kernel.path / "dist/demo/v1/pypi/demo-1-py3-none-any.whl") as wheel:
+        assert wheel.read("demo-1.dist-info/licenses/LICENSE.txt") == b"Terms"
+
+    # A Python-only kernel with a library of its own is not for any machine.
+    (python_kernel.path / "torch-ext/demo/large.bin").unlink()
+    shutil.copy(layers["torch-2.13"] / "lib/libc10.so", python_kernel.path / "torch-ext/demo/x.so")
+    python_kernel.edit("build.toml", '"txt"', '"so"')
+    python_kernel.kbuild("build")
+    result = python_kernel.json("package", "--out=dist", "--overwrite", "--wheels")
+    assert result["packages"][0]["variants"][0]["wheel"]["path"].endswith(
+        "manylinux_2_28_x86_64.whl"
+    )
+    python_kernel.write({"LICENSE.txt": "Other terms"})
+    assert "LICENSE.txt (changed)" in python_kernel.fail("package", "--out=dist")
