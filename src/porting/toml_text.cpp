@@ -9,9 +9,9 @@ namespace {
 
 constexpr std::size_t line_length = 100;
 
-// JSON's strings, numbers and truth values are TOML's too.
+// JSON's strings, numbers and truth values are TOML's too, but for one character.
 std::string scalar(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return replace_all(value.dump(-1, ' ', false, Json::error_handler_t::replace), "\x7f", "\\u007f");
 }
 
 std::string key_text(const std::string& key) {

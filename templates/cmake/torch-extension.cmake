@@ -35,11 +35,3 @@ list(TRANSFORM libraries REPLACE "^.+$" "${TORCH}/lib/lib\\0.so")
 file(GLOB openmp "${TORCH}/lib/libgomp*")
 target_link_libraries(extension PRIVATE
   -Wl,--as-needed ${openmp} -Wl,--no-as-needed "${TOOLCHAIN}/python/lib/libtorch_python.so" ${libraries})
-
-# By its folder and name, since the linker records the whole path of a library that has no SONAME.
-function(link_prebuilt path)
-  cmake_path(GET path PARENT_PATH folder)
-  cmake_path(GET path FILENAME name)
-  target_link_directories(extension PRIVATE "${folder}")
-  target_link_libraries(extension PRIVATE "-l:${name}")
-endfunction()

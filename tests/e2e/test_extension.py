@@ -180,7 +180,11 @@ def test_prebuilt_libraries_and_link_flags_are_inputs(project, layers):
     def prebuild(tens):
         project.write({"lib/a.c": f"int tens() {{ return {tens}; }}", "lib/s.c": "int one = 1;"})
         options = {"cwd": project.path / "lib"}
-        run(f"{tools}gcc", "-fPIC", "-c", "a.c", **options)
+        project.write(
+            {"lib/w.c": "extern int one; __attribute__((constructor)) void w() { ++one; }"}
+        )
+        run(f"{tools}gcc", "-fPIC", "-c", "a.c", "w.c", **options)
+        run(f"{tools}ar", "rcsD", "libunasked.a", "w.o", **options)
         run(f"{tools}ar", "rcsD", "libtens.a", "a.o", **options)
         run(
             f"{tools}gcc", "-shared", "-Wl,-soname,libone.so.1", "s.c", "-o", "libone.so", **options
@@ -190,7 +194,8 @@ def test_prebuilt_libraries_and_link_flags_are_inputs(project, layers):
     script = """
 setup(name="demo", ext_modules=[CppExtension(
     "demo.deep._C", ["module.cpp", "answer.cpp"], library_dirs=["lib"], libraries=["one", "m"],
-    extra_objects=["lib/libtens.a"], extra_link_args=["-Wl,--version-script=exports.map"])])
+    extra_objects=["lib/libtens.a"], extra_link_args=["-Wl,--version-script=exports.map",
+    "-Wl,--whole-archive", "-lunasked", "-Wl,--no-whole-archive"])])
 """
     project.write(
         {
@@ -206,12 +211,12 @@ import ctypes, demo.deep._C as c
 print(c.answer, hasattr(ctypes.CDLL(c.__file__), "_Z6answerv"))
 """
     first = project.build(CPU)
-    assert run_in_variant(project, code) == "21 False\n"
+    assert run_in_variant(project, code) == "22 False\n"
     prebuild(40)
     project.write({"exports.map": "{ global: *; };"})
     assert "lib/libtens.a (changed)" in project.fail("package", "--out=dist")
     second = project.build(CPU)
-    assert run_in_variant(project, code) == "41 True\n"
+    assert run_in_variant(project, code) == "42 True\n"
     assert second["compiles"]["run"] == 0
     assert first["variants"][0]["id"] != second["variants"][0]["id"]
 

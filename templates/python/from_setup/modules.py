@@ -142,8 +142,16 @@ class Module:
 
     def link_flags(self) -> list[str]:
         kept: list[str] = []
+        is_whole = False
         for option, value, words in options_in(self.extension.extra_link_args):
-            if option in ("-l", "-L"):
+            if switches := re.findall("--(no-)?whole-archive", option + value):
+                is_whole = not switches[-1]
+            # Such an archive must stay between its two flags.
+            if is_whole and option == "-l" and (archive := self.find_library(value)):
+                kept.append(self.with_listed_file(archive))
+            elif is_whole and option.endswith(".a"):
+                kept.append(self.with_listed_file(option))
+            elif option in ("-l", "-L"):
                 (self.library_names if option == "-l" else self.library_folders).append(value)
             elif re.fullmatch(r"[^-@].*\.(a|o|so[.\d]*)", option):
                 self.prebuilt.append(option)
@@ -157,13 +165,16 @@ class Module:
                 kept += filter(self.is_portable, map(self.with_listed_file, words))
         return kept
 
+    def find_library(self, name: str) -> str | None:
+        files = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
+        places = [Path(folder, file) for folder in self.library_folders for file in files]
+        return next((str(path) for path in places if path.is_file() and in_project(path)), None)
+
     def libraries(self) -> list[str]:
         paths = list(self.prebuilt)
         for name in self.library_names:
-            files = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
-            places = [Path(folder, file) for folder in self.library_folders for file in files]
-            if found := [place for place in places if place.is_file() and in_project(place)]:
-                paths.append(str(found[0]))
+            if found := self.find_library(name):
+                paths.append(found)
             elif name not in self.vendors and not re.fullmatch(BUILT_IN_LIBRARIES, name):
                 self.record.gap(
                     f"the library {name} is neither in the project nor one that kbuild links",
