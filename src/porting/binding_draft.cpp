@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "porting/operator_draft.hpp"
+#include "porting/type_aliases.hpp"
 #include "support/cxx_tokens.hpp"
 
 namespace kbuild {
@@ -53,6 +54,7 @@ class Drafter {
   explicit Drafter(const Project& project) {
     for (const auto& [path, blob] : project.sources) {
       texts_.emplace(path, with_regular_line_ends(blob.read()));
+      aliases_.read(texts_.at(path));
     }
   }
 
@@ -180,7 +182,11 @@ class Drafter {
     }
   }
 
-  void add_operator(const BoundFunction& bound, const Signature& signature) {
+  void add_operator(const BoundFunction& bound, Signature signature) {
+    signature.result = aliases_.expanded(signature.result);
+    for (Parameter& parameter : signature.parameters) {
+      parameter.type = aliases_.expanded(parameter.type);
+    }
     const OperatorDraft drafted = draft_operator(bound, signature);
     block_ += '\n';
     for (const std::string& decision : drafted.decisions) {
@@ -194,6 +200,7 @@ class Drafter {
   }
 
   TextTable texts_;
+  TypeAliases aliases_;
   BindingDraft draft_;
   std::string wrappers_;
   std::string block_;

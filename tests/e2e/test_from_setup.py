@@ -210,7 +210,8 @@ API = """
 #include <ATen/core/Tensor.h>
 namespace maths { void fill(at::Tensor& target, float); }
 struct Plan { int sizes(); };
-std::tuple<int, bool> sizes(const at::Tensor& x, std::optional<int> axis = std::nullopt);
+#define SIZES std::tuple<int, bool>
+SIZES sizes(const at::Tensor& x, std::optional<int> axis = std::nullopt);
 """
 
 FUNCTIONS = """

@@ -1,6 +1,7 @@
 #include "generate/core_metadata.hpp"
 #include "helpers.hpp"
 #include "porting/toml_text.hpp"
+#include "porting/type_aliases.hpp"
 #include "release/import_hooks.hpp"
 #include "spec/licenses.hpp"
 #include "toolchain/layer.hpp"
@@ -33,6 +34,19 @@ TEST_CASE("licence files are known by their names") {
   }
   for (const char* name : {"license_check.py", "notice.h", "licensed", "docs/LICENSE"}) {
     CHECK_FALSE(is_license_file(name));
+  }
+}
+
+TEST_CASE("a type's other names give way to what they stand for") {
+  TypeAliases aliases;
+  aliases.read(
+      "#define PAIR  std::tuple<Tensor, Count>  // Both.\n#define CALL(x) int\n"
+      "using Tensor = at::Tensor;\ntypedef unsigned long Count;\nusing namespace at;\n"
+      "typedef struct { int a; } Plan;\nusing Real = float;\n#define A B\n#define B A\n");
+  aliases.read("typedef double Real;\nusing Tensor = at::Tensor;");
+  CHECK(aliases.expanded("const PAIR&") == "const std::tuple<at::Tensor, unsigned long>&");
+  for (const char* same : {"Real", "CALL", "Plan", "a", "at", "other::Count", "A"}) {
+    CHECK(aliases.expanded(same) == same);
   }
 }
 
