@@ -108,13 +108,15 @@ Error failure_of(const SetupScript& script, const SetupRun& run, const std::stri
   std::string hint =
       "it runs against a stand-in for Torch, with no compiler; set its switches with --env "
       "NAME=VALUE, or write the spec by hand";
-  if (!run.gaps.empty() && run.gaps.front().what.starts_with("the submodule")) {
-    hint = run.gaps.front().what + ": " + run.gaps.front().remedy;
-  } else if (missing.is_string()) {
+  if (missing.is_string()) {
     hint = fmt::format(
         "the sandbox has setuptools and stand-ins for Torch, but no '{}'; run this on "
         "a copy of setup.py that does without it",
         missing.get<std::string>());
+  }
+  if (!run.gaps.empty() && run.gaps.front().what.starts_with("the submodule")) {
+    hint = fmt::format("{}, so {}; if that is not the cause: {}", run.gaps.front().what,
+                       run.gaps.front().remedy, hint);
   }
   const std::string reason = record.value("failure", "it ended Python");
   return Error(

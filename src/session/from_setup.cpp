@@ -73,6 +73,9 @@ SetupRun run_for(const Host& host, const SetupScript& script, const Catalog& cat
   if (!run.failure && run.record.at("modules").empty()) {
     Strings reasons;
     std::ranges::transform(run.gaps, std::back_inserter(reasons), &Gap::what);
+    if (const Strings variables = run.record.at("variables"); !variables.empty()) {
+      reasons.push_back("it reads these variables: " + join(variables, ", "));
+    }
     run.failure =
         Error(fmt::format("{} builds no extension for {}", script.path, backend_name(backend)),
               {.detail = join(reasons, "\n"),

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "audit/built_tree.hpp"
 #include "release/arch_split.hpp"
 #include "release/staleness.hpp"
@@ -199,7 +201,13 @@ PackageOutcome package_variants(const Host& host, PackageRequest request) {
   const Json api = check_version(host, request, tree, earlier);
   const Strings missing = missing_variants(tree, open);
   if (!missing.empty()) {
-    reporter.warning("the package lacks these variants of the default set: " + join(missing, ", "));
+    constexpr std::size_t shown = 6;
+    reporter.warning(
+        fmt::format("the package lacks these variants of the default set: {}{}",
+                    join(missing | std::views::take(shown) | std::ranges::to<Strings>(), ", "),
+                    missing.size() > shown
+                        ? fmt::format(", and {} more that --json lists", missing.size() - shown)
+                        : ""));
   }
 
   std::vector<ReleaseTree> trees{tree};

@@ -2,7 +2,7 @@
 
 import pytest
 import tomllib
-from extensions import MODULE, SETUP, run_in_variant
+from extensions import MODULE, SETUP, for_python, run_in_variant
 from harness import CPU, kernel, run_python, snapshot
 
 COMPUTED = """
@@ -136,6 +136,56 @@ def test_generated_files_get_a_folder_and_hide_the_originals(project):
     assert "kbuild-generated/value.h (changed)" in project.fail("package", "--out=../dist")
 
 
+LINKING = """
+import os
+for link, target in ("demo/data", "configs"), ("csrc", "real"), ("include/demo", "real"):
+    if os.path.islink(link):
+        os.unlink(link)
+    os.symlink(os.path.abspath(target), link)
+setup(name="demo", version="1", license="MIT", packages=["demo"], package_data={"": ["data/*"]},
+      ext_modules=[CppExtension("demo._C", ["csrc/module.cpp"], include_dirs=["include"])])
+"""
+
+
+def test_folders_that_setup_links_are_read_where_they_are(project):
+    files = {"real/module.cpp": MODULE + "int answer() { return 1; }", "include/x.h": ""}
+    files |= {"setup.py": SETUP + LINKING, "demo/__init__.py": "", "configs/a.yaml": "a: 1"}
+    # As an earlier `pip install` leaves it.
+    (project.write(files).path / "csrc").symlink_to(project.path / "real")
+    result = project.json("init", "--from=.", "--backends=cpu", "--python=3.12")
+    assert (result["files"], len(result["not_carried_over"])) == (["build.toml"], 1)
+    assert "link include/demo in an include folder" in gaps_of(result)
+    project.build(CPU)
+    assert project.tree()[f"{for_python(CPU)}/demo/data/a.yaml"] == b"a: 1"
+
+
+EDITING = """
+import torch.utils.cpp_extension as helpers
+for name, flags in REAL.items():
+    assert sorted(getattr(helpers, name)) == sorted(flags), name
+helpers.COMMON_NVCC_FLAGS.remove("-D__CUDA_NO_HALF_OPERATORS__")
+helpers.COMMON_NVCC_FLAGS.remove("--expt-relaxed-constexpr")
+helpers.COMMON_HIPCC_FLAGS = [x for x in helpers.COMMON_HIPCC_FLAGS if "FP16" not in x]
+helpers.COMMON_HIP_FLAGS.append("-DBOTH")
+setup(name="demo", ext_modules=[CUDAExtension("k", ["k.cu", "b.cpp"], extra_compile_args=["-O1"])])
+"""
+
+
+def test_edits_to_the_flags_of_torch_carry_over(project):
+    real = run_python("""
+        import torch.utils.cpp_extension as real
+        print({name: getattr(real, f"COMMON_{name}_FLAGS") for name in ("NVCC", "HIP", "HIPCC")})
+    """)
+    head = f"REAL = {{f'COMMON_{{name}}_FLAGS': flags for name, flags in {real.strip()}.items()}}"
+    project.write({"setup.py": SETUP + head + EDITING, "k.cu": "", "b.cpp": ""})
+    gaps = gaps_of(project.json("init", "--from=.", "--backends=cuda,rocm"))
+    assert "removes --expt-relaxed-constexpr from COMMON_NVCC_FLAGS" in gaps
+    cuda, rocm = spec_of(project)["kernel"].values()
+    assert cuda["cuda-flags"] == ["-U__CUDA_NO_HALF_OPERATORS__", "-O1"]
+    assert rocm["hip-flags"] == ["-UCUDA_HAS_FP16", "-DBOTH", "-O1"]
+    assert (cuda["cxx-flags"], rocm["cxx-flags"]) == (["-O1"], ["-DBOTH", "-O1"])
+
+
 INCOMPLETE = """
 import torch
 class Mine(BuildExtension):
@@ -181,6 +231,8 @@ def test_all_that_stays_behind_is_listed(project):
         ("print('nothing')", "never calls setup()"),
         ("import os; os._exit(0)", "it ended Python"),
         ("setup(name='demo')", "builds no extension"),
+        ("import os; os.getenv('SWITCH'); setup(name='demo')", "these variables: SWITCH"),
+        ("from torch.utils.cpp_extension import load; load('x', [])", "compiles a module while"),
         ("import time; time.sleep(9999)", "has not ended after 1 s"),
         ("import urllib.request as r; r.urlopen(URL)", "needs the network"),
         ("import subprocess; subprocess.run(['git', 'clone', URL], check=True)", "needs the net"),

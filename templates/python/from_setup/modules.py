@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from architectures import OPTIONS, architectures_of
-from record import PROJECT, STAND_INS, Record, in_project
+from builder_flags import edits_for
+from record import PROJECT, STAND_INS, Record, in_project, is_made_folder_link
 
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".hip", ".S", ".s")
 # Where the project is while it compiles and links.
@@ -83,6 +84,11 @@ class Module:
     def add_include(self, folder: object) -> None:
         if (own := self.own_path(folder, "include folder")) and own not in self.includes:
             self.includes.append(own)
+            for link in filter(is_made_folder_link, sorted((PROJECT / own).glob("*"))):
+                self.record.gap(
+                    f"setup.py makes the link {link.relative_to(PROJECT)} in an include folder",
+                    "if a source includes through it, commit it as a relative link",
+                )
 
     def is_portable(self, flag: str) -> bool:
         if re.search(r"(arch|tune|cpu)=native", flag):
@@ -110,9 +116,10 @@ class Module:
         return list(map(hipified, words))
 
     def compile_flags(self, flags: Iterable[object], for_gpu: bool) -> list[str]:
-        kept = [f"-D{n}" if v is None else f"-D{n}={v}" for n, v in self.extension.define_macros]
+        kept, added = edits_for("nvcc" if for_gpu else "cxx", self.record)
+        kept += [f"-D{n}" if v is None else f"-D{n}={v}" for n, v in self.extension.define_macros]
         kept += [f"-U{name}" for name in self.extension.undef_macros]
-        for option, value, words in options_in(flags):
+        for option, value, words in options_in([*added, *flags]):
             if option in ("-I", "-isystem"):
                 self.add_include(value)
             elif option == "-include" and Path(value).exists() and (own := in_project(value)):

@@ -91,8 +91,8 @@ def run_setup(request: dict[str, Any], record: Record) -> dict[str, Any]:
     os.chdir(script.parent)
     sys.argv = [script.name, "bdist_wheel"]
     # The project may have modules of the same names as these.
-    for name in ("architectures", "distribution", "modules", "record", "workspace"):
-        del sys.modules[name]
+    for own in Path(__file__).parent.glob("*.py"):
+        sys.modules.pop(own.stem, None)
     sys.path[0] = str(script.parent)
     try:
         runpy.run_path(str(script), run_name="__main__")

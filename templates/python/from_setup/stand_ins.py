@@ -7,6 +7,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import setuptools
+from builder_flags import fresh_lists
 from packaging.version import Version
 from record import STAND_INS, TOOLKIT, Record
 from setuptools.command.build_ext import build_ext
@@ -73,6 +74,11 @@ def add_extension_helpers(record: Record) -> None:
             record.abi_suffix = not options.get("no_python_abi_suffix")
             return cls
 
+    def load(*arguments: object, **options: object) -> None:
+        raise RuntimeError(
+            "it compiles a module while it runs, which the stand-in for Torch cannot"
+        )
+
     home = str(TOOLKIT)
     rocm = home if record.backend == "rocm" else None
     add_module("torch.utils")
@@ -99,7 +105,22 @@ def add_extension_helpers(record: Record) -> None:
         get_cxx_compiler=always("c++"),
         _get_cuda_arch_flags=lambda *arguments: [],
         _get_rocm_arch_flags=lambda *arguments: [],
+        _find_cuda_home=always(home if record.backend == "cuda" else None),
+        _find_rocm_home=always(rocm),
+        _join_cuda_home=lambda *parts: str(TOOLKIT.joinpath(*parts)),
+        _join_rocm_home=lambda *parts: str(TOOLKIT.joinpath(*parts)),
+        _TORCH_PATH=str(STAND_INS / "torch"),
+        IS_LINUX=True,
+        IS_MACOS=False,
+        get_default_build_root=always("/tmp"),
+        _get_build_directory=always("/tmp"),
+        check_compiler_ok_for_platform=always(True),
+        load=load,
+        load_inline=load,
+        _jit_compile=load,
+        **fresh_lists(),
     )
+    record.helpers = vars(sys.modules["torch.utils.cpp_extension"])
 
 
 def add_torch(record: Record) -> None:

@@ -5,9 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
-from record import PROJECT, Record
+from record import ORIGINAL, PROJECT, Record
 
-ORIGINAL = Path("/source")
 # A larger file is linked to, and so cannot be changed.
 LARGEST_COPY = 4_000_000
 MOST_FILES = 200_000
