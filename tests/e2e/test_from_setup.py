@@ -19,7 +19,10 @@ if not torch.version.hip:
     nvcc += ["-gencode", "arch=compute_80,code=sm_80"]
     if Version(words[words.index("release") + 1].rstrip(",")) >= Version("12.8"):
         nvcc += ["-gencode=arch=compute_120,code=[sm_120,compute_120]"]
+        nvcc += ["-gencode", "arch=compute_100f,code=sm_100"]
 assert torch.__version__ >= "2.9"
+from pkg_resources import DistributionNotFound, get_distribution
+assert torch.__version__.startswith(get_distribution("torch").version)
 setup(
     package_dir={"": "python"},
     packages=find_packages("python"),
@@ -100,7 +103,7 @@ def test_a_computed_setup_becomes_a_spec(project):
         "include": ["third party"],
         "cxx-flags": ["-DLEVEL=a b", "-fopenmp"],
         "cuda-flags": ["-DLEVEL=a b", "-O3", "--use_fast_math", "-DWITH_CUDA=CUDA"],
-        "cuda-capabilities": ["8.0", "12.0+PTX"],
+        "cuda-capabilities": ["8.0", "10.0f", "12.0+PTX"],
     }
     hip_flags = ["-DLEVEL=a b", "-O3", "-DWITH_HIP=CUDA"]
     assert spec["kernel"]["demo-_C-rocm"]["hip-flags"] == hip_flags

@@ -14,7 +14,11 @@ VARIABLES = {"cuda": "TORCH_CUDA_ARCH_LIST", "rocm": "PYTORCH_ROCM_ARCH"}
 
 
 def _cuda_names(option: str, value: str) -> list[str]:
-    targets = re.findall(r"(sm|compute)_(\d+)(\d[af]?)", value.partition("code=")[2] or value)
+    virtual, _, code = value.partition("code=")
+    # arch=compute_100f,code=sm_100 is compiled with the features of the family.
+    for number in re.findall(r"compute_(\d+)f", virtual):
+        code = re.sub(rf"sm_{number}\b", f"sm_{number}f", code)
+    targets = re.findall(r"(sm|compute)_(\d+)(\d[af]?)", code or value)
     # With -arch alone, nvcc also keeps the PTX.
     keeps_ptx = option in ("-arch", "--gpu-architecture")
     return [

@@ -176,11 +176,24 @@ def add_other_packages(record: Record) -> None:
         )
         return str(STAND_INS)
 
+    class DistributionNotFound(Exception):
+        pass
+
+    def get_distribution(name: str) -> SimpleNamespace:
+        if name != "torch":
+            raise DistributionNotFound(name)
+        return SimpleNamespace(version=record.torch + ".0")
+
     add_module("numpy", get_include=numpy_headers)
     # Torch brings its own copy.
     add_module("pybind11", get_include=always(str(STAND_INS)))
     add_module("ninja")
-    add_module("pkg_resources", parse_version=Version)
+    add_module(
+        "pkg_resources",
+        parse_version=Version,
+        get_distribution=get_distribution,
+        DistributionNotFound=DistributionNotFound,
+    )
 
 
 def add_programs(record: Record) -> None:
