@@ -143,6 +143,16 @@ std::set<std::string> files_setting_target(const IncludeGraph& graph) {
   return graph.files_seeing(has_pragma);
 }
 
+Owners components_of(const Variant& variant, const Component& binding) {
+  Owners components{&binding};
+  for (const Component& kernel : variant.kernels) {
+    if (kernel.name != binding.name && kernel.module == variant.module) {
+      components.push_back(&kernel);
+    }
+  }
+  return components;
+}
+
 }  // namespace
 
 const std::string& checked_path(const Entry& entry) {
@@ -172,12 +182,7 @@ Strings machine_flags(const CompileGroup& group) {
 std::vector<CompileGroup> plan_compile_groups(const Project& project, const Variant& variant) {
   Component binding = project.spec.binding;
   binding.archs = archs_of(variant.kernels);
-  Owners components{&binding};
-  for (const Component& kernel : variant.kernels) {
-    if (kernel.name != binding.name && kernel.module == variant.module) {
-      components.push_back(&kernel);
-    }
-  }
+  const Owners components = components_of(variant, binding);
   std::map<std::string, Owners> owners_of;
   for (const Component* component : components) {
     for (const Entry& source : component->sources) {

@@ -100,8 +100,8 @@ std::string CoreMetadata::stem() const {
 
 FileSet dist_info_of(const Project& project) {
   const CoreMetadata metadata = describe(project);
-  FileSet files{{"METADATA", Blob(metadata.text())}};
-  add_under(files, "licenses", project.licenses);
+  FileSet contents{{"METADATA", Blob(metadata.text())}};
+  add_under(contents, "licenses", project.licenses);
   std::string entry_points;
   for (const auto& [group, entries] : project.spec.extension.project.entry_points) {
     entry_points += fmt::format("[{}]\n", group);
@@ -110,11 +110,11 @@ FileSet dist_info_of(const Project& project) {
     }
   }
   if (!entry_points.empty()) {
-    files.emplace("entry_points.txt", Blob(entry_points));
+    contents.emplace("entry_points.txt", Blob(entry_points));
   }
-  FileSet folder;
-  add_under(folder, metadata.folder(), files);
-  return folder;
+  FileSet placed;
+  add_under(placed, metadata.folder(), contents);
+  return placed;
 }
 
 }  // namespace kbuild

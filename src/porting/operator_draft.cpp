@@ -10,30 +10,31 @@ namespace {
 struct TypeRule {
   const char* pattern;  // For the type without const, & and the usual namespaces.
   const char* schema;
-  const char* taken_as;  // Empty: the dispatcher takes the function's own.
+  const char* taken_as = "";  // Empty: the dispatcher takes the function's own.
 };
 
 constexpr std::array rules{
-    TypeRule{"Tensor", "Tensor", ""},
-    TypeRule{"optional<Tensor>", "Tensor?", ""},
-    TypeRule{"vector<Tensor>|TensorList|ArrayRef<Tensor>", "Tensor[]", ""},
-    TypeRule{"bool", "bool", ""},
-    TypeRule{"int64_t|long", "int", ""},
-    TypeRule{"int|unsigned( int| long)?|long long|short|s?size_t|u?int(8|16|32|64)_t", "int",
-             "int64_t"},
-    TypeRule{"double", "float", ""},
-    TypeRule{"float", "float", "double"},
-    TypeRule{"string|string_view", "str", ""},
-    TypeRule{"vector<int64_t>|IntArrayRef", "int[]", ""},
-    TypeRule{"vector<double>", "float[]", ""},
-    TypeRule{"optional<int64_t>", "int?", ""},
-    TypeRule{"optional<int>", "int?", "std::optional<int64_t>"},
-    TypeRule{"optional<double>", "float?", ""},
-    TypeRule{"optional<float>", "float?", "std::optional<double>"},
-    TypeRule{"optional<bool>", "bool?", ""},
-    TypeRule{"ScalarType|Dtype", "ScalarType", ""},
-    TypeRule{"optional<(ScalarType|Dtype)>", "ScalarType?", ""},
-    TypeRule{"Device", "Device", ""}};
+    TypeRule{.pattern = "Tensor", .schema = "Tensor"},
+    TypeRule{.pattern = "optional<Tensor>", .schema = "Tensor?"},
+    TypeRule{.pattern = "vector<Tensor>|TensorList|ArrayRef<Tensor>", .schema = "Tensor[]"},
+    TypeRule{.pattern = "bool", .schema = "bool"},
+    TypeRule{.pattern = "int64_t|long", .schema = "int"},
+    TypeRule{.pattern = "int|unsigned( int| long)?|long long|short|s?size_t|u?int(8|16|32|64)_t",
+             .schema = "int",
+             .taken_as = "int64_t"},
+    TypeRule{.pattern = "double", .schema = "float"},
+    TypeRule{.pattern = "float", .schema = "float", .taken_as = "double"},
+    TypeRule{.pattern = "string|string_view", .schema = "str"},
+    TypeRule{.pattern = "vector<int64_t>|IntArrayRef", .schema = "int[]"},
+    TypeRule{.pattern = "vector<double>", .schema = "float[]"},
+    TypeRule{.pattern = "optional<int64_t>", .schema = "int?"},
+    TypeRule{.pattern = "optional<int>", .schema = "int?", .taken_as = "std::optional<int64_t>"},
+    TypeRule{.pattern = "optional<double>", .schema = "float?"},
+    TypeRule{.pattern = "optional<float>", .schema = "float?", .taken_as = "std::optional<double>"},
+    TypeRule{.pattern = "optional<bool>", .schema = "bool?"},
+    TypeRule{.pattern = "ScalarType|Dtype", .schema = "ScalarType"},
+    TypeRule{.pattern = "optional<(ScalarType|Dtype)>", .schema = "ScalarType?"},
+    TypeRule{.pattern = "Device", .schema = "Device"}};
 
 std::string without_qualifiers(std::string type) {
   for (const char* word : {"const ", " const", "&"}) {

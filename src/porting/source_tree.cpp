@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <functional>
+
 #include "spec/project_reader.hpp"
 
 namespace kbuild {
@@ -83,7 +85,7 @@ Strings SourceTree::with_globs(const std::set<std::string>& paths, const fs::pat
     if (members.size() > 1 || glob.ends_with("*.py")) {
       matches = list_project_files(root_, fs::path(glob).parent_path());
       append_missing(matches, keys_of(generated_));
-      std::erase_if(matches, [&](const std::string& path) { return !glob_matches(glob, path); });
+      std::erase_if(matches, std::not_fn(std::bind_front(glob_matches, glob)));
     }
     for (const fs::path path : matches == members ? Strings{glob} : members) {
       listed.push_back(path.lexically_relative(from));

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <set>
 
 #include "release/import_hooks.hpp"
@@ -86,9 +87,8 @@ std::vector<Wheel> pypi_wheels(const ReleaseTree& tree, const Strings& patterns,
   }
   std::map<std::string, Parts> by_python;
   for (const auto& [variant, built] : tree.variants) {
-    if (!patterns.empty() && std::ranges::none_of(patterns, [&](const std::string& pattern) {
-          return glob_matches(pattern, variant);
-        })) {
+    if (!patterns.empty() &&
+        std::ranges::none_of(patterns, std::bind_back(glob_matches, variant))) {
       continue;
     }
     const VariantName name = VariantName::parse(variant).value_or(VariantName{});
