@@ -15,8 +15,8 @@ class StepBack {
         pinned_(pinned),
         computes_(read_text_table(earlier.table_at("computes"))),
         layers_(read_text_table(earlier.table_at("layers"))) {
-    earlier.allow_only(
-        {"revision", "lacks-rows", "not-default", "default", "computes", "lacks-layers", "layers"});
+    earlier.allow_only({"revision", "lacks-rows", "not-default", "default", "computes",
+                        "lacks-layers", "layers", "lacks-default-archs"});
   }
 
   void apply(Catalog& catalog) const {
@@ -63,8 +63,11 @@ class StepBack {
     });
   }
 
-  // A toolkit that the lock does not pin has nothing to keep.
+  // A toolkit that the lock does not pin has no layers to keep. Its architectures count all the
+  // same, since an imported SDK borrows them.
   void restore(Compute& compute) const {
+    std::erase_if(compute.default_archs,
+                  [&](const GpuArch& arch) { return listed("lacks-default-archs", arch.text()); });
     if (!is_pinned(compute)) {
       return;
     }

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <ranges>
+
 namespace kbuild {
 namespace {
 
@@ -18,11 +21,17 @@ void name_after(Compute& compute, const Version& version) {
   compute.key = compute.name;
 }
 
+bool came_after_lock(const Catalog& catalog, const std::string& key) {
+  auto rows = catalog.targets |
+              std::views::filter([&](const Target& row) { return row.compute.key == key; });
+  return !rows.empty() && std::ranges::all_of(rows, &Target::past_lock);
+}
+
 // Takes its host compiler and default architectures from the nearest older entry.
 Compute imported_compute(const Catalog& catalog, const std::string& name, const ImportedSdk& sdk) {
   std::map<Version, Compute> known;
   for (const auto& [key, compute] : catalog.computes) {
-    if (compute.backend == sdk.backend) {
+    if (compute.backend == sdk.backend && !came_after_lock(catalog, key)) {
       known.emplace(compute.version, compute);
     }
   }

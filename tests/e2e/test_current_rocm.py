@@ -1,6 +1,7 @@
 """ROCm 7, and what a lock from before it keeps."""
 
 import json
+import re
 import shutil
 
 from harness import ROCM, ROCM7, ROOT, gpu_source, kernel
@@ -27,7 +28,7 @@ def test_rocm_7_is_the_default(project):
     assert names(project, "--backend", "rocm", "--quick") == newest[1:]
     project.build(ROCM7)
     archs = set(project.metadata(ROCM7)["backend"]["archs"])
-    assert archs >= {"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"}
+    assert archs >= {"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"}
 
 
 def test_a_torch_extension_with_gfx950_code_is_reproducible(project, layers):
@@ -84,10 +85,26 @@ def test_a_lock_from_the_first_release_keeps_its_variants_and_layers(project):
     assert "the store lacks rocm-7.2, torch-2.13-rocm72\n" in error
 
     project.kbuild("lock", "--update")
-    assert json.loads((project.path / "kbuild.lock").read_text())["catalog"] == 2
+    assert json.loads((project.path / "kbuild.lock").read_text())["catalog"] == 3
     assert names(project, "--backend", "rocm", "--quick") == ["torch215-cxx11-rocm72-x86_64-linux"]
     project.build(ROCM7)
     assert "llvm" in layers_in(project, ROCM7)
+
+
+def test_a_lock_keeps_its_rows_and_default_architectures(project, tmp_path):
+    project.torch(kernel("k", "rocm", ["k.cu"]), {"k.cu": ""}).kbuild("lock", "--variant", ROCM7)
+    rows = ["torch210-cxx11-rocm70-x86_64-linux", "torch213-cxx11-rocm100-x86_64-linux"]
+    selection = ["--variant=torch210-*", "--variant=torch213-*", "--backend=rocm"]
+
+    def offer():
+        project.kbuild("generate", "--variant", ROCM7, "--out", tmp_path / "cmake")
+        cmake = "".join(path.read_text() for path in tmp_path.rglob("CMakeLists.txt"))
+        return set(names(project, *selection)), set(re.findall(r"gfx\w+", cmake))
+
+    now = offer()
+    project.edit("kbuild.lock", '"catalog": 3', '"catalog": 2')
+    added = [new - old for new, old in zip(now, offer(), strict=True)]
+    assert added == [set(rows), {"gfx1102", "gfx1103", "gfx1150", "gfx1151"}]
 
 
 def test_such_a_lock_can_still_ask_for_what_is_new(project):
@@ -131,7 +148,7 @@ def test_stable_abi_variants_keep_their_toolkits(project, tmp_path):
 
 def test_an_update_refuses_a_lock_from_a_newer_kbuild(project):
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": ""}).kbuild("lock")
-    project.edit("kbuild.lock", '"catalog": 2', '"catalog": 99')
+    project.edit("kbuild.lock", '"catalog": 3', '"catalog": 99')
     assert "upgrade kbuild" in project.fail("lock", "--update")
 
 
