@@ -7,6 +7,7 @@
 #include <set>
 
 #include "audit/abi.hpp"
+#include "audit/rocm_torch.hpp"
 #include "platform/device.hpp"
 #include "platform/machine.hpp"
 #include "spec/flags.hpp"
@@ -121,9 +122,11 @@ struct Unseen {
   bool of_torch = false;
   bool of_torch_python = false;
   bool of_anything = false;
+  std::optional<RocmTorch> rocm_torch;
 
   bool may_define(const std::string& symbol) const {
     return of_anything || (of_torch && is_torch_symbol(symbol)) || contains(symbols, symbol) ||
+           (rocm_torch && rocm_torch->may_define(symbol)) ||
            (of_torch_python &&
             match(
                 symbol,
@@ -162,6 +165,9 @@ Unseen resolve(Resolver& resolver, Strings needed, Framework framework,
       append(unseen.symbols, vendor->declared(resolver.unresolved(), layers));
     } else if (name == torch_python) {
       unseen.of_torch_python = true;
+    } else if (name == "libtorch_hip.so" || name == "libc10_hip.so") {
+      unseen.rocm_torch =
+          unseen.rocm_torch.or_else([&] { return std::optional(RocmTorch(layers)); });
     } else {
       (name.starts_with("libtorch") || name.starts_with("libc10") ? unseen.of_torch
                                                                   : unseen.of_anything) = true;
@@ -214,7 +220,8 @@ Findings check_symbols(const ElfFile& library, Framework framework, Backend back
   Findings findings;
   Strings unverified;
   for (const std::string& symbol : resolver.unresolved()) {
-    if (sanitized && match(symbol, "__(asan|ubsan|sanitizer)_.*")) {
+    if ((sanitized && match(symbol, "__(asan|ubsan|sanitizer)_.*")) ||
+        (unseen.rocm_torch && unseen.rocm_torch->defines(symbol))) {
       continue;
     }
     if (unseen.may_define(symbol)) {

@@ -6,6 +6,7 @@
 #include "audit/package_files.hpp"
 #include "audit/pybind_lint.hpp"
 #include "audit/python_checks.hpp"
+#include "audit/rocm_torch.hpp"
 #include "audit/variant_audit.hpp"
 #include "toolchain/fetch.hpp"
 #include "tree/provenance.hpp"
@@ -92,6 +93,12 @@ LayerFolders folders_of(const Toolchain& toolchain, const Store& store) {
   for (const LayerPtr& layer : toolchain.layers) {
     if (store.has_layer(layer->digest)) {
       folders[layer->recipe.mount] = store.layer_root(layer->digest);
+    }
+    for (const LayerPtr& origin : layer->uses) {
+      if (layer->recipe.mount == "torch" && origin->recipe.mount == "torch" &&
+          store.has_layer(origin->digest)) {
+        folders[cuda_torch_key] = store.layer_root(origin->digest);
+      }
     }
   }
   return folders;
