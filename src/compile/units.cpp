@@ -15,6 +15,14 @@ std::string shown(const BuildScope& scope, const std::string& path) {
   return with_user_paths(sources_folder() + "/" + path, scope.project);
 }
 
+std::string file_of(const std::string& place) { return place.substr(0, place.rfind(':')); }
+
+std::string line_at(const Job& job, const std::string& place) {
+  const Strings lines = split(job.cmake.sources.at(file_of(place)).read(), "\n", Empty::keep);
+  const std::size_t index = std::stoul(place.substr(place.rfind(':') + 1)) - 1;
+  return index < lines.size() ? lines[index] : "";
+}
+
 }  // namespace
 
 std::vector<Unit> plan_units(BuildScope& scope, const Job& job,
@@ -93,16 +101,26 @@ Action trial_action(const BuildScope& scope, const Job& job, const Unit& unit) {
 }
 
 Action kept_verdict(const Action& trial, const Unit& unit) {
-  KeyHasher key("verdict 1");
+  KeyHasher key("verdict 2");
   for (const auto* file : unit.as_written->selection().files) {
     const Blob* converted = unit.converted->find(file->first);
     const std::string text = with_regular_line_ends(file->second.read());
     const Strings converted_lines =
         split(converted != nullptr ? with_regular_line_ends(converted->read()) : text, "\n");
     const std::set<std::string_view> unchanged(converted_lines.begin(), converted_lines.end());
+    std::size_t depth = 0;  // Within a test that hipify may have given another outcome.
     for (const std::string& line : split(text, "\n")) {
-      if (!unchanged.contains(line) || (trim(line).starts_with('#') && !line.contains("unroll"))) {
-        key.add(file->first, line);
+      const bool is_changed = !unchanged.contains(line);
+      const bool is_directive = trim(line).starts_with('#') && !line.contains("unroll");
+      const std::string_view directive = is_directive ? trim(trim(line).substr(1)) : "";
+      if (depth > 0) {
+        depth += directive.starts_with("if") ? 1U : 0U;
+        depth -= directive.starts_with("endif") ? 1U : 0U;
+      } else if (is_changed && !line.contains("__HIP")) {
+        depth = directive.starts_with("if") || directive.starts_with("elif") ? 1 : 0;
+      }
+      if (is_changed || is_directive || depth > 0) {
+        key.add(file->first, (is_changed ? "!" : " ") + line);
       }
     }
   }
@@ -114,31 +132,41 @@ Action kept_verdict(const Action& trial, const Unit& unit) {
 
 void take_verdict(const BuildScope& scope, const FileSet& outputs, Unit& unit) {
   unit.command.trial.clear();
-  const std::string verdict = outputs.at(verdict_file).read();
-  if (verdict == "portable") {
+  const Strings lines = split(outputs.at(verdict_file).read(), "\n");
+  if (lines.at(0) == "portable") {
     skip_hipify(unit.command);
-  } else if (verdict != "converted") {
+    unit.partings.assign(lines.begin() + 1, lines.end());
+  } else if (lines.size() > 1) {
     scope.host.reporter.warning(fmt::format(
         "{}: hipify changes this test, and {} compiles either way; it is converted. Give the "
-        "test a branch for HIP, or name the source .hip, to compile it as written",
-        with_user_paths(verdict, scope.project), shown(scope, unit.command.source)));
+        "test a branch for ROCm to compile it as written",
+        shown(scope, lines[1]), shown(scope, unit.command.source)));
   }
 }
 
 void warn_of_headers_read_both_ways(const BuildScope& scope, const Job& job,
                                     const std::vector<Unit>& units) {
-  Strings converted;
-  Strings as_written;
-  for (const Unit& unit : units) {
-    if (!unit.command.group->archs.empty()) {
-      (unit.command.hipified ? converted : as_written).push_back(unit.command.source);
+  for (const Unit& portable : units) {
+    for (const std::string& place : portable.partings) {
+      // The host's compiler takes __CUDACC__ and __HIPCC__ alike.
+      const bool is_read_on_host = !line_at(job, place).contains("__CUDACC__");
+      const auto converted = std::ranges::find_if(units, [&](const Unit& unit) {
+        const CompileCommand& command = unit.command;
+        return command.hipified && (is_read_on_host || !command.group->archs.empty()) &&
+               job.cmake.includes->files_seen_from({command.source}, command.group->flags)
+                   .contains(file_of(place));
+      });
+      if (converted != units.end()) {
+        throw Error(
+            fmt::format(
+                "{}: hipify changes this test, so {}, which needs converting, and {}, which "
+                "compiles only as written, would disagree about the header",
+                shown(scope, place), shown(scope, converted->command.source),
+                shown(scope, portable.command.source)),
+            {.hint = "give the test a branch for ROCm, such as `#elif defined(__HIPCC__)`, or let "
+                     "ROCm pass it, as with `|| defined(__HIPCC__)`"});
+      }
     }
-  }
-  for (const std::string& header : headers_in_dispute(*job.cmake.includes, converted, as_written)) {
-    scope.host.reporter.warning(fmt::format(
-        "{} tests __CUDACC__, which holds in converted sources but not in portable ones, and "
-        "both kinds include it; they may disagree about its types",
-        shown(scope, header)));
   }
 }
 

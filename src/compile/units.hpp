@@ -11,6 +11,9 @@ struct Unit {
   InputFolderPtr as_written;
   InputFolderPtr converted;  // Null outside the hipified tree.
   bool sees_all = false;
+  // If it is compiled as written: each "FILE:LINE" at which its converted copy would read
+  // otherwise.
+  Strings partings;
 };
 
 // Without `converted`, the wanted units that hipify has no part in. With hipify's output, the
@@ -24,9 +27,11 @@ Action compile_action(const BuildScope& scope, const Job& job, const Unit& unit)
 // Finds out whether a unit with a trial compiles as it is written. The verdict clears its trial.
 Action trial_action(const BuildScope& scope, const Job& job, const Unit& unit);
 // For --dev: the place in the cache of a verdict with which the unit has compiled. It lasts while
-// the directives, and the lines that hipify changes, are the same.
+// the directives, the lines that hipify changes, and those under a test that it changes are the
+// same.
 Action kept_verdict(const Action& trial, const Unit& unit);
 void take_verdict(const BuildScope& scope, const FileSet& outputs, Unit& unit);
+// Throws if a converted source and one that is compiled as written disagree about a header.
 void warn_of_headers_read_both_ways(const BuildScope& scope, const Job& job,
                                     const std::vector<Unit>& units);
 

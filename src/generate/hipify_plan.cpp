@@ -61,23 +61,4 @@ HipifyPlan plan_hipify(const std::vector<CompileGroup>& groups, const IncludeGra
   return plan;
 }
 
-Strings headers_in_dispute(const IncludeGraph& graph, const Strings& converted,
-                           const Strings& as_written) {
-  if (converted.empty() || as_written.empty()) {
-    return {};
-  }
-  const auto tests_for_nvcc_alone = [](const std::string& line) {
-    return line.contains("__CUDACC__") && !line.contains("__HIP") && match(line, R"(\s*#.*)");
-  };
-  const FileSet seen_converted = graph.files_seen_from(converted, {});
-  Strings headers;
-  for (const auto& [path, blob] : graph.files_seen_from(as_written, {})) {
-    if (seen_converted.contains(path) &&
-        std::ranges::any_of(split(blob.read(), "\r\n"), tests_for_nvcc_alone)) {
-      headers.push_back(path);
-    }
-  }
-  return headers;
-}
-
 }  // namespace kbuild

@@ -17,8 +17,4 @@ struct HipifyPlan {
 
 HipifyPlan plan_hipify(const std::vector<CompileGroup>& groups, const IncludeGraph& graph);
 
-// The files that both kinds of GPU source may include, and that test for nvcc apart from HIP.
-Strings headers_in_dispute(const IncludeGraph& graph, const Strings& converted,
-                           const Strings& as_written);
-
 }  // namespace kbuild

@@ -20,7 +20,16 @@ if(NOT DEFINED MODULE_NAME)
   add_compile_definitions(ROCM_KERNEL)
 endif()
 add_compile_definitions(__HIP_PLATFORM_AMD__=1)
+# From ROCm 10.1 on, hipCUB, rocPRIM and rocThrust have a folder of their own.
+if(EXISTS "${ROCM}/include/hipccl")
+  include_directories(SYSTEM "${ROCM}/include/hipccl")
+endif()
 include_directories(SYSTEM "${ROCM}/include")
+
+# From Clang 18 on, templates such as const_data_ptr<T> get other names than GCC gave them in Torch.
+if(DEFINED TORCH)
+  add_compile_options($<$<COMPILE_LANGUAGE:HIP>:-fclang-abi-compat=17>)
+endif()
 
 target_link_libraries(extension PRIVATE "${ROCM}/lib/libamdhip64.so")
 
@@ -29,10 +38,13 @@ function(hipify compiled)
   list(TRANSFORM ${compiled} PREPEND "${HIPIFIED}/" OUTPUT_VARIABLE outputs)
   file(GLOB_RECURSE inputs "${SOURCES}/*")
   list(FILTER inputs EXCLUDE REGEX "[][|$]")
+  if(NOT DEFINED MODULE_NAME)
+    set(option --beside-originals)
+  endif()
   add_custom_command(
     OUTPUT "${PROJECT_BINARY_DIR}/hipify.stamp" ${outputs}
     COMMAND ${PYTHON} "${PROJECT_SOURCE_DIR}/cmake/hipify_sources.py"
-            "${TOOLCHAIN}/torch/utils" "${SOURCES}" "${HIPIFIED}" hipify.stamp
+            "${TOOLCHAIN}/torch/utils" "${SOURCES}" "${HIPIFIED}" hipify.stamp ${option}
     DEPENDS ${inputs}
     COMMENT "Hipifying"
     VERBATIM)

@@ -6,6 +6,7 @@ import shutil
 
 from harness import ROCM, ROCM7, ROOT, gpu_source, kernel
 from readers import dynamic_tags, hip_images
+from test_imports import import_sdk, install_rocm
 
 EARLIER = ROOT / "tests/releases/0.1.0/locked"
 
@@ -69,6 +70,16 @@ def test_rocwmma_for_rocm_7_comes_from_amds_package(project, server):
     )
 
 
+def test_headers_in_hipccls_own_folder_are_found(project, layers, tmp_path):
+    install_rocm(layers, tmp_path / "rocm")
+    (tmp_path / "rocm/include/hipccl/hipcub").mkdir(parents=True)
+    (tmp_path / "rocm/include/hipccl/hipcub/moved.hpp").write_text("constexpr int moved = 1;\n")
+    settings = f'[[toolchain]]\ncompute = "{import_sdk(project, tmp_path / "rocm")}"\n'
+    source = "#include <hipcub/moved.hpp>\nstatic_assert(moved == 1);\n"
+    project.library(kernel("k", "rocm", ["k.cpp"]), {"k.cpp": source, "kbuild.toml": settings})
+    project.build("library-rocm72-x86_64-linux")
+
+
 def test_a_lock_from_the_first_release_keeps_its_variants_and_layers(project):
     shutil.copytree(EARLIER / "project", project.path, dirs_exist_ok=True)
     then = json.loads((EARLIER / "results.json").read_text())
@@ -98,7 +109,7 @@ def test_a_lock_keeps_its_rows_and_default_architectures(project, tmp_path):
 
     def offer():
         project.kbuild("generate", "--variant", ROCM7, "--out", tmp_path / "cmake")
-        cmake = "".join(path.read_text() for path in tmp_path.rglob("CMakeLists.txt"))
+        cmake = (tmp_path / "cmake" / ROCM7 / "all/CMakeLists.txt").read_text()
         return set(names(project, *selection)), set(re.findall(r"gfx\w+", cmake))
 
     now = offer()

@@ -73,6 +73,37 @@ def test_a_half_conversion_that_torch_turns_off(project):
     project.build(ROCM7)
 
 
+SHUFFLE = "__global__ void k(float* x) { *x = __shfl_down_sync(0xffffffff, *x, 1); }"
+REDUCE = """#include <cooperative_groups/reduce.h>
+namespace cg = cooperative_groups;
+__global__ void k(int* x) { *x = cg::reduce(cg::this_thread_block(), *x, 0); }"""
+
+
+@pytest.mark.parametrize(
+    "source, flags, advice",
+    [
+        (SHUFFLE, [], "a mask has 64 bits"),
+        (REDUCE, [], "has no reductions"),
+        ('__global__ void k(float* x) { asm("ex2.f32 %0, 1;" : "=f"(*x)); }', [], "inline PTX"),
+        ("#include <mma.h>", [], "hipify knows no ROCm header for mma.h"),
+        ("#include <cuda/barrier>", [], "hipify knows no ROCm header for cuda/barrier"),
+        ("", ["--hipcc-func-supp"], "this Clang lacks that option"),
+        ("", ["-mllvm", "-amdgpu-coerce-illegal-types=1"], "this LLVM lacks that option"),
+    ],
+)
+def test_obstacles_to_a_port(project, source, flags, advice):
+    table = kernel("k", "rocm", ["k.cu"], rocm_archs=["gfx942"], hip_flags=flags)
+    project.library(table, {"k.cu": source + "\n"})
+    assert advice in project.fail("build", "--variant", ROCM_LIBRARY).partition("hint: ")[2]
+
+
+def test_options_of_hipcc_and_amds_clang(project):
+    flags = ["-parallel-jobs=4", "--amdgpu-target=gfx90a"]
+    table = kernel("k", "rocm", ["k.cu"], rocm_archs=["gfx942"], hip_flags=flags)
+    project.library(table, {"k.cu": gpu_source()}).build(ROCM_LIBRARY)
+    assert project.metadata(ROCM_LIBRARY)["backend"]["archs"] == ["gfx90a", "gfx942"]
+
+
 def test_a_library_gets_no_advice_about_torch(project):
     source = (
         gpu_source().replace(", 0, stream>>>", ">>>") + "void f(void** p) { cudaMalloc(p, 1); }"

@@ -74,16 +74,95 @@ def test_code_that_only_hipify_would_reach_is_kept_with_a_warning(project):
     assert "__hipRegisterFunction" in imports_of(project)
 
 
-def test_a_header_that_two_kinds_of_source_read_differently_is_named(project):
-    header = "#if defined(__CUDACC__)\nusing Count = long;\n#elif defined(__HIPCC__)\n"
-    header += "using Count = int;\n#endif\n"
-    files = {
+@pytest.mark.parametrize(
+    "guard, stub",
+    [
+        ("#ifdef __CUDACC__", "#else // Without CUDA or HIP\n"),
+        (
+            "#if defined(__CUDACC__) && defined(ROCM_KERNEL)",
+            "#else\n#include <hip/hip_runtime.h>\n",
+        ),
+    ],
+)
+def test_a_source_that_counts_on_hipify_keeps_its_kernel(project, guard, stub):
+    inside = "#include <cuda_runtime.h>\n#ifdef ROCM_KERNEL\nconstexpr int lanes = 64;\n#endif\n"
+    build(project, {"k.cu": f"{guard}\n{inside}{KERNEL}{stub}#endif\n"})
+    assert "__hipRegisterFunction" in imports_of(project)
+
+
+def sharing(header, size):
+    """One source for CUDA alone, and one that is portable, both with this header."""
+    check = f'#include "p.h"\nstatic_assert(sizeof(Count) == {size});\n'
+    return {
         "p.h": header,
-        "a.cu": '#include <cuda_runtime.h>\n#include "p.h"\n',
-        "b.cu": '#include <hip/hip_runtime.h>\n#include "p.h"\nstatic_assert(sizeof(Count) == 4);',
+        "a.cu": f"#include <cuda_runtime.h>\n{check}",
+        "b.cu": f"#include <hip/hip_runtime.h>\n{check}",
     }
+
+
+def test_sources_agree_on_a_header_that_has_a_branch_for_rocm(project):
+    header = """
+        #if defined(__CUDACC__)
+        using A = long;
+        #elif defined(__HIPCC__)
+        using A = char;
+        #endif
+        #ifdef __CUDACC__
+        using B = long;
+        #else
+        #include <hip/hip_runtime.h>
+        using B = char;
+        #endif
+        #ifndef __CUDACC__
+        #include <hip/hip_runtime.h>
+        using C = char;
+        #else
+        using C = long;
+        #endif
+        struct Count { A a; B b; C c; };
+    """
+    build(project, sharing(header, 3))
+
+
+def test_sources_agree_on_a_header_that_has_none(project):
+    header = "#ifdef __CUDACC__\nusing Count = long;\n#else\nusing Count = int;\n#endif\n"
+    build(project, sharing(header, 8))
+
+
+def test_host_code_agrees_with_gpu_code_on_a_shared_header(project):
+    files = sharing("#ifdef USE_CUDA\nusing Count = long;\n#else\nusing Count = int;\n#endif\n", 8)
+    files["b.cpp"] = files.pop("b.cu").partition("\n")[2]
+    build(project, files, ROCM7)
+
+
+def test_sources_that_cannot_agree_are_refused(project):
+    files = sharing(
+        "\n#ifdef __CUDACC__\nusing Count = long;\n#else\nusing Count = int;\n#endif\n", 8
+    )
+    files["b.cu"] = files["b.cu"].replace("== 8", "== 4")
     project.library(kernel("k", "rocm", list(files), rocm_archs=["gfx942"]), files)
-    assert "p.h tests __CUDACC__" in project.kbuild("build", "--variant", LIBRARY).stderr
+    error = project.fail("build", "--variant", LIBRARY)
+    assert "p.h:2: hipify changes this test, so a.cu, which needs converting, and b.cu" in error
+    assert not (project.path / "build").exists()
+
+
+def test_dev_tries_again_after_an_edit_that_decides_the_trial(project):
+    source = f"#include <hip/hip_runtime.h>\n{KERNEL}#ifdef __CUDACC__\nBODY\n#endif\n"
+    project.library(kernel("k", "rocm", ["k.cu"], rocm_archs=["gfx942"]), {})
+    for body, is_there in [
+        ("int n = missing;", False),
+        ("int f(int* n) { return cudaGetDevice(n); }", True),
+    ]:
+        project.write({"k.cu": source.replace("BODY", body)}).build(LIBRARY, "--dev")
+        assert ("hipGetDevice" in imports_of(project)) == is_there
+
+
+def test_cuda_headers_that_hipify_overlooks(project):
+    headers = ["device_launch_parameters.h", "cooperative_groups.h", "cooperative_groups/reduce.h"]
+    source = "".join(f"#include <{header}>\n" for header in headers)
+    source += '#include "vector_functions.h"\nstatic_assert(own == 1);\n'
+    source += "__global__ void k(int* p) { *p = cooperative_groups::this_grid().thread_rank(); }\n"
+    build(project, {"k.cu": source, "vector_functions.h": "constexpr int own = 1;\n"})
 
 
 def test_cuda_names_for_a_later_gpu_or_behind_a_macro_are_converted(project):

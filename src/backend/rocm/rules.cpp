@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "backend/backend.hpp"
 #include "backend/installed_sdk.hpp"
@@ -59,9 +60,36 @@ InstalledSdk read_rocm(const fs::path& root) {
 bool is_cuda_header(const std::string& header) {
   return match(
              header,
-             R"(((ATen|c10)/cuda/.*|cub/.*|(cuda|cublas|cufft|curand|cusolver|cusparse|cudnn|nccl|nvrtc)[^/]*\.h))")
+             R"((ATen/cuda|c10/cuda|cooperative_groups|crt|cub|cuda|nv|nvtx3|thrust/system/cuda)/.*|)"
+             R"((cuda|cublas|cufft|cufile|cupti|curand|cusolver|cusparse|cudnn|nccl|nvrtc|nvml|)"
+             R"(nvjpeg|npp|nvToolsExt|sm_[0-9]+_)[^/]*\.h(pp)?|(cooperative_groups|cuComplex|mma|)"
+             R"(math_(constants|functions)|(builtin|device|driver|vector)_types|)"
+             R"((device|device_atomic|vector)_functions|device_launch_parameters)\.h)")
       .has_value();
 }
+
+// What a line of Clang's output looks like at each usual obstacle to a port, and the way round it.
+constexpr std::array<std::pair<const char*, const char*>, 6> obstacles{{
+    {".*error: .*mask must be a 64-bit integer.*",
+     "an AMD GPU's warp has 32 or 64 lanes, so a mask has 64 bits. Under #ifdef "
+     "__HIP_PLATFORM_AMD__, pass ~0ull or __activemask(), and give a shuffle that counts on 32 "
+     "lanes a width of 32; or take rocm out of `backends`"},
+    {".*error: use of undeclared identifier '__(shfl[a-z_]*|ballot|any|all|match_a[a-z]*)_sync'.*",
+     R"(before ROCm 7 the warp functions that take a mask need "-DHIP_ENABLE_WARP_SYNC_BUILTINS" in hip-flags; their masks have 64 bits)"},
+    {".*error: no (member|template) named '(reduce|plus|less|greater|memcpy_async|"
+     "(in|ex)clusive_scan)' in namespace 'cooperative_groups'.*",
+     "hip_cooperative_groups.h has no reductions, scans or asynchronous copies; under #ifdef "
+     "__HIP_PLATFORM_AMD__, use the group's shuffles, hipCUB or a plain copy"},
+    {".*error: invalid (in|out)put constraint '[=+]?[dfhl]' in asm.*",
+     "AMD GPUs cannot run inline PTX; give that code an alternative under #ifdef "
+     "__HIP_PLATFORM_AMD__"},
+    {"clang.*: error: (unknown argument|unsupported option).*",
+     "this Clang lacks that option. Take it out of hip-flags if it is nvcc's or hipcc's; if only "
+     "AMD's build of Clang has it, choose that with a [[toolchain]] in kbuild.toml, such as "
+     R"(compute = "rocm72-amd")"},
+    {R"(.*\(LLVM option parsing\): Unknown command line argument.*)",
+     R"(this LLVM lacks that option. Take it and its "-mllvm" out of hip-flags; if only AMD's build of LLVM has it, choose that with a [[toolchain]] in kbuild.toml, such as compute = "rocm72-amd")"},
+}};
 
 class RocmRules final : public BackendRules {
  public:
@@ -73,6 +101,19 @@ class RocmRules final : public BackendRules {
 
   Strings cmake_architectures(const GpuArchs& archs) const override {
     return texts_of(with_modes_spelled_out(archs));
+  }
+
+  // Only AMD's Clang has -parallel-jobs, which changes no code. --amdgpu-target is hipcc's word.
+  Strings adapt_flags(Strings flags, const Compute& /*compute*/) const override {
+    std::erase_if(flags, [](const std::string& flag) {
+      return match(flag, "--?parallel-jobs=[0-9]+").has_value();
+    });
+    for (std::string& flag : flags) {
+      if (const auto targets = match(flag, "--amdgpu-target=(.+)")) {
+        flag = "--offload-arch=" + targets->front();
+      }
+    }
+    return flags;
   }
 
   // Machine code is generated only here, so the flags that shape it are needed again.
@@ -94,7 +135,7 @@ class RocmRules final : public BackendRules {
   Strings keep_temps_flags() const override { return {"-save-temps=obj"}; }
 
   Strings cmake_modules() const override {
-    return {"hip_link.py", "hip/lib/cmake/hip-lang/hip-lang-config.cmake"};
+    return {"conditionals.py", "hip_link.py", "hip/lib/cmake/hip-lang/hip-lang-config.cmake"};
   }
 
   std::unique_ptr<CompileMethod> split(SplitCompile& compile) const override {
@@ -110,6 +151,13 @@ class RocmRules final : public BackendRules {
         printed.contains("error: no matching conversion") && printed.contains("'__half'")) {
       return R"(Torch turns HIP's conversions of __half off, which rocWMMA 2 needs among others; put "-U__HIP_NO_HALF_CONVERSIONS__" in hip-flags)";
     }
+    for (const std::string& line : kbuild::split(printed, "\n")) {
+      for (const auto& [symptom, way_round] : obstacles) {
+        if ((line.contains("error: ") || line.contains("LLVM")) && match(line, symptom)) {
+          return way_round;
+        }
+      }
+    }
     return {};
   }
 
@@ -120,7 +168,7 @@ class RocmRules final : public BackendRules {
     return is_converted
                ? fmt::format(
                      "hipify knows no ROCm header for {}; keep that include from ROCm with #ifndef "
-                     "ROCM_KERNEL",
+                     "__HIP_PLATFORM_AMD__",
                      header)
                : fmt::format(
                      "{} is CUDA's. Hipify converts a source only in a table that also lists a .cu "
