@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "audit/lost_code.hpp"
 #include "audit/variant_audit.hpp"
 #include "scale/shards.hpp"
 #include "session/source_audit.hpp"
@@ -60,6 +61,11 @@ std::vector<Product> assemble_and_audit(const Host& host, const PlannedBuild& pl
                                       finished_jobs(planned, compiled, variants[i]), identity);
       product.findings = audit_variant(request.out_folder() / job.variant.name, product.tree->files,
                                        folders_of(job.toolchain, host.store));
+      for (const std::size_t part : variants[i]) {
+        if (const auto& library = compiled.jobs[part].library) {
+          append(product.findings, check_lost_code(planned.project, planned.jobs[part], *library));
+        }
+      }
       const auto error = std::ranges::find(product.findings, Severity::error, &Finding::severity);
       if (error != product.findings.end()) {
         product.tree.reset();

@@ -1,0 +1,171 @@
+#include "audit/definitions.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+namespace kbuild {
+namespace {
+
+using Choices = std::initializer_list<std::string_view>;
+
+std::string_view text_at(BranchTokens tokens, std::size_t at) {
+  return at < tokens.size() ? tokens[at].text : "";
+}
+
+bool is_word(std::string_view text) {
+  return !text.empty() &&
+         (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '_');
+}
+
+bool has_any(BranchTokens tokens, Choices texts) {
+  return std::ranges::any_of(tokens,
+                             [&](const auto& token) { return contains(texts, token.text); });
+}
+
+// Just after the bracket that closes the one at `at`, or else the end.
+std::size_t after_closing(BranchTokens tokens, std::size_t at, std::string_view closing) {
+  const std::string_view opening = tokens[at].text;
+  for (int depth = 0; at < tokens.size(); ++at) {
+    depth +=
+        static_cast<int>(tokens[at].text == opening) - static_cast<int>(tokens[at].text == closing);
+    if (depth == 0) {
+      return at + 1;
+    }
+  }
+  return at;
+}
+
+// `head` is all from the last declaration up to a brace. Gives nothing unless it starts a function.
+std::optional<std::size_t> function_name_in(BranchTokens head) {
+  std::optional<std::size_t> name;
+  std::optional<std::size_t> word;
+  int angles = 0;
+  for (std::size_t at = 0; at < head.size(); ++at) {
+    const std::string_view text = head[at].text;
+    if (text == "(") {
+      name = angles == 0 && word ? word : name;
+      at = after_closing(head, at, ")") - 1;
+    } else if (text == "<" || text == ">" || text == ">>>") {
+      angles = std::max(0, text == "<" ? angles + 1 : angles - static_cast<int>(text.size()));
+    } else if (angles == 0 && contains(Choices{"class", "struct", "namespace", "="}, text)) {
+      word = name = std::nullopt;
+    } else if (angles == 0 && (text == "->" || text == ":") && name) {
+      break;
+    } else if (angles == 0) {
+      const bool is_keyword = contains(Choices{"noexcept", "alignas", "__align__", "__attribute__",
+                                               "__launch_bounds__", "decltype", "operator"},
+                                       text);
+      word = is_word(text) && !is_keyword ? std::optional(at) : std::nullopt;
+    }
+  }
+  return name;
+}
+
+// Such as "const float* x = ...", "Tile<4> t" or "auto [a, b] = ...".
+bool is_declaration(BranchTokens statement) {
+  if (contains(Choices{"using", "typedef", "const", "constexpr", "auto", "static_assert"},
+               statement.front().text)) {
+    return true;
+  }
+  std::size_t at = 1;
+  while (text_at(statement, at) == "::" || text_at(statement, at) == "<") {
+    at = text_at(statement, at) == "<" ? after_closing(statement, at, ">") : at + 2;
+  }
+  while (text_at(statement, at) == "*" || text_at(statement, at) == "&") {
+    ++at;
+  }
+  return is_word(statement.front().text) && is_word(text_at(statement, at)) &&
+         !contains(Choices{"asm", "__asm__", "delete", "goto", "return", "throw"},
+                   statement.front().text);
+}
+
+// The template has named its outputs if a literal follows its first colon.
+bool is_assembly_with_output(BranchTokens statement) {
+  const auto colon = std::ranges::find_if(
+      statement, [](const BranchToken& token) { return token.text.starts_with(':'); });
+  return has_any(statement, {"asm", "__asm__"}) && statement.end() - colon > 1 &&
+         colon->text == ":" && colon[1].text == "\"\"";
+}
+
+void add_effects(BranchTokens statement, Effects& effects) {
+  const std::string_view first = statement.front().text;
+  const bool is_check = first == "TORCH_CHECK" && text_at(statement, 2) != "false";
+  const bool stops =
+      !is_check && has_any(statement.first(1), {"assert", "CUDA_KERNEL_ASSERT", "TORCH_CHECK",
+                                                "throw", "abort", "__trap", "__builtin_trap"});
+  const bool is_atomic = std::ranges::any_of(
+      statement, [](const BranchToken& token) { return token.text.starts_with("atomic"); });
+  const bool is_constant = std::ranges::none_of(
+      statement.subspan(first == "return" ? 1 : 0), [](const BranchToken& token) {
+        return is_word(token.text) && token.text != "true" && token.text != "false";
+      });
+  const bool is_idle = is_check || stops || is_constant || is_declaration(statement) ||
+                       (first == "(" && text_at(statement, 1) == "void" && statement.size() == 4) ||
+                       has_any(statement.first(1), {"break", "continue", "printf", "__syncthreads",
+                                                    "__syncwarp", "__builtin_unreachable"});
+  effects.stops |= stops;
+  effects.launch |= has_any(statement, {"<<<", "cudaLaunchKernel", "hipLaunchKernelGGL"});
+  effects.any |= is_atomic || !is_idle;
+  effects.result |= is_atomic || (!is_idle && (first == "return" || has_any(statement, {"="}) ||
+                                               is_assembly_with_output(statement)));
+}
+
+}  // namespace
+
+std::vector<Definition> definitions_in(BranchTokens tokens) {
+  std::vector<Definition> found;
+  std::size_t start = 0;
+  for (std::size_t at = 0; at < tokens.size(); ++at) {
+    const std::string_view text = tokens[at].text;
+    if (text != "{" && text != "}" && text != ";") {
+      continue;
+    }
+    const BranchTokens head = tokens.subspan(start, at - start);
+    const auto equals = std::ranges::find(head, "=", &BranchToken::text);
+    if (const auto name = text == "{" ? function_name_in(head) : std::nullopt) {
+      const std::size_t end = after_closing(tokens, at, "}");
+      found.push_back({.name = head[*name].text,
+                       .branch = head[*name].branch,
+                       .body = tokens.subspan(at, end - at),
+                       .is_function = true,
+                       .is_template = has_any(head, {"template"}),
+                       .is_kernel = has_any(head, {"__global__"})});
+      at = end - 1;
+    } else if (text == ";" && equals != head.end() && equals != head.begin()) {
+      found.push_back(
+          {.name = equals[-1].text, .branch = equals[-1].branch, .body = {equals + 1, head.end()}});
+    }
+    start = at + 1;
+  }
+  return found;
+}
+
+Effects effects_of(BranchTokens body) {
+  Effects effects;
+  for (std::size_t at = 0; at < body.size();) {
+    const std::string_view text = body[at].text;
+    if (contains(Choices{"if", "for", "while"}, text)) {
+      at += text_at(body, at + 1) == "constexpr" ? 2U : 1U;
+      const std::size_t end = text_at(body, at) == "(" ? after_closing(body, at, ")") : at;
+      effects.any |= std::ranges::any_of(body.subspan(at, end - at), [](const BranchToken& token) {
+        return token.text.starts_with("atomic");
+      });
+      at = end;
+    } else if (contains(Choices{"else", "do", "{", "}", ";"}, text)) {
+      ++at;
+    } else {
+      const auto end = std::ranges::find_if(body.subspan(at), [](const BranchToken& token) {
+        return contains(Choices{"{", "}", ";"}, token.text);
+      });
+      const BranchTokens statement(body.subspan(at).begin(), end);
+      add_effects(statement, effects);
+      // As in "return {x, y};".
+      effects.any |=
+          text == "return" && text_at(body, at + 1) == "{" && text_at(body, at + 2) != "}";
+      at += statement.size();
+    }
+  }
+  return effects;
+}
+
+}  // namespace kbuild

@@ -1,0 +1,200 @@
+"""A test that only CUDA passes never takes code from a ROCm build in silence."""
+
+import pytest
+from harness import kernel
+
+LIBRARY = "library-rocm72-x86_64-linux"
+RUNTIME = "#include <hip/hip_runtime.h>\n"
+
+# In each, the test to blame is marked.
+LOST = {
+    "body": """
+__global__ void body(float* x) {
+#if __CUDA_ARCH__ >= 530 // this
+  *x *= 2;
+#endif
+}""",
+    "barrier": """
+template <typename T> __global__ void __launch_bounds__(64) barrier(T* x, int n) {
+  __shared__ T tile[64];
+  const int i = threadIdx.x;
+  if (i >= n) return;
+  __syncthreads();
+#if defined(__CUDA_ARCH__) && \\
+    (__CUDA_ARCH__ >= 800) // this, from the line above
+  x[i] = tile[i];
+#else
+  __builtin_trap();
+#endif
+}
+template __global__ void barrier<float>(float*, int);""",
+    "early": """
+extern "C" __global__ void early(float* x) {
+#if __CUDA_ARCH__ < 700 // this
+  return;
+#endif
+  *x = 1;
+}""",
+    "derived": """
+#if CUDART_VERSION >= 11000
+#define HAS_IT 1
+#endif
+__global__ void derived(float* x) {
+#ifdef HAS_IT // this
+  *x = 1;
+#endif
+}""",
+    "constant": """
+#ifdef __CUDA_ARCH__ // this
+constexpr int arch = __CUDA_ARCH__;
+#else
+constexpr int arch = 0;
+#endif
+__global__ void constant(float* x) { if (arch >= 700) *x = 1; }""",
+    "helper": """
+__device__ void add(float* x) {
+#if __CUDA_ARCH__ >= 600 // this
+  atomicAdd(x, 1);
+#endif
+}
+__global__ void helper(float* x) { x[1] = 0; add(x); }""",
+    "twin": """
+#ifdef __NVCC__ // this
+__global__ void twin(float* x) { *x = 1; }
+#else
+__global__ void twin(float*) {}
+#endif""",
+    "launch": """
+__global__ void launched(float* x) { *x = 1; }
+void launch(float* x, hipStream_t stream) {
+#ifdef __NVCC__ // this
+  launched<<<1, 1, 0, stream>>>(x);
+#endif
+}""",
+}
+
+WHOLE = """
+__device__ float load(const float* x) {
+#if __CUDA_ARCH__ >= 350
+  return __ldg(x);
+#endif
+  return *x;
+}
+__device__ void prefetch(const float* x) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(x));
+#endif
+}
+__device__ void unused(float* x) {
+#if __CUDA_ARCH__ >= 800
+  *x = 1;
+#endif
+}
+template <bool on> __global__ void optional(float* x) {
+  if constexpr (on) { prefetch(x); *x = load(x) + 1; }
+}
+template __global__ void optional<true>(float*);
+__global__ void nothing() {}
+__global__ void both(float* x) {
+#if __CUDA_ARCH__ >= 530 || defined(__HIPCC__)
+  *x = 1;
+#endif
+}
+__global__ void unless_old(float* x) {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
+  *x = 1;
+#endif
+}
+__global__ void fallback(float* x) {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  *x = 2;
+#else
+  *x = 1;
+#endif
+}
+__global__ void meant(float* x) {
+#if __CUDA_ARCH__ >= 900
+  *x = 1;
+#elif defined(__HIPCC__)
+#endif
+}
+template <int n> __global__ void never_used(float* x) {
+#if __CUDA_ARCH__ >= 900
+  *x = n;
+#endif
+}
+#ifdef __NVCC__
+__global__ void extra(float* x) { *x = 1; }
+#endif
+"""
+
+
+def table(name, files):
+    return kernel(name, "rocm", list(files), rocm_archs=["gfx942"])
+
+
+def lost(project, *options, status=1):
+    findings = project.build(LIBRARY, *options, status=status)["findings"]
+    return {
+        (it["file"], it["line"]): it["message"] for it in findings if it["check"] == "lost-code"
+    }
+
+
+@pytest.mark.parametrize("source", ["k.cu", "k.hip"])
+def test_each_way_of_emptying_a_kernel_is_an_error_at_its_test(project, source):
+    files = {f"{name}.cuh": text for name, text in LOST.items()}
+    marked = {
+        (name, number - ("above" in line))
+        for name, text in files.items()
+        for number, line in enumerate(text.split("\n"), 1)
+        if "// this" in line
+    }
+    files[source] = RUNTIME + "".join(f'#include "{name}"\n' for name in files)
+    found = lost(project.library(table("k", files), files))
+    assert set(found) == marked
+    assert "`#if __CUDA_ARCH__ >= 530` leaves the kernel body empty" in found["body.cuh", 3]
+    assert not (project.path / "build").exists()
+
+
+@pytest.mark.parametrize("option", ["--debug", "--dev"])
+def test_also_in_a_build_that_is_no_release(project, option):
+    files = {"k.cu": "#include <cuda_runtime.h>" + LOST["body"]}
+    assert set(lost(project.library(table("k", files), files), option)) == {("k.cu", 3)}
+
+
+def test_code_that_is_whole_passes(project):
+    files = {"k.hip": RUNTIME + WHOLE}
+    project.library(table("k", files), files).build(LIBRARY)
+
+
+def test_a_table_with_no_gpu_code_is_an_error_at_its_test(project):
+    files = {
+        "a.hip": "#ifdef __CUDACC__\n__global__ void a() {}\n#endif\n",
+        "b.hip": "#ifdef WITH_CUDA\n__global__ void b() {}\n#endif\n",
+        "c.hip": "#ifndef __HIPCC__\n__global__ void c() {}\n#endif\n",
+        "d.cu": '#if CUDA_VERSION >= 12000\n#include "d.cuh"\n#endif\n',
+        "e.cu": "#ifdef __CUDACC__\n__global__ void e() { __nv_only(); }\n#endif // not for HIP\n",
+    }
+    others = {
+        "whole.hip": RUNTIME + "__global__ void whole() {}\n",
+        "d.cuh": "template <int n> __global__ void d() {}\n",
+    }
+    tables = "".join(table(name[0], [name]) for name in files) + table("whole", others)
+    found = lost(project.library(tables, {**files, **others}))
+    assert set(found) == {(name, 1) for name in files}
+    assert "leaves out a, and [kernel.a] has no GPU code" in found["a.hip", 1]
+
+
+def test_a_table_that_only_calls_the_runtime_passes(project):
+    files = {
+        "k.cu": '#include <cuda_runtime.h>\n#include "k.cuh"\nint f() { return cudaFree(0); }',
+        "k.cuh": "#ifdef __CUDACC__\ntemplate <int n> __global__ void k() {}\n#endif\n",
+    }
+    project.library(table("k", files), files).build(LIBRARY)
+
+
+def test_the_check_can_be_switched_off_for_a_file(project):
+    files = {"k.hip": RUNTIME + LOST["body"]}
+    ignore = '[[check.ignore]]\nname = "lost-code"\nfiles = ["k.hip"]\nreason = "never launched"\n'
+    project.library(table("k", files), {**files, "kbuild.toml": ignore}).build(LIBRARY)
