@@ -30,6 +30,8 @@ EQUIVALENTS = {
     "vector_functions.h": "hip/hip_runtime.h",
 }
 INCLUDE = re.compile(rb'^([ \t]*#[ \t]*include[ \t]*)[<"]([^>"\n]*)[>"]', re.MULTILINE)
+# "operator<< <T>" is plain C++.
+LAUNCH = re.compile(rb"operator\s*<<|<<( *)<([^;{}]*?)>>( *)>(?=\s*\()")
 
 
 def load_hipify(torch_utils: Path) -> ModuleType:
@@ -82,6 +84,13 @@ def with_equivalent_headers(converted: bytes, own_names: set[str]) -> bytes:
     return INCLUDE.sub(replace, converted)
 
 
+def with_launches_closed_up(converted: bytes) -> bytes:
+    """nvcc takes "<< <" and ">> >", as Visual Studio writes them, but Clang does not."""
+    return LAUNCH.sub(
+        lambda it: it[0] if it[2] is None else b"<<<" + it[1] + it[2] + it[3] + b">>>", converted
+    )
+
+
 def with_branches_for_rocm(converted: bytes, original: bytes) -> bytes:
     """Restores each test, such as for __CUDACC__, under which ROCm has a branch of its own."""
     lines = converted.split(b"\n")
@@ -105,6 +114,7 @@ def main() -> None:
         content = original = (sources / name).read_bytes()
         if name in converted and b"\0" not in content:
             content = with_equivalent_headers(convert(hipify, Path(name), content), own_names)
+            content = with_launches_closed_up(content)
             if "--beside-originals" in sys.argv[5:]:
                 content = with_branches_for_rocm(content, original)
         target = destination / name

@@ -85,6 +85,7 @@ __global__ void k(int* x) { *x = cg::reduce(cg::this_thread_block(), *x, 0); }""
         (SHUFFLE, [], "a mask has 64 bits"),
         (REDUCE, [], "has no reductions"),
         ('__global__ void k(float* x) { asm("ex2.f32 %0, 1;" : "=f"(*x)); }', [], "inline PTX"),
+        ("__global__ void k() { __trap(); }", [], "__builtin_trap"),
         ("#include <mma.h>", [], "hipify knows no ROCm header for mma.h"),
         ("#include <cuda/barrier>", [], "hipify knows no ROCm header for cuda/barrier"),
         ("", ["--hipcc-func-supp"], "this Clang lacks that option"),

@@ -157,12 +157,17 @@ def test_dev_tries_again_after_an_edit_that_decides_the_trial(project):
         assert ("hipGetDevice" in imports_of(project)) == is_there
 
 
-def test_cuda_headers_that_hipify_overlooks(project):
+def test_headers_and_launches_that_hipify_overlooks(project):
     headers = ["device_launch_parameters.h", "cooperative_groups.h", "cooperative_groups/reduce.h"]
     source = "".join(f"#include <{header}>\n" for header in headers)
     source += '#include "vector_functions.h"\nstatic_assert(own == 1);\n'
     source += "__global__ void k(int* p) { *p = cooperative_groups::this_grid().thread_rank(); }\n"
+    source += """
+        template <int n> int operator<<(dim3, dim3) { return n; }
+        int f(int* p) { return operator<< <2>(dim3(), dim3()), k << <1, 1 << 5 >> > (p), 0; }
+    """
     build(project, {"k.cu": source, "vector_functions.h": "constexpr int own = 1;\n"})
+    assert "hipLaunchKernel" in imports_of(project)
 
 
 def test_cuda_names_for_a_later_gpu_or_behind_a_macro_are_converted(project):

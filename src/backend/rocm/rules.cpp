@@ -69,7 +69,7 @@ bool is_cuda_header(const std::string& header) {
 }
 
 // What a line of Clang's output looks like at each usual obstacle to a port, and the way round it.
-constexpr std::array<std::pair<const char*, const char*>, 6> obstacles{{
+constexpr std::array<std::pair<const char*, const char*>, 7> obstacles{{
     {".*error: .*mask must be a 64-bit integer.*",
      "an AMD GPU's warp has 32 or 64 lanes, so a mask has 64 bits. Under #ifdef "
      "__HIP_PLATFORM_AMD__, pass ~0ull or __activemask(), and give a shuffle that counts on 32 "
@@ -80,6 +80,8 @@ constexpr std::array<std::pair<const char*, const char*>, 6> obstacles{{
      "(in|ex)clusive_scan)' in namespace 'cooperative_groups'.*",
      "hip_cooperative_groups.h has no reductions, scans or asynchronous copies; under #ifdef "
      "__HIP_PLATFORM_AMD__, use the group's shuffles, hipCUB or a plain copy"},
+    {".*error: use of undeclared identifier '__trap'.*",
+     R"(HIP calls that __builtin_trap; put "-D__trap=__builtin_trap" in hip-flags)"},
     {".*error: invalid (in|out)put constraint '[=+]?[dfhl]' in asm.*",
      "AMD GPUs cannot run inline PTX; give that code an alternative under #ifdef "
      "__HIP_PLATFORM_AMD__"},
