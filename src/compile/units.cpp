@@ -15,6 +15,19 @@ std::string shown(const BuildScope& scope, const std::string& path) {
   return with_user_paths(sources_folder() + "/" + path, scope.project);
 }
 
+// Hipify makes no difference to one that names both compilers.
+Strings tests_in(const std::string& text) {
+  Strings tests;
+  for (const auto& [start, end, keyword, operand] : directives_in(text)) {
+    if (keyword.starts_with("if") || keyword.starts_with("elif")) {
+      const bool names_both =
+          operand.find("CC__") != operand.rfind("CC__") && operand.contains("__HIPCC__");
+      tests.push_back(names_both ? "" : operand);
+    }
+  }
+  return tests;
+}
+
 std::string file_of(const std::string& place) { return place.substr(0, place.rfind(':')); }
 
 std::string line_at(const Job& job, const std::string& place) {
@@ -102,26 +115,25 @@ Action trial_action(const BuildScope& scope, const Job& job, const Unit& unit) {
 
 Action kept_verdict(const Action& trial, const Unit& unit) {
   KeyHasher key("verdict 2");
+  bool has_changed_test = false;
   for (const auto* file : unit.as_written->selection().files) {
     const Blob* converted = unit.converted->find(file->first);
     const std::string text = with_regular_line_ends(file->second.read());
-    const Strings converted_lines =
-        split(converted != nullptr ? with_regular_line_ends(converted->read()) : text, "\n");
+    const std::string copy =
+        converted != nullptr ? with_regular_line_ends(converted->read()) : text;
+    has_changed_test |= tests_in(text) != tests_in(copy);
+    const Strings converted_lines = split(copy, "\n");
     const std::set<std::string_view> unchanged(converted_lines.begin(), converted_lines.end());
-    std::size_t depth = 0;  // Within a test that hipify may have given another outcome.
     for (const std::string& line : split(text, "\n")) {
-      const bool is_changed = !unchanged.contains(line);
-      const bool is_directive = trim(line).starts_with('#') && !line.contains("unroll");
-      const std::string_view directive = is_directive ? trim(trim(line).substr(1)) : "";
-      if (depth > 0) {
-        depth += directive.starts_with("if") ? 1U : 0U;
-        depth -= directive.starts_with("endif") ? 1U : 0U;
-      } else if (is_changed && !line.contains("__HIP")) {
-        depth = directive.starts_with("if") || directive.starts_with("elif") ? 1 : 0;
+      if (!unchanged.contains(line) || (trim(line).starts_with('#') && !line.contains("unroll"))) {
+        key.add(file->first, line);
       }
-      if (is_changed || is_directive || depth > 0) {
-        key.add(file->first, (is_changed ? "!" : " ") + line);
-      }
+    }
+  }
+  // The verdict then turns on whether each reading compiles, which any line may decide.
+  if (has_changed_test) {
+    for (const auto* file : unit.as_written->selection().files) {
+      key.add(file->first, file->second.read());
     }
   }
   Action entry = trial;

@@ -27,8 +27,8 @@ Action compile_action(const BuildScope& scope, const Job& job, const Unit& unit)
 // Finds out whether a unit with a trial compiles as it is written. The verdict clears its trial.
 Action trial_action(const BuildScope& scope, const Job& job, const Unit& unit);
 // For --dev: the place in the cache of a verdict with which the unit has compiled. It lasts while
-// the directives, the lines that hipify changes, and those under a test that it changes are the
-// same.
+// the directives, and the lines that hipify changes, are the same. If it changes an #if, it lasts
+// until the next edit.
 Action kept_verdict(const Action& trial, const Unit& unit);
 void take_verdict(const BuildScope& scope, const FileSet& outputs, Unit& unit);
 // Throws if a converted source and one that is compiled as written disagree about a header.
