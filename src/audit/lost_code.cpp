@@ -242,14 +242,16 @@ Findings check_lost_code(const Project& project, const Job& job, const Blob& lib
     checks.try_emplace(table, readings.emplace_back(job, groups), built, findings)
         .first->second.check_functions();
   }
-  for (auto& [table, check] : checks) {
+  Strings with_code;
+  for (const std::string& kernel : keys_of(built)) {
+    Strings owners = keys_of(checks);
+    std::erase_if(owners,
+                  [&](const auto& table) { return !checks.at(table).defines_kernel(kernel); });
     // A kernel that a macro names, or a library's, may be any table's.
-    const auto is_anothers = [&](const std::string& kernel) {
-      return !check.defines_kernel(kernel) && std::ranges::any_of(checks, [&](const auto& other) {
-        return other.second.defines_kernel(kernel);
-      });
-    };
-    if (std::ranges::all_of(built | std::views::keys, is_anothers)) {
+    append_missing(with_code, owners.empty() ? keys_of(checks) : owners);
+  }
+  for (auto& [table, check] : checks) {
+    if (!contains(with_code, table)) {
       check.blame_missing_kernels(table);
     }
   }
