@@ -21,13 +21,23 @@ std::optional<ArchParts> parse_capability(const std::string& text) {
                    .capability = std::stoul(major + minor)};
 }
 
+// The GPUs in Tegra chips. Machine code does not pass between one of these and another GPU.
+bool is_integrated(std::uint64_t capability) {
+  return contains(std::array<std::uint64_t, 5>{53, 62, 72, 87, 101}, capability);
+}
+
 bool capability_serves(const GpuArch& code, const GpuArch& gpu) {
   const std::uint64_t built = code.capability();
   const std::uint64_t own = gpu.capability();
   if (code.suffix() == "a") {
     return built == own;
   }
-  return built <= own && (built / 10 == own / 10 || (code.has_ptx() && code.suffix().empty()));
+  // CUDA 13 renamed 10.1 to 11.0.
+  if (built == own || (built == 101 && own == 110)) {
+    return true;
+  }
+  const bool is_alike = built / 10 == own / 10 && !is_integrated(built) && !is_integrated(own);
+  return built < own && (is_alike || (code.has_ptx() && code.suffix().empty()));
 }
 
 Strings ask_the_driver(const Environment& environment, const std::stop_token& stop) {
