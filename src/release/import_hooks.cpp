@@ -4,6 +4,7 @@
 
 #include "support/elf.hpp"
 #include "support/resources.hpp"
+#include "tree/library_depends.hpp"
 #include "tree/metadata.hpp"
 
 namespace kbuild {
@@ -89,7 +90,7 @@ std::size_t end_of_python_prologue(std::string_view text) {
   return at;
 }
 
-Json match_facts_of(const std::string& variant) {
+Json match_facts_of(const std::string& variant, const FileSet& files) {
   const VariantName name = VariantName::parse(variant).value();
   const auto numbers = [](const std::optional<Version>& version) {
     return version ? Json{version->major(), version->minor()} : Json::array();
@@ -98,7 +99,8 @@ Json match_facts_of(const std::string& variant) {
           {"torch", numbers(name.version)},
           {"stable", name.kind == VariantName::Kind::stable_abi},
           {"backend", name.backend},
-          {"toolkit", numbers(name.toolkit)}};
+          {"toolkit", numbers(name.toolkit)},
+          {"libraries", keys_of(library_depends(variant, files))}};
 }
 
 Blob torch_match_module(const Json& facts, std::string_view call) {
@@ -111,7 +113,7 @@ void add_torch_guards(const BuiltVariant& variant, Wheel& wheel) {
   const std::string name = wheel.metadata.value_of("Name");
   const Json facts{{"project", name},
                    {"version", wheel.metadata.value_of("Version")},
-                   {"variants", {match_facts_of(variant.folder.filename())}}};
+                   {"variants", {match_facts_of(variant.folder.filename(), variant.files)}}};
   Strings guarded{replace_all(name, "-", "_") + "/__init__.py"};
   if (const auto modules = extension_modules(variant.metadata); !modules.empty()) {
     guarded.clear();

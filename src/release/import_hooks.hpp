@@ -13,7 +13,7 @@ std::size_t end_of_python_prologue(std::string_view text);
 
 // A module that is templates/python/torch_match.py, the data as FACTS, and then `call`.
 Blob torch_match_module(const Json& facts, std::string_view call);
-Json match_facts_of(const std::string& variant);
+Json match_facts_of(const std::string& variant, const FileSet& files);
 
 // Has each way to the wheel's compiled code check Torch first. That is a line in an __init__.py, or
 // a package in front of a module that has none above it. The libraries stay where they are, since

@@ -48,7 +48,7 @@ Wheel combined(const Parts& parts) {
   Json facts{{"project", name}, {"version", wheel.metadata.value_of("Version")}};
   std::set<std::string> roots;
   for (const auto& [variant, part] : parts) {
-    facts["variants"].push_back(match_facts_of(variant));
+    facts["variants"].push_back(match_facts_of(variant, part.files));
     add_under(wheel.files, holder + "/" + variant, part.files);
     add_under(wheel.info, "kbuild/" + variant, files_under(part.info, "kbuild"));
     add_under(wheel.info, "sboms", files_under(part.info, "sboms"));

@@ -6,6 +6,7 @@
 #include "release/pull_requests.hpp"
 #include "release/upload_commits.hpp"
 #include "support/resources.hpp"
+#include "tree/library_depends.hpp"
 
 namespace kbuild {
 namespace {
@@ -33,6 +34,21 @@ bool keeps_other_changes(const BranchPlan& update, const BranchPlan& fresh) {
     return !is_as_on_base && path != ".gitattributes" && !touches(updated, path) &&
            !touches(wanted, path);
   });
+}
+
+// The client installs nothing, so a kernel's users must hear of these.
+void warn_of_library_depends(const ReleaseTree& tree, Reporter& reporter) {
+  std::map<std::string, Strings> variants;
+  for (const auto& [name, variant] : tree.variants) {
+    for (const auto& [soname, wheel] : library_depends(name, variant.files)) {
+      append_missing(variants[wheel], {name});
+    }
+  }
+  for (const auto& [wheel, names] : variants) {
+    reporter.warning(fmt::format(
+        "the users of {} must install {}, since their Torch does not; say so in the card",
+        join(names, ", "), wheel));
+  }
 }
 
 }  // namespace
@@ -93,6 +109,7 @@ UploadResult Uploader::upload(const ReleaseTree& tree, const std::string& branch
       host_.reporter.warning("the card's metadata: " + warning);
     }
   }
+  warn_of_library_depends(tree, host_.reporter);
   if (options_.dry_run) {
     return result;
   }

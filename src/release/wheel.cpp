@@ -10,6 +10,7 @@
 #include "spec/licenses.hpp"
 #include "support/archive_writer.hpp"
 #include "support/resources.hpp"
+#include "tree/library_depends.hpp"
 #include "tree/metadata.hpp"
 #include "tree/provenance.hpp"
 #include "tree/sbom.hpp"
@@ -187,6 +188,9 @@ std::optional<Wheel> bare_wheel(const BuiltVariant& variant, const std::string& 
   if (const auto sbom = variant.files.find(std::string(sbom_file)); sbom != variant.files.end()) {
     wheel.info.insert_or_assign(
         fmt::format("sboms/{}.cdx.json", variant.folder.filename().string()), sbom->second);
+  }
+  for (const auto& [soname, needed] : library_depends(variant.folder.filename(), variant.files)) {
+    append_missing(wheel.metadata.fields, {{"Requires-Dist", needed}});
   }
   wheel.python_tag = python_tag_of(*name);
   wheel.platform_tag = platform_tag_of(variant, *name);

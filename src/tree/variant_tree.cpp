@@ -4,6 +4,7 @@
 
 #include "backend/backend.hpp"
 #include "support/resources.hpp"
+#include "tree/library_depends.hpp"
 #include "tree/metadata.hpp"
 #include "tree/sbom.hpp"
 #include "tree/zip_layout.hpp"
@@ -78,6 +79,10 @@ Json describe(const Spec& spec, const std::vector<FinishedJob>& parts, const Var
   if (const auto own = spec.backend_depends.find(job.variant.backend);
       own != spec.backend_depends.end()) {
     add_dependencies(metadata, own->second);
+  }
+  // The client refuses a name in python-depends that it does not know.
+  for (const auto& [soname, wheel] : library_depends(job.variant.name, tree.files)) {
+    metadata["library-depends"][soname] = wheel;
   }
   metadata["build-layout"] = layout_name(spec.layout);
   if (spec.is_extension()) {

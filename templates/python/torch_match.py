@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import importlib.util
 import json  # noqa: F401
@@ -54,9 +55,18 @@ def _has_release(variant: dict[str, Any], torch: dict[str, Any]) -> bool:
     return bool(own <= installed if variant["stable"] else own in ([], installed))
 
 
+def _open_libraries(variant: dict[str, Any]) -> None:
+    """Torch does not load these, and the system's loader does not look into NVIDIA's wheels."""
+    for name in variant["libraries"]:
+        found = (path for root in sys.path for path in Path(root).glob(f"nvidia/*/lib/{name}"))
+        if path := next(found, None):
+            ctypes.CDLL(str(path))
+
+
 def require_own_torch(facts: dict[str, Any]) -> None:
     """For a wheel of one variant."""
     (variant,) = facts["variants"]
+    _open_libraries(variant)
     if variant["backend"] not in ("cpu", "cuda", "rocm") or os.getenv("KBUILD_SKIP_TORCH_CHECK"):
         return
     project, torch = facts["project"], _installed_torch(facts["project"])
@@ -113,6 +123,7 @@ def pick_variant(facts: dict[str, Any]) -> str:
             f"Install one of these, or build {project} for yours:{choices}"
         )
     best = max(fitting, key=lambda v: (v["stable"], v["torch"], v["backend"], v["toolkit"]))
+    _open_libraries(best)
     return str(best["name"])
 
 

@@ -1,9 +1,18 @@
 import ctypes
+import json
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+
+def _wheel_with(library: str) -> str:
+    """Empty unless the variant's metadata says that Torch does not install that library."""
+    # In the zip layout, this file is in an archive beside the metadata.
+    file = next(folder for folder in Path(__file__).parents if folder.is_dir()) / "metadata.json"
+    metadata = json.loads(file.read_text("utf-8")) if file.exists() else {}
+    return str(metadata.get("library-depends", {}).get(library, ""))
 
 
 def _load(load: Callable[[], Any]) -> Any:
@@ -22,6 +31,11 @@ def _load(load: Callable[[], Any]) -> Any:
             found = [
                 path for root in sys.path for glob in patterns for path in Path(root).glob(glob)
             ]
+            if not found and (wheel := _wheel_with(missing[1])):
+                raise ImportError(
+                    f"this kernel needs {missing[1]}, which this Torch does not install. "
+                    f"Run: pip install '{wheel}'"
+                ) from error
             if not found:
                 raise
             ctypes.CDLL(str(found[0]))

@@ -1,14 +1,17 @@
 """Vendor libraries, device links, assembly and C: what a library needs, and that it loads."""
 
 import ctypes
+import importlib.metadata
 import importlib.util
 import json
+import re
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 import tomllib
-from harness import CPU, CUDA, PLAIN, ROCM7, ROOT, kernel, returning, run
+from harness import CPU, CUDA, PLAIN, ROCM7, ROOT, gpu_source, kernel, returning, run
 from readers import cuda_images, dynamic_tags, hip_images, needed_beyond_the_system
 from sboms import Sbom, license_of
 
@@ -322,3 +325,51 @@ def test_the_stable_abi_shim_is_a_header_library(project, server):
     files = {f"torch-stable-abi-shim/include/{header}": "#define FOUND 1\n"}
     project.pin_to_archive(server, "torch-stable-abi-shim", files)
     assert "never exercised the layer" in project.kbuild("build", "--variant", CPU).stderr
+
+
+def test_a_library_that_torch_does_not_install_is_required_and_found(project, tmp_path):
+    """The tests' Torch installs cuRAND. The stable ABI also serves the releases that do not."""
+    source = referring_to(CUDA_CALLS["libcurand.so.10"], CUDA_CALLS["libcublas.so.13"])
+    project.torch(kernel("k", "cuda", ["k.cpp"]), {"k.cpp": source})
+    project.write({"torch-ext/demo/__init__.py": "from ._ops import ops\n"}).build(CUDA)
+    assert "library-depends" not in project.metadata(CUDA)
+
+    project.edit("build.toml", "[torch]\n", '[torch]\nstable-abi = "2.10"\nmaxver = "2.13"\n')
+    stable = "torch-stable-abi210-cu130-x86_64-linux"
+    project.build(stable, "--out", "../stable")
+    folder = tmp_path / "stable" / stable
+    depends = json.loads((folder / "metadata.json").read_text())["library-depends"]
+    assert depends == {"libcurand.so.10": "nvidia-curand==10.*"}
+    project.kbuild("package", "../stable", "--out", "../dist", "--wheels", "--pypi-wheel")
+    wheels = list(tmp_path.glob("dist/**/*.whl"))
+    for wheel in map(zipfile.ZipFile, wheels):
+        (name,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
+        assert re.findall("Requires-Dist: (nvidia.*)", wheel.read(name).decode()) == [
+            "nvidia-curand==10.*"
+        ]
+    assert len(wheels) == 2
+
+    # A library that no wheel has stands for one that is not installed.
+    (library,) = folder.glob("*.so")
+    run("patchelf", "--replace-needed", "libcurand.so.10", "libcurand.so.99", library)
+    metadata = folder / "metadata.json"
+    metadata.write_text(metadata.read_text().replace("libcurand.so.10", "libcurand.so.99"))
+    script = "import importlib, sys; importlib.import_module(sys.argv[1])"
+    error = run(sys.executable, "-Bc", script, stable, cwd=folder.parent, status=1).stderr
+    assert "pip install 'nvidia-curand==10.*'" in error
+
+
+def test_the_catalog_knows_what_each_torch_release_installs():
+    known = json.loads((ROOT / "catalog/abi/torch_wheels.json").read_text())
+    releases = tomllib.loads((ROOT / "catalog/matrix.toml").read_text())["release"]
+    assert set(known) == {row["version"] for row in releases if row["framework"] == "torch"}
+    installed = {one.name for one in importlib.metadata.distributions()}
+    assert set(known["2.13"]) <= installed
+
+
+def test_machine_code_does_not_pass_between_tegra_and_other_gpus(project):
+    tables = kernel("a", "cuda", ["a.cu"], cuda_capabilities=["8.6"])
+    tables += kernel("b", "cuda", ["b.cu"], cuda_capabilities=["8.7"])
+    files = {f"{name}.cu": gpu_source(name) for name in "ab"}
+    log = project.library(tables, files).kbuild("build", "--variant", CUDA_LIBRARY).stderr
+    assert "it loads on 8.6, 8.7, 8.9, but only some of its kernels can run there" in log
