@@ -119,6 +119,10 @@ std::string advice_for_other_cpu(const Action& action, const ActionResult& resul
             ".*__builtin_(cpu_(init|is|supports)|ia32_).* not declared.*")) {
     return platform_advice(require_machine("x86_64"), "that built-in function");
   }
+  if (result.printed.contains("target specific option mismatch")) {
+    return "an intrinsic needs its -m option. A source in several tables gets only the instruction "
+           "sets that all of them have, so list it only in tables with that option";
+  }
   if (std::ranges::any_of(split(result.printed, "\n"), refuses_cpu_option)) {
     return "if that is meant for another CPU, give its table `platforms` in kbuild.toml";
   }
@@ -140,6 +144,9 @@ std::string advice_for(const Action& action, const ActionResult& result, const P
                        const BackendRules& rules) {
   if (const auto header = missing_header(result.printed)) {
     return advice_for_header(*header, action, project, rules);
+  }
+  if (match(first_error(result.printed), ".*C\\+\\+(17|20) or later compatible compiler.*")) {
+    return "these Torch headers need a newer C++ standard; remove -std from this table's flags";
   }
   if (std::string advice = rules.advice(action, result.printed); !advice.empty()) {
     return advice;

@@ -38,6 +38,7 @@ Json describe_groups(const CMakeProject& cmake, const Variant& variant,
          {"library_includes",
           group.cutlass.empty() ? Strings{} : toolchain.includes_of(group.cutlass)},
          {"flags", group.flags},
+         {"tables_differ_in_cpu", !group.cpu_flags_by_table.empty()},
          {"uses_python", group.uses_python},
          {"relocatable", group.relocatable},
          {"architectures", join(rules_for(variant.backend).cmake_architectures(group.archs), ";")},
@@ -87,16 +88,44 @@ void add_hipify_step(CMakeProject& cmake) {
 }
 
 // Empty if all of the host's code is for the baseline CPU.
-Json describe_instruction_sets(const CMakeProject& cmake) {
+Json describe_instruction_sets(const CMakeProject& cmake, const Component& binding) {
   Json sets = Json::array();
+  bool has_wider = false;
   for (const CompileGroup& group : cmake.groups) {
-    if (const Strings flags = machine_flags(group.flags); group.sets_target || !flags.empty()) {
-      sets.push_back({{"objects", fmt::format("CMakeFiles/{}.dir/", group.name)},
-                      {"flags", flags},
-                      {"pragma", group.sets_target}});
-    }
+    const std::vector<Strings> flags = group.cpu_flags_by_table.empty()
+                                           ? std::vector<Strings>{machine_flags(group.flags)}
+                                           : group.cpu_flags_by_table;
+    has_wider |= group.sets_target || flags != std::vector<Strings>{Strings{}};
+    // HIP's device link joins the host's code too.
+    const bool is_joined = group.relocatable && group.language == Language::hip;
+    sets.push_back({{"name", group.name},
+                    {"objects", is_joined ? std::string(device_link_object)
+                                          : fmt::format("CMakeFiles/{}.dir/", group.name)},
+                    {"tables", group.components},
+                    {"flags", flags},
+                    {"pragma", group.sets_target},
+                    {"is_binding", group.components == Strings{binding.name}}});
   }
-  return sets;
+  return has_wider ? sets : Json::array();
+}
+
+void add_link_step(const Project& project, const std::string& soname, CMakeProject& cmake) {
+  const Json sets = describe_instruction_sets(cmake, project.spec.binding);
+  for (const char* name :
+       {"link_objects.py", "link_inputs.py", "shared_state.py", "header_state.py"}) {
+    add_module(cmake.build_files, name);
+  }
+  if (!soname.empty()) {
+    Strings lines{soname};
+    append(lines, keys_of(cmake.link.inputs));
+    add_module(cmake.build_files, "library_exports.py");
+    cmake.build_files.emplace("cmake/library_exports.txt", Blob(join(lines, "\n")));
+  }
+  if (!sets.empty()) {
+    add_module(cmake.build_files, "instruction_sets.py");
+    add_module(cmake.build_files, "load_time_code.py");
+    cmake.build_files.emplace("cmake/instruction_sets.json", Blob(to_text(sets)));
+  }
 }
 
 void add_build_files(const Project& project, const Variant& variant, const Toolchain& toolchain,
@@ -112,7 +141,9 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
   cmake.hipify = plan_hipify(cmake.groups, *cmake.includes);
   const Strings link_flags = device_link_flags(cmake, variant);
   const Version& sdk = variant.target.compute.version;
-  const Json instruction_sets = describe_instruction_sets(cmake);
+  const std::string soname = variant.framework == Framework::library
+                                 ? library_rules().library_name(project, variant, {})
+                                 : "";
   const bool has_lines = options.lineinfo || options.sanitize;
   // NVIDIA's sanitizer instruments the code as it runs.
   const bool is_instrumented = options.sanitize && variant.backend == Backend::cpu;
@@ -127,9 +158,7 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
                   {"cxx_standard", variant.target.release.cxx_standard},
                   {"sdk_version", sdk.text()},
                   {"torch_target_version", torch_target_version(variant)},
-                  {"soname", variant.framework == Framework::library
-                                 ? library_rules().library_name(project, variant, {})
-                                 : ""},
+                  {"soname", soname},
                   {"library_includes", toolchain.library_includes()},
                   {"default_include", variant.module.empty() ? default_include : ""},
                   {"module_name", variant.module.substr(variant.module.rfind('.') + 1)},
@@ -138,7 +167,6 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
                   {"libraries", cmake.link.libraries},
                   {"hipified_sources", hipified_sources},
                   {"device_link_flags", link_flags},
-                  {"mixes_instruction_sets", !instruction_sets.empty()},
                   {"links_id", !cmake.id_users.linked.empty()},
                   {"groups", describe_groups(cmake, variant, toolchain)}};
   cmake.build_files.emplace("CMakeLists.txt", Blob(render("cmake/CMakeLists.txt.in", data)));
@@ -164,10 +192,7 @@ void add_build_files(const Project& project, const Variant& variant, const Toolc
   if (!cmake.link.flags.empty()) {
     cmake.build_files.emplace("cmake/link_flags.txt", Blob(response_file_of(cmake.link.flags)));
   }
-  if (!instruction_sets.empty()) {
-    add_module(cmake.build_files, "instruction_sets.py");
-    cmake.build_files.emplace("cmake/instruction_sets.json", Blob(to_text(instruction_sets)));
-  }
+  add_link_step(project, soname, cmake);
   if (!hipified_sources.empty()) {
     add_hipify_step(cmake);
   }
@@ -198,11 +223,40 @@ std::string hash_inputs(const Project& project, const Variant& variant, const To
   }
   hash_files(key, cmake.build_files);
   hash_files(key, cmake.sources);
+  hash_files(key, cmake.generated);
   const FileSet package = rules_for(variant.framework).package_files(project, "_");
   hash_files(key, package);
   if (spec.layout == BuildLayout::zip) {
     // The archive also holds the files' modes.
     key.add("archive", Digest::of(stored_zip(package)));
+  }
+  return key.finish().hex().substr(0, id_digits);
+}
+
+bool has_several_modules(const Variant& variant) {
+  return std::ranges::any_of(
+      variant.kernels, [&](const Component& table) { return table.module != variant.module; });
+}
+
+// The modules share inline state under names that end in this. So it is the same for them all, and
+// another for any build whose code may differ.
+std::string hash_all_modules(const Project& project, const Variant& variant,
+                             const Toolchain& toolchain, const GenerateOptions& options) {
+  KeyHasher key("modules' state 1");
+  key.add("name", project.spec.name).add("toolchain", toolchain.digest());
+  key.add("options", fmt::format("{} {} {} {}", options.debug, options.lineinfo, options.sanitize,
+                                 options.dev));
+  hash_files(key, project.sources);
+  for (const Component& table : variant.kernels) {
+    key.add("module", table.module).add("hipify", table.hipify ? "yes" : "no");
+    key.add_all("archs", texts_of(table.archs));
+    for (const auto* list : {&table.sources, &table.includes, &table.c_flags, &table.cxx_flags,
+                             &table.gpu_flags, &table.link_flags}) {
+      key.add_all("entries", texts_of(*list));
+    }
+    for (const Entry& library : table.libraries) {
+      key.add("library", project.other_files.at(library.text).digest());
+    }
   }
   return key.finish().hex().substr(0, id_digits);
 }
@@ -221,6 +275,10 @@ CMakeProject generate_project(const Project& project, const Variant& variant,
     cmake.id_users = find_id_users(cmake.groups, *cmake.includes, framework);
     cmake.link = plan_module_link(project, variant);
     add_build_files(project, variant, toolchain, options, cmake);
+    if (has_several_modules(variant)) {
+      cmake.generated.emplace("state_suffix.txt",
+                              Blob(hash_all_modules(project, variant, toolchain, options)));
+    }
   }
   std::string suffix = options.unique_id;
   if (suffix.empty() || options.dev) {
@@ -239,15 +297,15 @@ void set_ops_id(const Project& project, const Variant& variant, const std::strin
   cmake.library_name = framework.library_name(project, variant, ops_id);
   cmake.package = framework.package_files(project, ops_id);
   cmake.package.insert(cmake.link.shipped.begin(), cmake.link.shipped.end());
-  cmake.generated.clear();
   if (variant.is_compiled()) {
-    cmake.generated.emplace("library_name.txt", Blob(cmake.library_name));
+    cmake.generated.insert_or_assign("library_name.txt", Blob(cmake.library_name));
   }
   if (const std::string macro = framework.id_macro(); !macro.empty()) {
-    cmake.generated.emplace("ops_id.h", Blob(fmt::format("#define {} {}\n", macro, ops_id)));
+    cmake.generated.insert_or_assign("ops_id.h",
+                                     Blob(fmt::format("#define {} {}\n", macro, ops_id)));
   }
   if (!cmake.id_users.linked.empty()) {
-    cmake.generated.emplace("ops_id.ld", Blob(id_linker_script(ops_id)));
+    cmake.generated.insert_or_assign("ops_id.ld", Blob(id_linker_script(ops_id)));
   }
 }
 

@@ -7,6 +7,8 @@
 #include <map>
 #include <ranges>
 
+#include "generate/cpu_flags.hpp"
+#include "generate/cxx_standard.hpp"
 #include "generate/python_headers.hpp"
 #include "generate/quoting.hpp"
 #include "spec/flags.hpp"
@@ -81,6 +83,21 @@ void choose_cutlass(const Owners& owners, const Variant& variant, CompileGroup& 
   }
 }
 
+// Any of the tables may call the source's code, so it may use only the instructions that all have.
+// The compiler tells what those are, when CMake configures.
+void set_cpu_flags_aside(const Machine& machine, std::vector<Strings>& flag_lists,
+                         CompileGroup& group) {
+  std::vector<Strings> rest = flag_lists;
+  std::vector<Strings> cpu_flags;
+  for (Strings& flags : rest) {
+    append_missing(cpu_flags, {extract_cpu_flags(machine, flags)});
+  }
+  if (cpu_flags.size() > 1) {
+    flag_lists = std::move(rest);
+    group.cpu_flags_by_table = std::move(cpu_flags);
+  }
+}
+
 // A source in several tables gets the flags, folders and architectures of them all.
 CompileGroup describe_group(const Owners& owners, Language language, const Variant& variant) {
   const BackendRules& rules = rules_for(variant.backend);
@@ -105,6 +122,9 @@ CompileGroup describe_group(const Owners& owners, Language language, const Varia
       append_missing(flag_lists,
                      {texts_of(language == Language::cxx ? owner->cxx_flags : owner->c_flags)});
     }
+  }
+  if (flag_lists.size() > 1) {
+    set_cpu_flags_aside(*variant.target.machine, flag_lists, group);
   }
   for (const Strings& flags : flag_lists) {
     append(group.flags, flags);
@@ -184,7 +204,9 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
   std::vector<CompileGroup> groups;
   const std::set<std::string> setting_target = files_setting_target(*project.includes);
   // The last two keep apart sources whose objects would collide, and each that may set its target.
-  std::map<std::tuple<Owners, Language, bool, std::size_t, std::string>, std::size_t> group_index;
+  std::map<std::tuple<Owners, Language, bool, bool, std::size_t, std::string>, std::size_t>
+      group_index;
+  std::map<std::pair<Owners, Language>, CompileGroup> described;
   std::map<std::pair<Owners, std::string>, std::size_t> namesakes;
   for (const Component* component : components) {
     for (const Entry& source : component->sources) {
@@ -194,15 +216,21 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
         continue;
       }
       const bool sets_target = setting_target.contains(source.text);
+      if (!described.contains({owners, *language})) {
+        described[{owners, *language}] = describe_group(owners, *language, variant);
+      }
+      const CompileGroup& usual = described.at({owners, *language});
       const bool uses_python = project.spec.is_extension() &&
-                               may_include_python(project, variant, source.text,
-                                                  describe_group(owners, *language, variant).flags);
+                               may_include_python(project, variant, source.text, usual.flags);
+      const bool raised = needs_newer_standard(project, variant, source.text, usual.flags);
       const auto [slot, is_new] = group_index.try_emplace(
-          {owners, *language, uses_python, namesakes[{owners, object_name_of(source.text)}]++,
-           sets_target ? source.text : ""},
+          {owners, *language, uses_python, raised,
+           namesakes[{owners, object_name_of(source.text)}]++, sets_target ? source.text : ""},
           groups.size());
       if (is_new) {
-        CompileGroup group = describe_group(owners, *language, variant);
+        CompileGroup group = usual;
+        group.flags = raised ? with_newer_standard(usual.flags) : usual.flags;
+        group.has_raised_standard = raised;
         group.sets_target = sets_target || may_name_one(group.flags, setting_target) ||
                             std::ranges::any_of(group.flags, forwards_option_file);
         group.uses_python = uses_python;

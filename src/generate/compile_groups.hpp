@@ -21,12 +21,15 @@ struct CompileGroup {
   Strings sources;
   Strings includes;
   Strings flags;
+  // If its tables differ in their instruction sets: each one's options, which `flags` then lacks.
+  std::vector<Strings> cpu_flags_by_table;
   GpuArchs archs;
-  bool relocatable = false;      // Its device code needs a device link.
-  bool sets_target = false;      // A pragma may choose its instruction set.
-  bool uses_python = false;      // Under [torch-extension]: it gets one Python's headers.
-  bool always_hipified = false;  // No source is tried as it is written.
-  std::string cutlass;           // Its layer, if the tables have several.
+  bool has_raised_standard = false;  // Its tables name one that Torch's headers refuse.
+  bool relocatable = false;          // Its device code needs a device link.
+  bool sets_target = false;          // A pragma may choose its instruction set.
+  bool uses_python = false;          // Under [torch-extension]: it gets one Python's headers.
+  bool always_hipified = false;      // No source is tried as it is written.
+  std::string cutlass;               // Its layer, if the tables have several.
 };
 
 // Throws unless CMake can name it.

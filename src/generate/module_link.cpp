@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "generate/compile_groups.hpp"
+#include "generate/framework.hpp"
 #include "support/elf.hpp"
 
 namespace kbuild {
@@ -43,6 +44,9 @@ ModuleLink plan_module_link(const Project& project, const Variant& variant) {
     const std::string words = join(link.flags, " ");
     std::ranges::copy_if(project.sources, std::inserter(link.inputs, link.inputs.end()),
                          [&](const auto& file) { return words.contains(file.first); });
+  }
+  if (variant.framework == Framework::library) {
+    link.inputs = library_rules().package_files(project, {});
   }
   return link;
 }

@@ -5,12 +5,14 @@
 
 namespace kbuild {
 
-// What the tables of a [torch-extension] add to the link of one module.
+// What the link of one module needs besides its objects.
 struct ModuleLink {
   Strings flags;
   Strings libraries;  // Prebuilt ones, by path in the project.
-  FileSet inputs;     // Those, and the listed files that the flags may name.
-  FileSet shipped;    // The shared libraries, by path in the variant.
+  // Those, and the listed files that the flags may name. For a [library], the headers that it
+  // ships.
+  FileSet inputs;
+  FileSet shipped;  // The shared libraries, by path in the variant.
 };
 
 ModuleLink plan_module_link(const Project& project, const Variant& variant);

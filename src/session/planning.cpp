@@ -14,6 +14,24 @@
 #include "variant/earlier_catalog.hpp"
 
 namespace kbuild {
+namespace {
+
+void tell_of_raised_standards(const std::vector<Job>& jobs, Reporter& reporter) {
+  Strings tables;
+  for (const Job& job : jobs) {
+    for (const CompileGroup& group : job.cmake.groups) {
+      append_missing(tables, group.has_raised_standard ? group.components : Strings{});
+    }
+  }
+  if (!tables.empty()) {
+    reporter.notice(fmt::format(
+        "from 2.14 on, Torch's headers need C++20, so the sources of [{}] that include them get "
+        "that in place of their own -std",
+        join(tables, "], [")));
+  }
+}
+
+}  // namespace
 
 fs::path find_python(const Host& host, const std::string& name) {
   if (name.contains('/')) {
@@ -126,6 +144,7 @@ PlannedBuild plan_build(const Host& host, PinnedProject pinned, const ProjectReq
                                                            identity_of(host, request))});
     }
   }
+  tell_of_raised_standards(planned.jobs, host.reporter);
   return planned;
 }
 

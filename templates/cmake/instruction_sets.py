@@ -1,22 +1,21 @@
-"""Runs a link in which no object gets code that was compiled for another instruction set.
+"""Keeps the code of each instruction set out of the objects of the others.
 
 A linker keeps one copy of each inline function, template and virtual table, and gives it to all.
 So where objects for different instruction sets both have one, each set's copy gets a name of its
 own. The plainest set keeps the name, or the C++ library does if it has a copy too.
+
+As a program, this prints the options of the group that its second argument names.
 """
 
 import json
-import shlex
 import subprocess
 import sys
-import tempfile
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-# The start of the paths of the binutils that go with the link's compiler.
-TOOLS = next(word for word in sys.argv if word.endswith("-g++")).removesuffix("g++")
+from link_inputs import TOOLS, Input, tool
+
 VIRTUAL_TABLES = ("_ZTV", "_ZTT", "_ZTC")
 
 
@@ -32,31 +31,79 @@ class InstructionSet(NamedTuple):
 BASELINE = InstructionSet(0, (), "")
 
 
+class Group(NamedTuple):
+    """A row of instruction_sets.json."""
+
+    name: str
+    objects: str  # The start of their paths.
+    tables: list[str]
+    flags: list[list[str]]  # Those of each table, if they differ.
+    pragma: bool
+    is_binding: bool
+
+    def common_flags(self) -> list[str]:
+        """Without those that enable what one of the tables may not use."""
+        flags = list(dict.fromkeys(flag for own in self.flags for flag in own))
+        if len(self.flags) == 1:
+            return self.flags[0]
+        allowed = frozenset.intersection(*(added_macros(own) for own in self.flags))
+        return [flag for flag in flags if added_macros([flag]) <= allowed]
+
+    def instruction_set(self) -> InstructionSet:
+        macros = tuple(sorted(added_macros(self.common_flags())))
+        return InstructionSet(len(macros), macros, self.name if self.pragma else "")
+
+
 @cache
-def macros_under(compiler: str, *flags: str) -> frozenset[str]:
+def macros_under(*flags: str) -> frozenset[str]:
     """Empty if GCC refuses the flags, as it does those for a GPU."""
-    command = [compiler, *flags, "-dM", "-E", "-x", "c", "/dev/null"]
+    command = [f"{TOOLS}g++", *flags, "-dM", "-E", "-x", "c", "/dev/null"]
     listing = subprocess.run(command, check=False, capture_output=True, text=True).stdout
     return frozenset(line.split()[1] for line in listing.splitlines())
 
 
-def read_sets(compiler: str) -> dict[str, InstructionSet]:
-    """By the start of the paths of a group's objects."""
-    sets = {}
-    for group in json.loads(Path(__file__).with_suffix(".json").read_text()):
-        flags = [flag for flag in group["flags"] if macros_under(compiler, flag)]
-        added = sorted(filter(str.isupper, macros_under(compiler, *flags) - macros_under(compiler)))
-        name = group["objects"]
-        sets[name] = InstructionSet(len(added), tuple(added), name if group["pragma"] else "")
-    return sets
+def added_macros(flags: list[str]) -> frozenset[str]:
+    return frozenset(
+        filter(str.isupper, macros_under(*filter(macros_under, flags)) - macros_under())
+    )
 
 
-def defined_in(path: str) -> dict[str, str]:
+def read_groups() -> list[Group]:
+    return [Group(**row) for row in json.loads(Path(__file__).with_suffix(".json").read_text())]
+
+
+def by_instruction_set(
+    objects: list[Input], groups: list[Group]
+) -> dict[InstructionSet, list[Input]]:
+    """The plainest come first, so that shared data points into them and is set up by them."""
+    sets: dict[InstructionSet, list[Input]] = {}
+    for file in objects:
+        own = [group for group in groups if file.word.startswith(group.objects)]
+        if len({group.instruction_set().macros for group in own}) > 1:
+            tables = ", ".join(f"[{table}]" for group in own for table in group.tables)
+            raise SystemExit(
+                f"error: -fgpu-rdc joins the host code of {tables}, whose instruction sets differ\n"
+                "hint: give them the same -m options, or move the wider code to a .cpp file"
+            )
+        found = max((group.instruction_set() for group in own), default=BASELINE)
+        sets.setdefault(found, []).append(file)
+    return dict(sorted(sets.items()))
+
+
+def required_macros(groups: list[Group]) -> set[str]:
+    """What the library needs of any CPU: all that its binding does, or else every table."""
+    by_table: dict[str, set[str]] = {}
+    for group in [group for group in groups if group.is_binding] or groups:
+        for table in group.tables:
+            by_table.setdefault(table, set()).update(group.instruction_set().macros)
+    return set.intersection(*by_table.values())
+
+
+def defined_in(path: str | Path) -> dict[str, str]:
     """Each symbol's kind, as nm gives it."""
     table = ["--dynamic", "--without-symbol-versions"] if ".so" in Path(path).suffixes else []
-    command = [f"{TOOLS}nm", "--defined-only", "--portability", "--quiet", *table, path]
-    listing = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    rows = (line.split() for line in listing.decode("latin-1").splitlines())
+    listing = tool("nm", "--defined-only", "--portability", "--quiet", *table, path)
+    rows = (line.split() for line in listing.splitlines())
     return {row[0]: row[1] for row in rows if len(row) > 1}
 
 
@@ -66,69 +113,26 @@ def needs_own_name(name: str, kind: str, runtime: set[str], plainer: set[str]) -
     return is_code and (kind == "n" or name in runtime or name in plainer)
 
 
-def separate(
-    objects: dict[InstructionSet, list[str]], runtime: set[str], folder: Path
-) -> list[str]:
-    """Gives the objects to link. The plainest come first, so that shared data points into them."""
-    symbols = {path: defined_in(path) for paths in objects.values() for path in paths}
+def separate(sets: dict[InstructionSet, list[Input]], runtime: set[str]) -> None:
+    symbols = {file: defined_in(file.path) for files in sets.values() for file in files}
     # An ordinary definition is the author's choice for everyone.
     ordinary = {name for table in symbols.values() for name, kind in table.items() if kind == "T"}
-    result: list[str] = []
     plainer: set[str] = set()
-    for number, (instruction_set, paths) in enumerate(sorted(objects.items())):
-        for path in paths:
-            names = [
+    for number, (instruction_set, files) in enumerate(sets.items()):
+        for file in files if instruction_set != BASELINE else ():
+            own = symbols[file]
+            names = {
                 name
-                for name, kind in symbols[path].items()
+                for name, kind in own.items()
                 if name not in ordinary and needs_own_name(name, kind, runtime, plainer)
-            ]
+            }
             # A function with several versions shares its resolver's group.
-            names += [
-                x for x in symbols[path] if symbols[path][x] == "i" and f"{x}.resolver" in names
-            ]
-            if instruction_set == BASELINE or not names:
-                result.append(path)
-                continue
-            copy = folder / str(len(result)) / Path(path).name
-            copy.parent.mkdir()
-            renames = folder / "renames"
-            renames.write_text("".join(f"{x} {x}.isa.{number}\n" for x in names), "latin-1")
-            subprocess.run(
-                [f"{TOOLS}objcopy", f"--redefine-syms={renames}", path, copy], check=True
-            )
-            result.append(str(copy))
-        for path in paths:
-            plainer |= {name for name, kind in symbols[path].items() if kind in "WV"}
-    return result
-
-
-def with_objects_in_a_file(command: list[str], file: Path) -> list[str]:
-    first = next(i for i, word in enumerate(command) if word.endswith(".o"))
-    objects = list(takewhile(lambda word: word.endswith(".o"), command[first:]))
-    file.write_text(shlex.join(objects))
-    return [*command[:first], f"@{file}", *command[first + len(objects) :]]
-
-
-def main() -> int:
-    # Ninja moves a long list of objects to a file.
-    command = [
-        part
-        for word in sys.argv[1:]
-        for part in (shlex.split(Path(word[1:]).read_text()) if word.startswith("@") else [word])
-    ]
-    sets = read_sets(f"{TOOLS}g++")
-    objects: dict[InstructionSet, list[str]] = {}
-    for path in (word for word in command if word.endswith(".o")):
-        found = (value for start, value in sets.items() if path.startswith(start))
-        objects.setdefault(next(found, BASELINE), []).append(path)
-    runtime = {name for word in command if "/libstdc++" in word for name in defined_in(word)}
-    with tempfile.TemporaryDirectory() as folder:
-        linked = iter(separate(objects, runtime, Path(folder)))
-        command = [next(linked) if word.endswith(".o") else word for word in command]
-        if any(word.startswith("@") for word in sys.argv):
-            command = with_objects_in_a_file(command, Path(folder, "objects"))
-        return subprocess.run(command, check=False).returncode
+            names |= {name for name in own if own[name] == "i" and f"{name}.resolver" in names}
+            file.rename({name: f"{name}.isa.{number}" for name in names})
+        for file in files:
+            plainer |= {name for name, kind in symbols[file].items() if kind in "WV"}
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    (named,) = (group for group in read_groups() if group.name == sys.argv[2])
+    print(";".join(named.common_flags()), end="")

@@ -12,15 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import tomllib
-
-BINUTILS = next(word for word in sys.argv if word.endswith("-g++")).removesuffix("g++")
+from link_inputs import tool
 
 
 def symbols_of(library: Path | str, which: str) -> set[str]:
     """Each as nm lists it: a kind, a space and a name, with a version if it has one."""
-    command = [f"{BINUTILS}nm", "--dynamic", which, str(library)]
-    listing = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    return {line[17:] for line in listing.decode("latin-1").splitlines()}
+    return {line[17:] for line in tool("nm", "--dynamic", which, library).splitlines()}
 
 
 def declared(symbols: set[str], vendor: dict[str, Any], toolchain: Path) -> set[str]:
@@ -39,10 +36,8 @@ def make_stub(soname: str, symbols: set[str], folder: Path) -> Path:
         f".globl {name}\n.type {name}, %function\n{name}:\n" for name in sorted(symbols)
     )
     stub, code = folder / soname, folder / "stub.o"
-    subprocess.run(
-        [f"{BINUTILS}as", "--noexecstack", "-o", code], input=source.encode(), check=True
-    )
-    subprocess.run([f"{BINUTILS}ld", "-shared", "-soname", soname, "-o", stub, code], check=True)
+    tool("as", "--noexecstack", "-o", code, text=source)
+    tool("ld", "-shared", "-soname", soname, "-o", stub, code)
     return stub
 
 

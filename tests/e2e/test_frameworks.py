@@ -1,5 +1,6 @@
 """Torch's stable ABI, tvm-ffi and plain libraries, and what sources may assume in them."""
 
+import re
 import sys
 
 from harness import CPU, CUDA, GENERAL, PLAIN, ROCM, gpu_source, kernel, returning, run, run_python
@@ -132,6 +133,28 @@ def test_what_sources_may_assume(project):
     )
     result = project.build(CPU, "--variant", CUDA, "--variant", ROCM, "--gpu-arch", "9.0,gfx942")
     assert result["compiles"]["run"] == 9
+
+
+def test_a_standard_that_torch_refuses_is_raised_where_its_headers_are_included(project):
+    """The generated project shows it, so that no further Torch is fetched."""
+    files = {
+        "own.h": "#include <ATen/ATen.h>\n",
+        "host.cpp": '#include "own.h"\n',
+        "gpu.cu": '#include "own.h"\n',
+        "plain.cpp": "#include <torch/headeronly/core/ScalarType.h>\n",
+    }
+    keys = {"cxx_flags": ["-std=gnu++17"], "cuda_flags": ["-std", "c++17"]}
+    project.torch(kernel("k", "cuda", list(files), cuda_capabilities=["9.0"], **keys), files)
+    for release, raised in (("213", "17"), ("214", "20")):
+        variant = f"torch{release}-cxx11-cu130-x86_64-linux"
+        log = project.kbuild("generate", "--variant", variant, "--out", "../out").stderr
+        assert ("need C++20" in log) == (raised == "20")
+        text = (project.path.parent / "out" / variant / "all/CMakeLists.txt").read_text()
+        found = re.findall(r'set\(sources\s+"(\w+)[^$]*?\)\n(?:.+\n)*?.*SHELL:(.*)"', text)
+        assert dict(found) == {
+            "host": f"-std=gnu++{raised}",
+            "gpu": f"-std c++{raised}",
+        } | ({"plain": "-std=gnu++17"} if raised == "20" else {})
 
 
 def test_a_library_names_the_cuda_libraries_that_it_uses(project):

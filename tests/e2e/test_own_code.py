@@ -1,7 +1,7 @@
 """Each source becomes an object, and each object runs the code that it was compiled with."""
 
 import pytest
-from harness import PLAIN, kernel, returning, run
+from harness import PLAIN, kernel, returning, run, run_python
 
 # Each copy tells which instruction set it was compiled for.
 SHARED = """
@@ -97,3 +97,97 @@ def test_any_two_paths_give_two_objects(project):
     files["sum.cpp"] = returning(" + ".join(calls), f'extern "C" int {", ".join(calls)};')
     project.library(kernel("k", "cpu", list(files)), files).build(PLAIN)
     assert project.answer() == (1 << len(names)) - 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "level"),
+    [
+        ([], ["-mavx512f"], 1),
+        (["-mavx512f"], ["-mavx2", "-mfma"], 2),
+        (["-march=x86-64-v3"], ["-march=skylake-avx512"], 2),
+    ],
+)
+def test_a_source_in_two_tables_has_the_instructions_that_both_have(project, first, second, level):
+    files = {"shared.h": SHARED, "k.cpp": returning("LEVEL * A * B", '#include "shared.h"')}
+    tables = kernel("a", "cpu", list(files), cxx_flags=["-DA=10", *first])
+    tables += kernel("b", "cpu", ["k.cpp"], cxx_flags=[*second, "-DB=10"])
+    project.library(tables, files).build(PLAIN)
+    assert project.answer() == level * 100
+
+
+def test_so_has_the_host_code_of_a_gpu_source(project):
+    source = "#if !defined(__AVX2__) || defined(__AVX512F__) || !defined(KEPT)\n#error\n#endif\n"
+    keys = {"cuda_capabilities": ["9.0"]}
+    tables = kernel("a", "cuda", ["k.cu"], cuda_flags=["-Xcompiler", "-mavx2"], **keys)
+    tables += kernel("b", "cuda", ["k.cu"], cuda_flags=["-Xcompiler=-mavx512f,-DKEPT"], **keys)
+    project.library(tables, {"k.cu": source}).build("library-cu130-x86_64-linux")
+
+
+# Its initialiser runs first, and can make the library's tests of the CPU find no feature.
+OLD_CPU = """
+#include <cstdlib>
+extern "C" unsigned __cpu_model[4];
+static const bool is_old = std::getenv("OLD_CPU") && (__builtin_cpu_init(), !(__cpu_model[3] = 0));
+"""
+WEIGHTS = "#include <vector>\nSTORAGE const std::vector<int> weights(64, 3);\n"
+
+
+def with_wide_source(project, wide, plain, flags=("-mavx2",)):
+    tables = 'src = ["plain.cpp"]\n' + kernel("k", "cpu", ["wide.cpp"], cxx_flags=list(flags))
+    return project.library(tables, {"wide.cpp": wide, "plain.cpp": OLD_CPU + plain})
+
+
+def answers_on_both_cpus(project):
+    script = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).answer())"
+    library = project.shared_object(PLAIN)
+    return [int(run_python(script, library, env={"OLD_CPU": old})) for old in (None, "1")]
+
+
+@pytest.mark.parametrize(
+    ("prelude", "flags"),
+    [
+        ("", ["-mavx2"]),
+        ("", ["-mavx2", "-O1", "-fno-inline"]),
+        ("", ["-mavx2", "-flto"]),
+        ('#include <vector>\n#pragma GCC target("avx2")\n', []),
+    ],
+)
+def test_a_wide_source_s_own_data_is_set_up_only_where_its_code_can_run(project, prelude, flags):
+    wide = """
+        #include <vector>
+        __attribute__((noipa)) static int scaled(float x) { return x * 1.5F; }
+        static const std::vector<int> weights(64, scaled(2));
+        static int early;
+        __attribute__((constructor(200))) static void start() { early = scaled(20); }
+        int wide() { return weights.empty() ? -1 : early + weights[63]; }
+    """
+    with_wide_source(project, prelude + wide, returning("wide()", "int wide();"), flags)
+    project.build(PLAIN)
+    assert answers_on_both_cpus(project) == [33, -1]
+
+
+def test_an_initialiser_that_any_cpu_can_run_always_does(project):
+    shared = WEIGHTS.replace("STORAGE", "inline") + "void add(int (*)());\n"
+    wide = "static int f() { return weights[9]; }\nstatic const bool added = (add(f), true);\n"
+    plain = "static int count;\nvoid add(int (*)()) { ++count; }\n"
+    plain += returning("count * 10 + weights[9]")
+    with_wide_source(project, shared + wide, shared + plain).build(PLAIN)
+    assert answers_on_both_cpus(project) == [13, 13]
+
+
+@pytest.mark.parametrize(
+    ("wide", "plain", "named"),
+    [
+        (WEIGHTS.replace("STORAGE", "extern"), "", "weights"),
+        (
+            "void add(int);\nstatic volatile float x;\nstatic bool added = (add(x * x), true);",
+            "int total;\nvoid add(int n) { total += n; }",
+            "total",
+        ),
+    ],
+)
+def test_a_wide_initialiser_that_others_depend_on_fails_the_build(project, wide, plain, named):
+    error = with_wide_source(project, wide, plain).fail("build", "--variant", PLAIN)
+    assert "a static initialiser of wide.cpp" in error and f"since it uses {named}" in error
+    project.edit("build.toml", "[library]\n", '[library]\ncxx-flags = ["-mavx2"]\n')
+    project.build(PLAIN)
