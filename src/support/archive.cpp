@@ -33,6 +33,17 @@ std::optional<std::string> destination(const char* member, const fs::path& file,
   return filter(fs::path(member).lexically_normal().string());
 }
 
+Handle open_archive(const fs::path& file) {
+  Handle reader(archive_read_new(), archive_read_free);
+  archive_read_support_filter_all(reader.get());
+  archive_read_support_format_tar(reader.get());
+  archive_read_support_format_zip(reader.get());
+  archive_read_support_format_ar(reader.get());
+  archive_read_support_format_cpio(reader.get());
+  check(archive_read_open_filename(reader.get(), file.c_str(), 1U << 20U), reader, file);
+  return reader;
+}
+
 }  // namespace
 
 std::string failure_of(archive* handle) {
@@ -45,7 +56,12 @@ std::string failure_of(archive* handle) {
 }
 
 void UnpackedSize::add_file(std::uint64_t bytes) {
-  if (++files_ > max_archive_files || bytes > max_archive_bytes - bytes_) {
+  ++files_;
+  add_bytes(bytes);
+}
+
+void UnpackedSize::add_bytes(std::uint64_t bytes) {
+  if (files_ > max_archive_files || bytes > max_archive_bytes - bytes_) {
     throw Error(fmt::format("{} unpacks to over {} or {} files", source_,
                             format_bytes(max_archive_bytes), max_archive_files),
                 {.hint = "use a package that holds only the headers"});
@@ -82,19 +98,34 @@ FileSet read_zip(const std::string& bytes, const std::string& name) {
   return files;
 }
 
+std::map<std::string, std::string> links_in_archive(const fs::path& file) {
+  const Handle reader = open_archive(file);
+  const auto normal = [&](const char* member) {
+    return fs::path(
+        destination(member, file, [](const std::string& same) { return same; }).value());
+  };
+  std::map<std::string, std::string> links;
+  UnpackedSize size(file.filename());
+  archive_entry* entry = nullptr;
+  for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
+    check(status, reader, file);
+    size.add_file(static_cast<std::uint64_t>(archive_entry_size(entry)));
+    const fs::path path = normal(archive_entry_pathname(entry));
+    if (const char* original = archive_entry_hardlink(entry)) {
+      links[path] = normal(original).lexically_relative(path.parent_path());
+    } else if (const char* target = archive_entry_symlink(entry)) {
+      links[path] = target;
+    }
+  }
+  return links;
+}
+
 void unpack_archive(const fs::path& file, const fs::path& folder, const MemberFilter& filter) {
   fs::create_directories(folder);
   // libarchive refuses a link anywhere in a destination, so the folder's own path must have none.
   const fs::path root = fs::canonical(folder);
 
-  const Handle reader(archive_read_new(), archive_read_free);
-  archive_read_support_filter_all(reader.get());
-  archive_read_support_format_tar(reader.get());
-  archive_read_support_format_zip(reader.get());
-  archive_read_support_format_ar(reader.get());
-  archive_read_support_format_cpio(reader.get());
-  check(archive_read_open_filename(reader.get(), file.c_str(), 1U << 20U), reader, file);
-
+  const Handle reader = open_archive(file);
   const Handle writer(archive_write_disk_new(), archive_write_free);
   archive_write_disk_set_options(writer.get(), ARCHIVE_EXTRACT_SECURE_SYMLINKS);
 

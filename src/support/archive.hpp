@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -23,6 +24,7 @@ class UnpackedSize {
  public:
   explicit UnpackedSize(std::string source) : source_(std::move(source)) {}
   void add_file(std::uint64_t bytes);
+  void add_bytes(std::uint64_t bytes);  // Of a file that was counted already.
 
  private:
   std::string source_;
@@ -32,6 +34,9 @@ class UnpackedSize {
 
 // The plain files of a zip file, in memory. Throws past the limits on a project.
 FileSet read_zip(const std::string& bytes, const std::string& name);
+
+// The links in such a file as unpack_archive takes, each with its target from the link's folder.
+std::map<std::string, std::string> links_in_archive(const fs::path& file);
 
 // Unpacks a tar, zip, ar or RPM file. No member can land outside `folder`.
 void unpack_archive(const fs::path& file, const fs::path& folder, const MemberFilter& filter);

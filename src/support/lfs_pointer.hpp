@@ -13,6 +13,8 @@ std::string lfs_pointer_for(std::string_view bytes);
 
 inline constexpr std::size_t longest_lfs_pointer = 1024;
 
+bool is_lfs_pointer(std::string_view bytes);
+
 void reject_lfs_pointer(std::string_view path, std::string_view bytes,
                         const std::optional<Location>& where = std::nullopt);
 

@@ -22,10 +22,11 @@ struct Recipe {
   Strings keep;       // Globs. Empty: everything.
   Strings drop;
   std::map<std::string, std::string> links;
-  Strings includes;          // A header library's folders for the include path.
-  std::string library_path;  // A folder in which other layers' programs find libraries.
-  Strings scripts;           // Python that finishes the layer, in the sandbox.
-  Strings uses;              // The layers that the scripts see.
+  Strings includes;            // A header library's folders for the include path.
+  std::string library_path;    // A folder in which other layers' programs find libraries.
+  Strings scripts;             // Python that finishes the layer, in the sandbox.
+  Strings uses;                // The layers that the scripts see.
+  bool follows_links = false;  // Whether it also keeps what the kept links lead to.
 
   std::string mount_point() const { return std::string(toolchain_root) + "/" + mount; }
 

@@ -1,5 +1,6 @@
 #include "support/archive.hpp"
 #include "support/download.hpp"
+#include "toolchain/kept_paths.hpp"
 #include "toolchain/sources.hpp"
 
 namespace kbuild {
@@ -37,9 +38,13 @@ void fetch_archive(const Fetch& fetch, const Package& package) {
     });
     archive = fetch.downloads / "data";
   }
+  KeptPaths kept(fetch.layer.recipe);
+  if (fetch.layer.recipe.follows_links) {
+    kept.follow(links_in_archive(archive));
+  }
   unpack_archive(archive, fetch.tree, [&](const std::string& member) {
     throw_if_stopped(fetch.host.stop);
-    return fetch.layer.recipe.place(member);
+    return kept.place(member);
   });
   fs::remove(archive);
 }

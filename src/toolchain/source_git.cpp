@@ -1,25 +1,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <list>
 
 #include "support/archive.hpp"
 #include "support/git_commit.hpp"
 #include "support/git_fetch.hpp"
 #include "support/git_url.hpp"
+#include "support/lfs_pointer.hpp"
+#include "toolchain/kept_paths.hpp"
 #include "toolchain/sources.hpp"
 
 namespace kbuild {
 namespace {
 
 constexpr std::size_t max_submodules = 200;
-
-// Whether the recipe may keep something below `folder`.
-bool reaches_into(const Recipe& recipe, const fs::path& folder) {
-  return recipe.place(folder / "file") ||
-         std::ranges::any_of(recipe.keep, [&](const std::string& kept) {
-           return (fs::path(recipe.strip) / kept).string().starts_with(folder.string() + "/");
-         });
-}
 
 GitCommit obtain_commit(const Fetch& fetch, const Package& package, const fs::path& scratch) {
   std::optional<GitCommit> commit;
@@ -52,45 +47,96 @@ class CommitWalk {
   using Keep = std::function<void(const std::string& place, GitMode, const std::string& bytes)>;
 
   CommitWalk(const Fetch& fetch, const Package& top, Obtain obtain, Keep keep)
-      : fetch_(fetch), obtain_(std::move(obtain)), keep_(std::move(keep)), size_(top.file) {}
+      : fetch_(fetch),
+        obtain_(std::move(obtain)),
+        keep_(std::move(keep)),
+        kept_(fetch.layer.recipe),
+        size_(top.file) {}
 
-  void run(const Package& package, const fs::path& prefix = {}) {
-    const TempDir scratch(fetch_.downloads);
-    const GitCommit commit = obtain_(package, scratch.path());
-    std::map<std::string, std::string> wanted;
-    std::optional<GitEntry> gitmodules;
-    commit.walk([&](const fs::path& path, const std::optional<GitEntry>& entry) {
-      throw_if_stopped(fetch_.host.stop);
-      const bool is_file = entry && entry->mode != GitMode::submodule;
-      const auto place = is_file ? fetch_.layer.recipe.place(prefix / path) : std::nullopt;
-      const std::string bytes = place ? commit.read(*entry) : "";
-      size_.add_file(bytes.size());
-      if (place) {
-        keep_(*place, entry->mode, bytes);
+  void run(const Package& package) {
+    open(package, {});
+    // A link in a submodule may lead to another one.
+    for (std::size_t known = 0; known != parts_.size();) {
+      known = parts_.size();
+      for (Part& part : parts_) {
+        open_submodules(part);
       }
-      if (is_file && path == ".gitmodules") {
-        gitmodules = entry;
-      } else if (entry && !is_file && reaches_into(fetch_.layer.recipe, prefix / path)) {
-        wanted.emplace(path, entry->id);
-      }
-    });
-    if (wanted.empty()) {
-      return;
     }
-    if (!package.submodules) {
-      fetch_.host.reporter.notice(
-          fmt::format("{} has submodules that are left out without `submodules = true`: {}",
-                      fetch_.layer.name, join(keys_of(wanted), ", ")));
-      return;
-    }
-    auto urls =
-        gitmodules ? commit.submodule_urls(*gitmodules, scratch.path()) : decltype(wanted){};
-    for (const auto& [path, id] : wanted) {
-      run(submodule_of(package, path, urls[path], id), prefix / path);
+    for (const Part& part : parts_) {
+      keep_files(part);
     }
   }
 
  private:
+  struct Part {
+    Package package;
+    fs::path prefix;
+    TempDir scratch;
+    GitCommit commit;
+    std::optional<GitEntry> gitmodules;
+    std::map<std::string, std::string> submodules;  // The commits of those not opened, by path.
+  };
+
+  void open(const Package& package, const fs::path& prefix) {
+    TempDir scratch(fetch_.downloads);
+    GitCommit commit = obtain_(package, scratch.path());
+    Part& part = parts_.emplace_back(package, prefix, std::move(scratch), std::move(commit));
+    std::map<std::string, std::string> links;
+    part.commit.walk([&](const fs::path& path, const std::optional<GitEntry>& entry) {
+      throw_if_stopped(fetch_.host.stop);
+      size_.add_file(0);
+      if (entry && entry->mode == GitMode::submodule) {
+        part.submodules.emplace(path, entry->id);
+      } else if (entry && path == ".gitmodules") {
+        part.gitmodules = entry;
+      } else if (entry && entry->mode == GitMode::link) {
+        links.emplace(prefix / path, read(part, *entry));
+      }
+    });
+    kept_.follow(std::move(links));
+  }
+
+  Strings wanted_submodules(const Part& part) const {
+    Strings paths = keys_of(part.submodules);
+    std::erase_if(paths, [&](const auto& path) { return !kept_.reaches_into(part.prefix / path); });
+    return paths;
+  }
+
+  void open_submodules(Part& part) {
+    const Strings wanted = wanted_submodules(part);
+    if (wanted.empty() || !part.package.submodules) {
+      return;
+    }
+    auto urls = part.gitmodules ? part.commit.submodule_urls(*part.gitmodules, part.scratch.path())
+                                : decltype(part.submodules){};
+    for (const std::string& path : wanted) {
+      const std::string id = part.submodules.extract(path).mapped();
+      open(submodule_of(part.package, path, urls[path], id), part.prefix / path);
+    }
+  }
+
+  void keep_files(const Part& part) {
+    part.commit.walk([&](const fs::path& path, const std::optional<GitEntry>& entry) {
+      throw_if_stopped(fetch_.host.stop);
+      if (entry && entry->mode != GitMode::submodule) {
+        if (const auto place = kept_.place(part.prefix / path)) {
+          keep_(*place, entry->mode, read(part, *entry));
+        }
+      }
+    });
+    if (const Strings left_out = wanted_submodules(part); !left_out.empty()) {
+      fetch_.host.reporter.notice(
+          fmt::format("{} has submodules that are left out without `submodules = true`: {}",
+                      fetch_.layer.name, join(left_out, ", ")));
+    }
+  }
+
+  std::string read(const Part& part, const GitEntry& entry) {
+    std::string bytes = part.commit.read(entry);
+    size_.add_bytes(bytes.size());
+    return bytes;
+  }
+
   Package submodule_of(const Package& parent, const std::string& path, const std::string& url,
                        const std::string& id) {
     if (++submodules_ > max_submodules) {
@@ -115,7 +161,9 @@ class CommitWalk {
   const Fetch& fetch_;
   Obtain obtain_;
   Keep keep_;
+  KeptPaths kept_;
   UnpackedSize size_;
+  std::list<Part> parts_;
   std::size_t submodules_ = 0;
 };
 
@@ -133,6 +181,7 @@ std::optional<GitCommit> mirrored_commit(const fs::path& pack, const Package& pa
 void fetch_git(const Fetch& fetch, const Package& package) {
   // Links come last, so that nothing is ever written through one.
   std::map<fs::path, std::string> links;
+  Strings in_lfs;
   const auto obtain = [&](const Package& part, const fs::path& scratch) {
     return obtain_commit(fetch, part, scratch);
   };
@@ -140,6 +189,9 @@ void fetch_git(const Fetch& fetch, const Package& package) {
     if (mode == GitMode::link) {
       fs::create_directories((fetch.tree / place).parent_path());
       links.emplace(fetch.tree / place, bytes);
+    } else if (is_lfs_pointer(bytes) && !match(place, R"(.*\.(h|hh|hpp|hxx|cuh|inc|inl))")) {
+      // `.incbin` would take the pointer for the data. In a header it is a syntax error.
+      in_lfs.push_back(place);
     } else {
       write_file(fetch.tree / place, bytes);
     }
@@ -147,6 +199,11 @@ void fetch_git(const Fetch& fetch, const Package& package) {
   CommitWalk(fetch, package, obtain, keep).run(package);
   for (const auto& [link, target] : links) {
     fs::create_symlink(target, link);
+  }
+  if (!in_lfs.empty()) {
+    fetch.host.reporter.notice(
+        fmt::format("these files of {} are left out, since they are in Git LFS: {}",
+                    fetch.layer.name, join(in_lfs, ", ")));
   }
 }
 

@@ -33,7 +33,8 @@ LayerPtr own_library_layer(const HeaderDependency& dependency) {
   package.set_url(dependency.url);
   const Recipe recipe{.mount = "libraries/" + dependency.name,
                       .keep = contains(dependency.includes, ".") ? Strings{} : dependency.includes,
-                      .includes = dependency.includes};
+                      .includes = dependency.includes,
+                      .follows_links = true};
   return make_layer(dependency.name, recipe, {package}, {});
 }
 

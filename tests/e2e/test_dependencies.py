@@ -101,6 +101,52 @@ def test_an_archive_cannot_write_outside_its_layer(user, server, tmp_path):
         assert not list(tmp_path.rglob("escaped"))
 
 
+# The header is reached through a chain of links, one of them to a folder, with ".." after it.
+LINKED = {"config/real/value.h": HEADER, "config/deep/keep": b"", "unused/big": b""}
+LINKS = {
+    "top": "src",
+    "src/include/lib": "../../more",
+    "more/value.h": "../down/../real/value.h",
+    "down": "config/deep",
+}
+
+
+@pytest.mark.parametrize("source", ["archive", "git"])
+def test_what_links_lead_to_is_kept(user, server, git_server, source):
+    if source == "archive":
+        serve(user, server, tar_of({**LINKED, **LINKS}), include=["top/include"])
+    else:
+        library, url = git_server
+        library.write({name: text.decode() for name, text in LINKED.items()})
+        for name, target in LINKS.items():
+            (library.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (library.path / name).symlink_to(target)
+        depend_on(user, git=url, commit=library.commit(), include=["top/include"])
+    user.build(PLAIN)
+    assert user.answer() == 42
+    assert not list(user.env["KBUILD_HOME"].glob("v1/layers/*/root/unused"))
+
+
+def test_a_hard_link_to_another_folder(user, server, tmp_path):
+    library = Project(tmp_path / "lib", {}).write({"a/value.h": HEADER.decode(), "b/lib/x": ""})
+    (library.path / "b/lib/value.h").hardlink_to(library.path / "a/value.h")
+    with tarfile.open(tmp_path / "lib.tar", "w") as archive:
+        archive.add(library.path, ".")
+    serve(user, server, (tmp_path / "lib.tar").read_bytes(), include=["b"])
+    user.build(PLAIN)
+    assert user.answer() == 42
+
+
+def test_no_lfs_pointer_is_embedded_in_place_of_its_file(user, git_server):
+    library, url = git_server
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{64 * '0'}\nsize 9\n"
+    files = {"include/lib/value.h": HEADER.decode(), "include/table.bin": pointer}
+    depend_on(user, git=url, commit=library.write(files).commit())
+    assert "in Git LFS: include/table.bin" in user.kbuild("build", "--variant", PLAIN).stderr
+    user.write({"k.cpp": 'asm(".incbin \\"/opt/kbuild/libraries/lib/include/table.bin\\"");'})
+    assert "not found" in user.fail("build", "--variant", PLAIN)
+
+
 def test_a_git_commit_through_the_users_url_rewrites(user, server, tmp_path):
     library = Project(tmp_path / "clones/lib", {})
     pinned = library.write({"include/lib/value.h": HEADER.decode()}).commit()

@@ -309,6 +309,18 @@ def test_submodules_on_request_also_through_a_mirror(user, library, forge, tmp_p
     assert forge.requests == []
 
 
+def test_a_link_into_a_submodule(user, library, forge):
+    log_in(user)
+    other = Project(library.path.with_name("other"), {}).write({"h/value.h": "#define VALUE 7\n"})
+    library.write({"include/own.h": ""})
+    (library.path / "include/value.h").unlink(missing_ok=True)
+    (library.path / "include/value.h").symlink_to("../third/other/h/value.h")
+    commit = commit_with_submodules(library, {}, {"third/other": ("../other", other.commit())})
+    depend_on(user, f"{forge.url}/lib", commit, submodules=True)
+    user.build(PLAIN)
+    assert user.answer() == 7
+
+
 def test_a_submodule_cannot_read_the_host_s_repositories(user, library, forge, tmp_path):
     log_in(user)
     private = Project(tmp_path / "private", {}).write(HEADER)
