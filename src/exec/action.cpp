@@ -50,7 +50,8 @@ KeyParts Action::key_parts() const {
     command.add("variable", name).add("value", value);
   }
   hash_files(command, tmp_files);
-  KeyHasher tools("tools 1");
+  // A result under "tools 1" may come from an edited layer.
+  KeyHasher tools("tools 2");
   tools.add("toolchain", toolchain_use.value_or(toolchain->digest()));
   for (const auto& [name, value] : Toolchain::environment()) {
     tools.add("variable", name).add("value", value);

@@ -5,6 +5,8 @@
 namespace kbuild {
 namespace {
 
+std::unique_ptr<Runner> unchecked_runner(RunnerKind kind, const RunnerSetting& setting);
+
 class FirstUsable final : public ProbedRunner {
  public:
   explicit FirstUsable(RunnerSetting setting) : setting_(std::move(setting)) {}
@@ -26,7 +28,7 @@ class FirstUsable final : public ProbedRunner {
     std::string remedy;
     for (const RunnerKind kind : {RunnerKind::bubblewrap, RunnerKind::podman, RunnerKind::docker}) {
       try {
-        chosen_ = make_runner(kind, setting_);
+        chosen_ = unchecked_runner(kind, setting_);
         chosen_->require_usable();
         setting_.reporter.notice(fmt::format(
             "sandbox: {}{}", chosen_->name(),
@@ -48,9 +50,7 @@ class FirstUsable final : public ProbedRunner {
   std::unique_ptr<Runner> chosen_;
 };
 
-}  // namespace
-
-std::unique_ptr<Runner> make_runner(RunnerKind kind, const RunnerSetting& setting) {
+std::unique_ptr<Runner> unchecked_runner(RunnerKind kind, const RunnerSetting& setting) {
   switch (kind) {
     case RunnerKind::bubblewrap:
       return bubblewrap_runner(setting);
@@ -63,6 +63,12 @@ std::unique_ptr<Runner> make_runner(RunnerKind kind, const RunnerSetting& settin
       break;
   }
   return std::make_unique<FirstUsable>(setting);
+}
+
+}  // namespace
+
+std::unique_ptr<Runner> make_runner(RunnerKind kind, const RunnerSetting& setting) {
+  return with_checked_layers(unchecked_runner(kind, setting), setting.store);
 }
 
 }  // namespace kbuild

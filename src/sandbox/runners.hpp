@@ -23,6 +23,9 @@ struct RunnerSetting {
 // Starts nothing. The automatic runner takes the first sandbox that works, and says which.
 std::unique_ptr<Runner> make_runner(RunnerKind kind, const RunnerSetting& setting);
 
+// Checks each layer that a container mounts, before the command and after it.
+std::unique_ptr<Runner> with_checked_layers(std::unique_ptr<Runner> runner, const Store& store);
+
 std::unique_ptr<Runner> bubblewrap_runner(const RunnerSetting& setting);
 std::unique_ptr<Runner> engine_runner(RunnerKind kind, const RunnerSetting& setting);
 std::unique_ptr<Runner> direct_runner(const RunnerSetting& setting);

@@ -35,8 +35,11 @@ LayerFolders layers_for(const Store& store, const std::string& name, const FileS
 Findings check_variant(const Host& host, const std::optional<PinnedProject>& pinned,
                        const fs::path& folder, const SparePython& spare, bool load) {
   const FileSet files = read_variant_folder(folder);
-  Findings findings =
-      audit_variant(folder, files, layers_for(host.store, folder.filename(), files));
+  const LayerFolders layers = layers_for(host.store, folder.filename(), files);
+  for (const auto& [mount, root] : layers) {
+    host.store.check_layer(host.store.layer_holding(root).value());
+  }
+  Findings findings = audit_variant(folder, files, layers);
   if (std::ranges::contains(findings, "metadata", &Finding::check)) {
     return findings;
   }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -25,11 +26,25 @@ struct StorePaths {
   static StorePaths from(const Environment& environment);
 };
 
+// If two checks of a layer give equal states, nothing in it changed between them.
+struct LayerState {
+  Digest stamp;
+  std::uint64_t additions = 0;  // Counts those that were removed again too.
+
+  bool operator==(const LayerState&) const = default;
+};
+
+class LayerGuard;
+class LayerSeal;
+
 // Toolchain layers by digest, and scratch space on the same file system. A layer appears by
-// rename, whole, and never changes. Nothing is written until something is stored.
+// rename, whole and read-only. Nothing is written until something is stored.
 class Store {
  public:
-  explicit Store(const fs::path& home) : root_(home / "v1"), scratch_(root_) {}
+  explicit Store(const StorePaths& paths);
+  explicit Store(const fs::path& home) : Store(StorePaths{.home = home, .cache = home / "cache"}) {}
+  Store(Store&&) = delete;
+  ~Store();
 
   const fs::path& root() const { return root_; }
 
@@ -43,8 +58,22 @@ class Store {
   }
 
   // Whether the layer is there. If so, it counts as used now, and stays until this process ends.
-  bool use_layer(const Digest& digest) { return use_folder(layer_folder(digest)); }
+  bool use_layer(const Digest& digest);
   bool use_folder(const fs::path& folder);
+
+  // Each throws if the layer was edited. The second looks only at what the audit reads, and so is
+  // quick enough for a build that compiles nothing.
+  LayerState check_layer(const Digest& digest) const;
+  void check_libraries(const Digest& digest) const;
+
+  // Like use_layer, but an edited layer counts as absent.
+  bool use_intact_layer(const Digest& digest);
+
+  // The layer that a path from layer_root leads into.
+  std::optional<Digest> layer_holding(const fs::path& path) const;
+
+  // Earlier releases did not check what they made a layer from, nor keep what links lead to.
+  bool is_from_earlier_release(const Digest& digest) const;
 
   // Held while making a layer, so that builds which share the store fetch it once.
   FileLock lock_layer(const Digest& digest, const std::function<void()>& while_waiting) const;
@@ -58,12 +87,19 @@ class Store {
 
  private:
   fs::path layer_folder(const Digest& digest) const { return root_ / "layers" / digest.hex(); }
+  LayerSeal seal_of(const Digest& digest) const;
 
   fs::path root_;
+  fs::path spare_seals_;
   ScratchSpace scratch_;
+  std::unique_ptr<LayerGuard> guard_;
+  std::once_flag closed_layers_;
   std::mutex mutex_;
   std::map<fs::path, FileLock> in_use_;
 };
+
+// Python writes these into a layer when it runs outside the sandbox. No hash covers them.
+bool is_bytecode(const std::string& path);
 
 // Adds each path below `tree`, with its kind and content.
 void hash_tree(KeyHasher& key, const fs::path& tree);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "store/cache_upkeep.hpp"
+#include "store/layer_seal.hpp"
 #include "support/error.hpp"
 
 namespace kbuild {
@@ -29,7 +30,7 @@ bool remove_unless_used(Store& store, const fs::path& folder, bool dry_run = fal
 }  // namespace
 
 StoreItems list_store(const StorePaths& paths) {
-  StoreItems items = list_toolchain_items(Store(paths.home).root());
+  StoreItems items = list_toolchain_items(Store(paths).root());
   for (const fs::path& root : cache_roots(paths)) {
     append(items, list_cache_entries(root));
   }
@@ -51,7 +52,7 @@ Collection collect_garbage(const StorePaths& paths, const Retention& retention, 
     cutoff = std::max(cutoff, fs::file_time_type::clock::now() - *retention.age);
   }
 
-  Store store(paths.home);
+  Store store(paths);
   static_cast<void>(store.scratch());  // This sweeps what killed processes left.
   Collection collection;
   for (const StoreItem& item : items) {
@@ -78,7 +79,8 @@ Collection collect_garbage(const StorePaths& paths, const Retention& retention, 
 
 std::vector<Damage> verify_store(const StorePaths& paths, bool repair,
                                  const std::stop_token& stop) {
-  Store store(paths.home);
+  Store store(paths);
+  close_open_layers(store.root() / "layers");
   std::vector<Damage> found;
   for (const StoreItem& item : list_toolchain_items(store.root())) {
     throw_if_stopped(stop);

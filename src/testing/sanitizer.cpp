@@ -25,6 +25,7 @@ fs::path find_sanitizer(Store& store, const SanitizedRun& run) {
     return copy;
   }
   if (store.use_layer(layer->digest)) {
+    store.check_layer(layer->digest);
     return store.layer_root(layer->digest);
   }
   throw Error(fmt::format("{} is missing", (run.out / folder_for(*layer)).string()),
@@ -145,16 +146,15 @@ LayerPtr sanitizer_for(const Variant& variant) {
 
 FileSet sanitizer_files(const Store& store, const Variant& variant) {
   const LayerPtr layer = sanitizer_for(variant);
+  store.check_layer(layer->digest);
   const fs::path root = store.layer_root(layer->digest);
   const Strings runtimes{fmt::format("lib/{}", address_runtime),
                          fmt::format("lib/{}", undefined_runtime)};
   FileSet files;
   for (const std::string& path : variant.backend == Backend::cpu ? runtimes : list_files(root)) {
-    const fs::path file = fs::canonical(root / path);
-    const bool is_program =
-        (fs::status(file).permissions() & fs::perms::owner_exec) != fs::perms::none;
+    // A copy of the file itself would be read-only.
     files.emplace(folder_for(*layer) / path,
-                  Blob(Digest::of_file(file), file).as_executable(is_program));
+                  Blob(read_file(root / path)).as_executable(is_executable(root / path)));
   }
   return files;
 }

@@ -19,9 +19,6 @@ namespace {
 constexpr int format_version = 1;
 constexpr const char* manifest_name = "kbuild-toolchains";
 
-// Python may have written these on this host, and no hash covers them.
-bool is_bytecode(const std::string& path) { return path.contains("__pycache__/"); }
-
 std::string content_hash(const fs::path& root) {
   KeyHasher key("exported layer 1");
   hash_tree(key, root);
@@ -33,8 +30,7 @@ Strings empty_folders(const fs::path& root) {
   Strings folders;
   for (const auto& entry : fs::recursive_directory_iterator(root)) {
     const std::string path = entry.path().lexically_relative(root);
-    if (!entry.is_symlink() && entry.is_directory() && !is_bytecode(path + "/") &&
-        fs::is_empty(entry)) {
+    if (!entry.is_symlink() && entry.is_directory() && !is_bytecode(path) && fs::is_empty(entry)) {
       folders.push_back(path);
     }
   }
@@ -97,7 +93,7 @@ class Importer {
 
   bool is_wanted(const Listed& entry) const {
     const Digest& digest = entry.layer.digest;
-    return !host_.store.use_layer(digest) ||
+    return !host_.store.use_intact_layer(digest) ||
            (host_.store.is_unsandboxed_layer(digest) && !entry.is_unsandboxed);
   }
 

@@ -1,8 +1,10 @@
 #include "toolchain/fetch.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "support/thread_pool.hpp"
 #include "toolchain/sources.hpp"
@@ -19,10 +21,49 @@ bool has_wheels(const Layer& layer) {
   return std::ranges::contains(layer.packages, PackageSource::wheel, &Package::source);
 }
 
+// Scripts copy the read-only files of other layers, and then edit the copies. An edit to the
+// scripts themselves would give their layers new digests.
+constexpr const char* keep_copies_writable =
+    "import os; os.chmod = lambda path, mode, chmod=os.chmod, **options: "
+    "chmod(path, mode | 0o200, **options)\n";
+
+bool has_broken_link(const fs::path& root) {
+  return std::ranges::any_of(fs::recursive_directory_iterator(root), [](const auto& entry) {
+    std::error_code loop;
+    return entry.is_symlink() && !fs::exists(entry.path(), loop);
+  });
+}
+
+// An earlier release may have left out what a dependency links to, or have derived a layer from an
+// edited one. The layer's own hash shows neither.
+bool may_be_wrong(const Store& store, const Layer& layer) {
+  const bool is_derived = layer.packages.empty() && !layer.uses.empty();
+  if (!(is_derived || layer.recipe.follows_links) || !store.is_from_earlier_release(layer.digest)) {
+    return false;
+  }
+  if (!is_derived) {
+    return has_broken_link(store.layer_root(layer.digest));
+  }
+  if (access(store.root().c_str(), W_OK) == 0) {
+    return true;
+  }
+  // A read-only store cannot take it anew, but can show that its sources are whole.
+  for (const LayerPtr& used : layer.uses) {
+    if (store.has_layer(used->digest)) {
+      store.check_layer(used->digest);
+    }
+  }
+  return false;
+}
+
 // What a script made without a sandbox is made again for a build that has one.
 bool is_ready(const Host& host, const Layer& layer) {
-  return host.store.use_layer(layer.digest) &&
-         !(host.runner.is_sandbox() && host.store.is_unsandboxed_layer(layer.digest));
+  if (!host.store.use_layer(layer.digest) ||
+      (host.runner.is_sandbox() && host.store.is_unsandboxed_layer(layer.digest))) {
+    return false;
+  }
+  host.store.check_libraries(layer.digest);
+  return !may_be_wrong(host.store, layer);
 }
 
 class LayerFetcher {
@@ -92,6 +133,9 @@ class LayerFetcher {
  private:
   Fetch fetch_of(const Layer& layer, const fs::path& downloads, const fs::path& tree,
                  std::function<void(std::uint64_t)> on_progress) const {
+    if (has_wheels(layer)) {
+      host_.store.check_layer(pip_layer_->digest);
+    }
     return {.host = host_,
             .mirrors = mirrors_,
             .layer = layer,
@@ -196,7 +240,7 @@ void run_recipe_scripts(const Host& host, const Layer& layer, const fs::path& tr
   container.mounts.push_back({.host = tree, .inside = "/layer", .writable = true});
   container.working_folder = "/layer";
   for (const std::string& script : layer.recipe.scripts) {
-    container.argv = {"/bin/python", "-B", "-c", script};
+    container.argv = {"/bin/python", "-B", "-c", keep_copies_writable + script};
     const ProcessResult result = host.runner.run(container, host.stop, {});
     if (!result.succeeded()) {
       throw Error(fmt::format("cannot prepare the layer {}", layer.name),
@@ -231,7 +275,11 @@ std::size_t fill_mirror(const Host& host, const std::vector<LayerPtr>& layers,
 }
 
 void fetch_layers(const Host& host, const std::vector<LayerPtr>& layers, bool offline) {
-  if (std::ranges::all_of(layers, [&](const auto& l) { return is_ready(host, *l); })) {
+  // Variants share most of their layers.
+  std::set<Digest> seen;
+  if (std::ranges::all_of(layers, [&](const LayerPtr& layer) {
+        return !seen.insert(layer->digest).second || is_ready(host, *layer);
+      })) {
     return;
   }
   const LayerFetcher fetcher(host);

@@ -28,7 +28,7 @@ Import make_import(const ImportedSdk& facts, const Digest& digest) {
 class TreeCopier {
  public:
   void copy(const fs::path& from, const fs::path& to) {
-    if (!fs::exists(from) || from.filename() == "__pycache__") {
+    if (!fs::exists(from) || is_bytecode(from.filename())) {
       return;
     }
     const fs::path real = fs::canonical(from);
@@ -95,7 +95,7 @@ Import import_sdk(const Host& host, const InstalledSdk& sdk) {
   Import import = make_import(facts, digest_of_tree(facts, tree));
   const Layer& layer = *import.layer;
   const FileLock lock = host.store.lock_layer(layer.digest, {});
-  if (!host.store.use_layer(layer.digest)) {
+  if (!host.store.use_intact_layer(layer.digest)) {
     host.store.commit_layer(layer.digest, layer.name, tree);
   }
   record_import(host.store, import);

@@ -81,8 +81,12 @@ def test_equal_layers_give_an_equal_file_and_a_damaged_layer_gives_none(project,
     again = second.json(*export, "--offline")
     assert again["sha256"] == first["sha256"]
 
-    (project.path / again["layers"][0]["path"] / "include/extra.h").write_text("changed")
+    header = project.path / again["layers"][0]["path"] / "include/extra.h"
+    header.chmod(0o644)
+    header.write_text("changed")
     assert "store verify --repair" in second.fail(*export)
+    assert "added" in second.kbuild("toolchain", "import", tmp_path / "file").stdout
+    assert second.json(*export, "--offline")["sha256"] == first["sha256"]
     assert "did you mean 'shell-tools'" in second.fail(*export, "--layer=shell-tool", status=2)
 
 

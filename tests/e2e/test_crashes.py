@@ -114,6 +114,7 @@ def test_each_stored_file_cut_short(make_project, tmp_path, server):
     tree, home = project.tree(), project.env["KBUILD_HOME"]
     own_layers = [path for path in home.glob("v1/layers/*") if not path.is_symlink()]
     stored = [*home.glob("v1/builds/*"), *(path / "record" for path in own_layers)]
+    stored += [path / "seal-1" for path in own_layers]
     stored += [
         path for path in (home / "cache").rglob("*") if path.is_file() and path.stat().st_size
     ]
@@ -122,8 +123,10 @@ def test_each_stored_file_cut_short(make_project, tmp_path, server):
     for path in stored:
         data = path.read_bytes()
         for length in (0, len(data) // 2):
+            path.chmod(0o644)
             path.write_bytes(data[:length])
             project.build(PLAIN)
             assert project.tree() == tree, path
         project.kbuild("store", "info")
+        path.chmod(0o644)
         path.write_bytes(data)

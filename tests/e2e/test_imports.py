@@ -94,6 +94,7 @@ def test_an_import_gets_libxml2_and_names_any_other_library_that_it_lacks(
     for name in ("lld", "ld.lld"):
         (root / "lib/llvm/bin" / name).unlink()
     linker = Path(shutil.copy(layers["llvm-19"] / "bin/lld", root / "lib/llvm/bin"))
+    linker.chmod(0o755)
     linker.with_name("ld.lld").symlink_to("lld")
     # As AMD's does.
     run("patchelf", "--add-needed", "libxml2.so.2", linker)

@@ -104,6 +104,7 @@ def test_verify_finds_damage_and_repair_mends_it(make_project, tmp_path, server,
     tree, home = project.tree(), project.env["KBUILD_HOME"]
     links = {path: path.readlink() for path in items(project).values() if path.is_symlink()}
     keep_only(project, "extra")
+    min(home.glob(pattern)).chmod(0o644)
     min(home.glob(pattern)).write_text("damaged")
     assert project.json("store", "verify", status=1)["damaged"]
     assert project.json("store", "verify", "--repair")["damaged"]

@@ -102,7 +102,7 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& en
                 Display& display, const std::stop_token& stop) {
   const StorePaths paths = StorePaths::from(environment);
   display.advise_on(paths);
-  Store store(paths.home);
+  Store store(paths);
   // The host's bwrap comes first, since it may have an AppArmor profile that the bundled one lacks.
   const auto bwraps = helper_candidates(environment, "bwrap");
   const RunnerKind kind = chosen_runner(invocation, environment);
