@@ -2,6 +2,7 @@
 
 #include "support/download.hpp"
 #include "support/s3.hpp"
+#include "support/shallow_json.hpp"
 #include "toolchain/sources.hpp"
 
 namespace kbuild {
@@ -31,14 +32,69 @@ Strings apt_mirrors(const Environment& environment) {
   return mirrors;
 }
 
+// Mirrors drop a file once it is superseded; this archive keeps it.
+std::string snapshot_archive(const Environment& environment) {
+  const std::string url =
+      variable(environment, "KBUILD_DEBIAN_SNAPSHOT").value_or("https://snapshot.debian.org");
+  return url.substr(0, url.find_last_not_of('/') + 1);
+}
+
+// Some servers read a plus sign as a space.
+std::string in_url(const std::string& text) { return replace_all(text, "+", "%2B"); }
+
+// The archive serves a path only as it stood at the given time, and earlier releases put into locks
+// a time at which the file may have been gone. So the catalog's time for the same file comes first.
+Strings snapshot_times(const Package& package) {
+  Strings times;
+  for (const auto& [layer, packages] : builtin_pins()) {
+    if (const auto same = std::ranges::find(packages, package.hash, &Package::hash);
+        same != packages.end()) {
+      append_missing(times, {same->snapshot});
+    }
+  }
+  append_missing(times, {package.snapshot});
+  std::erase(times, "");
+  return times;
+}
+
+void download_from(const Fetch& fetch, const Strings& urls, const fs::path& file) {
+  download_patiently(urls, file, fetch.host.environment, fetch.host.reporter, fetch.host.stop,
+                     fetch.on_progress);
+}
+
+// The archive also serves each file by its SHA-1, whatever the time, and tells that for a version.
+void download_by_version(const Fetch& fetch, const Package& package, const fs::path& file) {
+  const std::string archive = snapshot_archive(fetch.host.environment);
+  const std::string question = fmt::format("{}/mr/binary/{}/{}/binfiles", archive,
+                                           in_url(package.name), in_url(package.version));
+  const std::string shown = without_credentials_or_query(question);
+  download_from(fetch, {question}, file);
+  try {
+    const Json answer = parse_shallow_json({.path = shown, .text = read_file(file)});
+    for (const Json& entry : answer.at("result")) {
+      if (const std::string hash = entry.at("hash");
+          entry.at("architecture") == package.build && match(hash, "[0-9a-f]{40}")) {
+        download_from(fetch, {fmt::format("{}/file/{}", archive, hash)}, file);
+        return;
+      }
+    }
+  } catch (const Json::exception&) {
+    throw DownloadError(shown + ": the answer is no list of files");
+  }
+  throw DownloadError(fmt::format("{}: it has no file for {}", shown, package.build));
+}
+
+std::string places_asked(const DownloadError& error) {
+  return error.parts().detail.empty() ? fmt::format("  {}\n", error.what()) : error.parts().detail;
+}
+
 }  // namespace
 
 Strings debian_mirrors(const Environment& environment, const Package& package) {
   Strings mirrors = split(variable(environment, "KBUILD_DEBIAN_MIRROR").value_or(""), " ");
   append_missing(mirrors, apt_mirrors(environment));
-  // Mirrors drop a file once it is superseded; this archive keeps it.
-  if (!package.snapshot.empty()) {
-    mirrors.push_back("https://snapshot.debian.org/archive/debian/" + package.snapshot);
+  for (const std::string& time : snapshot_times(package)) {
+    mirrors.push_back(fmt::format("{}/archive/debian/{}", snapshot_archive(environment), time));
   }
   return mirrors;
 }
@@ -46,19 +102,26 @@ Strings debian_mirrors(const Environment& environment, const Package& package) {
 void download_deb(const Fetch& fetch, const Package& package, const fs::path& file) {
   Strings urls = debian_mirrors(fetch.host.environment, package);
   for (std::string& url : urls) {
-    // Some mirrors read a plus sign as a space. A bucket's key is plain text.
-    url += (url.ends_with('/') ? "" : "/") +
-           replace_all(package.file, "+", is_s3_url(url) ? "+" : "%2B");
+    // A bucket's key is plain text.
+    url += (url.ends_with('/') ? "" : "/") + (is_s3_url(url) ? package.file : in_url(package.file));
   }
-  try {
-    download_patiently(urls, file, fetch.host.environment, fetch.host.reporter, fetch.host.stop,
-                       fetch.on_progress);
-  } catch (const DownloadError& error) {
-    const ErrorParts& parts = error.parts();
-    throw Error(fmt::format("cannot download {}", package.file_name()),
-                {.detail = urls.size() == 1 ? fmt::format("  {}\n", error.what()) : parts.detail,
-                 .hint = parts.hint + (parts.hint.empty() ? "" : "; or ") +
-                         "set KBUILD_DEBIAN_MIRROR to a mirror that has it"});
+  ErrorParts parts;
+  const auto delivers = [&](const std::function<void()>& attempt) {
+    try {
+      attempt();
+      return true;
+    } catch (const DownloadError& error) {
+      parts.detail += places_asked(error);
+      parts.hint = parts.hint.empty() ? error.parts().hint : parts.hint;
+      return false;
+    }
+  };
+  // A pin without a time is not of Debian's own archive.
+  if (!delivers([&] { download_from(fetch, urls, file); }) &&
+      (package.snapshot.empty() || !delivers([&] { download_by_version(fetch, package, file); }))) {
+    parts.hint += parts.hint.empty() ? "" : "; or ";
+    parts.hint += "set KBUILD_DEBIAN_MIRROR to a mirror that has it";
+    throw Error(fmt::format("cannot download {}", package.file_name()), parts);
   }
 }
 

@@ -1,10 +1,11 @@
 """Pins, the lock, and what happens to a package that is not the pinned one."""
 
+import hashlib
 import json
 import zipfile
 
 import pytest
-from harness import CPU, CUDA, OLD_CUDA, PLAIN, ROCM, ROCM7, ROOT, kernel, returning
+from harness import BWRAP, CPU, CUDA, OLD_CUDA, PLAIN, ROCM, ROCM7, ROOT, Project, kernel, returning
 
 WRONG = "0" * 64
 
@@ -50,6 +51,31 @@ def test_a_wheel_with_a_wrong_hash(locked, server):
     env = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": server.url}
     assert WRONG in assert_refused_and_nothing_kept(locked, CPU, env)
     assert f"/{name}" in server.requests
+
+
+@pytest.mark.parametrize("found_by", ["the catalog's time", "its version"])
+def test_a_debian_package_that_has_left_the_mirrors(locked, server, found_by):
+    """The lock has a time at which the archive lacks the file. Without apt, no mirror is known."""
+    pin = next(x for x in read_lock(locked)["layers"]["rocm-6.4"] if "+" in x["version"])
+    lock = read_lock(locked)
+    lock["layers"]["rocm-6.4"] = [{**pin, "snapshot": "20261225T034752Z"}]
+    locked.write({"kbuild.lock": json.dumps(lock)})
+    listing = f"mr/binary/{pin['name']}/{pin['version']}/binfiles"
+    files = [{"architecture": "arm64", "hash": 40 * "a"}]
+    files.append({"architecture": pin["build"], "hash": 40 * "b"})
+    served = {
+        "the catalog's time": {f"archive/debian/{pin['snapshot']}/{pin['file']}": "the package"},
+        "its version": {listing: json.dumps({"result": files}), f"file/{40 * 'b'}": "the package"},
+    }
+    tools = locked.path.parent / "bin"
+    tools.mkdir()
+    (tools / "bwrap").symlink_to(BWRAP)
+    env = {"KBUILD_DEBIAN_SNAPSHOT": server.url, "PATH": tools}
+    error = assert_refused_and_nothing_kept(locked, ROCM, env)
+    assert "/binfiles" in error and "KBUILD_DEBIAN_MIRROR" in error
+    Project(server.folder, {}).write(served[found_by])
+    error = assert_refused_and_nothing_kept(locked, ROCM, env)
+    assert f"received: {hashlib.sha256(b'the package').hexdigest()}" in error
 
 
 def test_a_debian_package_with_a_wrong_hash(locked, server):

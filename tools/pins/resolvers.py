@@ -6,8 +6,9 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import timedelta
 from email.parser import Parser
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 
@@ -95,6 +96,17 @@ def debian_mirror() -> str:
     raise SystemExit("pinning Debian packages needs a host whose apt uses a Debian mirror")
 
 
+def snapshot_time(release: str) -> str:
+    """A time at which the snapshot archive holds the files of the index with this Release file.
+
+    The archive answers with its last import before a time, and imports an index a little after its
+    date. Debian writes the next one six hours later.
+    """
+    date = next(line for line in release.splitlines() if line.startswith("Date:"))
+    written = parsedate_to_datetime(date.removeprefix("Date:"))
+    return (written + timedelta(hours=6)).strftime("%Y%m%dT%H%M%SZ")
+
+
 def resolve_debs(suite: str, names: Sequence[str]) -> list[Pin]:
     with tempfile.TemporaryDirectory() as scratch:
         state = Path(scratch)
@@ -112,6 +124,8 @@ def resolve_debs(suite: str, names: Sequence[str]) -> list[Pin]:
         ]
         output_of("apt-get", *private_state, "update")
         stanzas = output_of("apt-cache", *private_state, "--no-all-versions", "show", *names)
+        (release,) = (state / "lists").glob("*Release")
+        snapshot = snapshot_time(release.read_text())
     return [
         {
             "source": "deb",
@@ -121,7 +135,7 @@ def resolve_debs(suite: str, names: Sequence[str]) -> list[Pin]:
             "file": fields["Filename"],
             "sha256": fields["SHA256"],
             "size": int(fields["Size"]),
-            "snapshot": datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ"),
+            "snapshot": snapshot,
         }
         for fields in map(Parser().parsestr, stanzas.strip().split("\n\n"))
     ]
