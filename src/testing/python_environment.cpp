@@ -32,12 +32,15 @@ Release torch_release(const Variant& variant, const Catalog& catalog) {
   });
 }
 
+bool has_its_gpu(const Variant& variant) {
+  return variant.is_compiled() && variant.backend != Backend::cpu &&
+         variant.backend == local_backend() && !variant.target.is_cross();
+}
+
 // PyPI has one flavour of each release. It serves the CPU too, and any variant that lacks its GPU.
 const Compute& torch_flavour(const Variant& variant, const Catalog& catalog) {
-  const bool has_its_gpu = variant.is_compiled() && variant.backend != Backend::cpu &&
-                           variant.backend == local_backend() && !variant.target.is_cross();
   const Release release = torch_release(variant, catalog);
-  if (!has_its_gpu) {
+  if (!has_its_gpu(variant)) {
     return catalog.computes.at(release.wheels.front());
   }
   const Compute& own = variant.target.compute;
@@ -45,17 +48,57 @@ const Compute& torch_flavour(const Variant& variant, const Catalog& catalog) {
                                               : own;
 }
 
+// The folder on PyTorch's index, which also ends the wheels' versions. Nothing for PyPI's flavour.
+std::optional<std::string> own_index_of(const Variant& variant, const Catalog& catalog) {
+  const Compute& compute = torch_flavour(variant, catalog);
+  if (compute.name == torch_release(variant, catalog).wheels.front()) {
+    return std::nullopt;
+  }
+  return device_of(compute.backend)->torch_index(compute.version);
+}
+
+std::string index_option(const std::string& flavour) {
+  return "--extra-index-url=https://download.pytorch.org/whl/" + flavour;
+}
+
 Strings torch_requirement(const Variant& variant, const Catalog& catalog) {
-  const Release release = torch_release(variant, catalog);
-  Strings arguments{fmt::format("torch=={}.*", release.version.text())};
-  if (const Compute& compute = torch_flavour(variant, catalog);
-      compute.name != release.wheels.front()) {
-    const std::string flavour = compute.backend == Backend::cpu
-                                    ? compute.name
-                                    : device_of(compute.backend)->torch_index(compute.version);
-    arguments.push_back("--extra-index-url=https://download.pytorch.org/whl/" + flavour);
+  Strings arguments{fmt::format("torch=={}.*", torch_release(variant, catalog).version.text())};
+  if (const auto flavour = own_index_of(variant, catalog)) {
+    arguments.push_back(index_option(*flavour));
   }
   return arguments;
+}
+
+// Given only a release, pip takes PyPI's flavour if that has a later patch, or if it cannot install
+// the wanted one. It has no pattern for a flavour, so this finds the whole version.
+std::string exact_torch(const Host& host, const fs::path& python, const Version& release,
+                        const std::string& flavour) {
+  const std::string what =
+      fmt::format("cannot find Torch {} for {} with pip", release.text(), flavour);
+  const std::string hint =
+      "check that download.pytorch.org can be reached, or install that Torch yourself and pass "
+      "--for-python";
+  const std::string listing =
+      run_or_throw(host,
+                   {python, "-I", "-m", "pip", "index", "versions", "torch", "--no-input",
+                    "--no-cache-dir", "--disable-pip-version-check", index_option(flavour)},
+                   what, hint);
+  // pip lists the newest first.
+  for (const std::string& version : split(listing, ", \n")) {
+    const auto parts = match(version, R"(([0-9]+\.[0-9]+)[0-9.]*\+(.*))");
+    if (parts && parts->front() == release.text() &&
+        (parts->back() + ".").starts_with(flavour + ".")) {
+      return "torch==" + version;
+    }
+  }
+  throw Error(what, {.detail = listing, .hint = hint});
+}
+
+std::string describe_torch(const Runtime& runtime) {
+  const DeviceTraits* device = device_of(runtime.backend);
+  return fmt::format(
+      "Torch {} for {}", runtime.torch.text(),
+      device == nullptr ? "the CPU" : fmt::format("{} {}", device->title, runtime.sdk.text()));
 }
 
 Strings requirements_of(const Project& project, Backend backend) {
@@ -125,8 +168,20 @@ fs::path test_environment(const Host& host, const Project& project, const Varian
 
   const FileLock lock = host.store.lock_layer(digest, [&] { throw_if_stopped(host.stop); });
   fetch_layers(host, layers, offline);
+  for (const LayerPtr& layer : layers) {
+    host.store.check_layer(layer->digest);
+  }
+  // The file "complete" names the flavour that was found there, if the variant needs one.
+  const std::string wanted =
+      has_its_gpu(variant) ? describe_torch(installable_runtime(variant, catalog)) : "";
   if (host.store.use_folder(folder) && fs::exists(folder / "complete")) {
-    return python;
+    if (wanted.empty() || read_file(folder / "complete") == wanted) {
+      return python;
+    }
+    if (describe_torch(inspect_python(host, python)) == wanted) {
+      write_file_atomically(folder / "complete", wanted);
+      return python;
+    }
   }
   if (offline) {
     throw Error("--offline is set, but the test environment is not installed",
@@ -147,11 +202,22 @@ fs::path test_environment(const Host& host, const Project& project, const Varian
   append(install, {"--quiet", "--no-input", "--no-cache-dir", "--disable-pip-version-check",
                    "--only-binary=:all:"});
   append(install, requirements);
+  if (const auto flavour = own_index_of(variant, catalog)) {
+    // From ROCm 7.14 on, Torch requires the package "rocm", which has no wheel.
+    append(install, variant.backend == Backend::rocm ? Strings{"--no-binary=rocm"} : Strings{});
+    install.push_back(exact_torch(host, python, torch_release(variant, catalog).version, *flavour));
+  }
   run_or_throw(host, install, what, hint);
+  if (const std::string found = wanted.empty() ? "" : describe_torch(inspect_python(host, python));
+      found != wanted) {
+    throw Error(fmt::format("pip installed {}, but {} needs {}", found, variant.name, wanted),
+                {.hint = "check the indexes in `pip config list` and in PIP_* variables, or "
+                         "install that Torch yourself and pass --for-python"});
+  }
   if (emulation) {
     emulation->take_over(folder, host.store);
   }
-  write_file(folder / "complete", "");
+  write_file(folder / "complete", wanted);
   activity.finish(Outcome::done);
   return python;
 }
