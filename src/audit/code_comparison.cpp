@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "audit/kernel_likeness.hpp"
 #include "backend/backend.hpp"
 
 namespace kbuild {
@@ -60,17 +61,6 @@ class Pairing {
   std::vector<const Item*> after_;
   std::vector<std::pair<const Item*, const Item*>> pairs_;
 };
-
-std::string without_parameters(const std::string& name) {
-  int depth = 0;
-  for (std::size_t i = name.size(); name.ends_with(')') && i-- > 0;) {
-    depth += static_cast<int>(name[i] == ')') - static_cast<int>(name[i] == '(');
-    if (depth == 0) {
-      return name.substr(0, i);
-    }
-  }
-  return name;
-}
 
 std::string name_in_library(const SurveyedKernel& kernel) {
   return kernel.library + '\n' + kernel.name;

@@ -33,13 +33,16 @@ ArchSurvey survey_image(const DeviceImage& image, const StableNames& names,
   const Fingerprinter fingerprinter(code, names);
   ArchSurvey survey;
   std::set<std::size_t> kernel_pieces;
-  for (const auto& [resources, piece, size] : code.kernels) {
+  for (const KernelCode& kernel : code.kernels) {
+    const auto& [resources, piece, size] = kernel;
     kernel_pieces.insert(piece);
     const std::string& stable = fingerprinter.name_of(piece);
     const std::string& name = stable.empty() ? resources.name : stable;
     if (is_wanted(name, resources.name, filter)) {
+      const Callees callees = callees_of(code, kernel);
       survey.kernels.push_back({.name = name,
-                                .resources = resources,
+                                .resources = with_callees(resources, callees),
+                                .callees = callees,
                                 .size = size,
                                 .fingerprint = fingerprinter.of(piece)});
     }
@@ -98,7 +101,7 @@ CodeSurvey survey_code(const LibrarySet& set, const SurveyFilter& filter,
       survey_library(name, file, names, filter, stop, survey);
     } catch (const Error& error) {
       throw_if_stopped(stop);
-      throw Error(fmt::format("{}: {}", file.string(), error.what()));
+      throw Error(fmt::format("{}: {}", file.string(), error.what()), error.parts());
     }
   }
   return survey;

@@ -4,6 +4,7 @@
 #include <set>
 #include <stop_token>
 
+#include "audit/callees.hpp"
 #include "audit/fingerprint.hpp"
 #include "audit/library_sets.hpp"
 
@@ -15,6 +16,7 @@ struct SurveyedKernel {
   fs::path file;
   std::size_t image = 0;  // Among that file's.
   KernelResources resources;
+  Callees callees;
   std::optional<std::uint64_t> size;  // Nothing for PTX.
   Fingerprint fingerprint;
 };

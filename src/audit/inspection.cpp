@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "audit/callees.hpp"
 #include "support/error.hpp"
 
 namespace kbuild {
@@ -18,8 +19,10 @@ Inspection inspect_library(const fs::path& path) {
       code.size += image.size;
       code.stored_size += image.stored.size();
       if (!image.arch.has_ptx()) {
-        const ElfFile object{Blob(image.code())};
-        append(code.kernels, rules_for(image.arch.backend()).read_kernels(object));
+        const ImageCode pieces = rules_for(image.arch.backend()).code_reader()->read(image);
+        for (const KernelCode& kernel : pieces.kernels) {
+          code.kernels.push_back(with_callees(kernel.resources, callees_of(pieces, kernel)));
+        }
       }
     }
     for (auto& [arch, code] : inspection.code) {
@@ -27,7 +30,7 @@ Inspection inspect_library(const fs::path& path) {
     }
     return inspection;
   } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path.string(), error.what()));
+    throw Error(fmt::format("{}: {}", path.string(), error.what()), error.parts());
   }
 }
 

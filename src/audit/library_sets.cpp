@@ -48,7 +48,8 @@ fs::path records_of(const fs::path& folder) {
 LibrarySet named_after(const fs::path& records, const std::string& own_name) {
   const std::string recorded =
       text_in(records / provenance_file, "/predicate/buildDefinition/externalParameters/variant");
-  LibrarySet set{.name = VariantName::parse(own_name) || recorded.empty() ? own_name : recorded};
+  LibrarySet set{.name = VariantName::parse(own_name) || recorded.empty() ? own_name : recorded,
+                 .records = records};
   set.backend = VariantName::parse(set.name).value_or(VariantName{}).backend;
   if (const std::string id = text_in(records / metadata_file, "/id"); !id.empty()) {
     set.ops_ids.push_back(id);
@@ -105,12 +106,17 @@ void find_variants_below(const fs::path& folder, Paths& variants) {
   }
 }
 
-// Nix leaves its result behind a link.
+// Nix leaves its result behind a link, which stays there once kbuild builds the project.
 fs::path output_of(const fs::path& folder) {
-  if (fs::is_directory(folder / "result")) {
+  const bool is_project = !spec_files_in(folder).empty();
+  Paths own;
+  if (is_project) {
+    find_variants_below(folder / "build", own);
+  }
+  if (own.empty() && fs::is_directory(folder / "result")) {
     return folder / "result";
   }
-  return spec_files_in(folder).empty() ? folder : folder / "build";
+  return is_project ? folder / "build" : folder;
 }
 
 std::vector<LibrarySet> sets_in_folder(const fs::path& given, const std::string& name) {

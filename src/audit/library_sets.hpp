@@ -12,6 +12,7 @@ namespace kbuild {
 struct LibrarySet {
   std::string name;
   std::string backend;  // Empty if its name does not say.
+  fs::path records;     // The folder of its metadata and provenance, if it has any.
   Strings ops_ids;
   // By path in the variant, without the ops id and the Python's tag.
   std::map<std::string, fs::path> libraries;

@@ -2,12 +2,35 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "audit/kernel_likeness.hpp"
 #include "support/error.hpp"
 
 namespace kbuild {
 namespace {
 
 using Verdict = std::optional<std::string>;
+
+std::optional<std::uint64_t> figure_in(const SurveyedKernel& kernel, Concern figure) {
+  if (!kernel.size) {
+    return std::nullopt;
+  }
+  switch (figure) {
+    case Concern::registers:
+      return kernel.resources.registers;
+    case Concern::spills:
+      return kernel.resources.spills;
+    case Concern::stack:
+      return kernel.resources.stack;
+    case Concern::shared:
+      return kernel.resources.shared;
+    case Concern::size:
+      return kernel.size;
+    default:
+      return std::nullopt;
+  }
+}
 
 Verdict judge_growth(std::string_view what, std::uint64_t before, std::uint64_t after,
                      const Threshold& threshold) {
@@ -20,12 +43,13 @@ Verdict judge_growth(std::string_view what, std::uint64_t before, std::uint64_t 
 
 Verdict judge_spills(const KernelResources& before, const KernelResources& after,
                      const Threshold& threshold) {
-  if (!before.spills || !after.spills) {
-    return after.spills == 0 ? std::nullopt
-                             : judge_growth("spills are not recorded, and the stack", before.stack,
-                                            after.stack, threshold);
+  Verdict verdict;
+  if (before.spills && after.spills) {
+    verdict = judge_growth("spills", *before.spills, *after.spills, threshold);
+  } else if (after.spills != 0) {
+    verdict = judge_growth("spills are not all recorded, and the stack", before.stack, after.stack,
+                           threshold);
   }
-  Verdict verdict = judge_growth("spills", *before.spills, *after.spills, threshold);
   // The total can hide that cheap spills have become dear ones. An allowance is for the total.
   for (const auto& [part, count] : after.spill_parts) {
     const auto old = before.spill_parts.find(part);
@@ -44,28 +68,85 @@ Verdict judge_presence(Change change, Concern concern) {
   return is_crossed ? Verdict("it was " + change_name(change)) : std::nullopt;
 }
 
-Verdict judge_kernel(const KernelComparison& kernel, const Threshold& threshold) {
+Verdict judge_figure(const SurveyedKernel& before, const SurveyedKernel& after,
+                     const Threshold& threshold) {
   const Concern concern = threshold.concern;
-  if (concern == Concern::spills && kernel.after) {
-    // A new kernel may be an old one under another name.
-    return judge_spills(kernel.before ? kernel.before->resources : KernelResources{.spills = 0},
-                        kernel.after->resources, threshold);
+  const auto old = figure_in(before, concern);
+  const auto fresh = figure_in(after, concern);
+  Verdict verdict;
+  if (concern == Concern::spills) {
+    verdict = judge_spills(before.resources, after.resources, threshold);
+  } else if (old && fresh) {
+    verdict = judge_growth(concern_name(concern), *old, *fresh, threshold);
   }
-  if (!kernel.before || !kernel.after) {
-    return concern == Concern::lost && kernel.has_other_copy
-               ? std::nullopt
-               : judge_presence(kernel.change, concern);
+  if (!verdict && (concern == Concern::spills || concern == Concern::stack)) {
+    verdict = judge_growth(
+        "no figure covers the functions that it calls through pointers, and their size",
+        before.callees.size_behind_pointers, after.callees.size_behind_pointers, threshold);
   }
-  if (concern == Concern::code && kernel.change != Change::unchanged) {
-    return kernel.change == Change::data ? "its data changed" : "its code changed";
-  }
-  const auto before = figure_of(kernel.before, concern);
-  const auto after = figure_of(kernel.after, concern);
-  return before && after ? judge_growth(concern_name(concern), *before, *after, threshold)
-                         : std::nullopt;
+  return verdict;
 }
 
-void judge_variant(const VariantComparison& variant, const Threshold& threshold,
+using Predecessors = std::map<const KernelComparison*, const SurveyedKernel*>;
+
+// For each added kernel, the removed one that is most like it. Among equally like ones, the largest
+// figures go together, so that instances which all kept theirs show no growth.
+Predecessors find_predecessors(const ArchComparison& arch, Concern figure) {
+  std::vector<const KernelComparison*> added;
+  struct Removed {
+    const SurveyedKernel* kernel = nullptr;
+    KernelName name;
+    bool is_taken = false;
+  };
+  std::vector<Removed> removed;
+  for (const KernelComparison& kernel : arch.kernels) {
+    if (!kernel.before) {
+      added.push_back(&kernel);
+    } else if (!kernel.after && !kernel.has_other_copy) {
+      removed.push_back({.kernel = &*kernel.before, .name = KernelName(kernel.before->name)});
+    }
+  }
+  std::ranges::stable_sort(added, std::greater(), [&](const KernelComparison* kernel) {
+    return figure_in(kernel->latest(), figure);
+  });
+  Predecessors found;
+  for (const KernelComparison* kernel : added) {
+    const KernelName name(kernel->latest().name);
+    const auto best = std::ranges::max_element(removed, {}, [&](const Removed& old) {
+      return std::tuple(name.likeness(old.name), !old.is_taken, figure_in(*old.kernel, figure));
+    });
+    if (best != removed.end() && name.likeness(best->name)) {
+      found.emplace(kernel, best->kernel);
+      best->is_taken = true;
+    }
+  }
+  return found;
+}
+
+Verdict judge_kernel(const KernelComparison& kernel, const Predecessors& predecessors,
+                     const Threshold& threshold) {
+  const Concern concern = threshold.concern;
+  if (kernel.before && kernel.after) {
+    if (concern == Concern::code && kernel.change != Change::unchanged) {
+      return kernel.change == Change::data ? "its data changed" : "its code changed";
+    }
+    return judge_figure(*kernel.before, *kernel.after, threshold);
+  }
+  if (const auto old = predecessors.find(&kernel); old != predecessors.end()) {
+    return judge_figure(*old->second, kernel.latest(), threshold)
+        .transform([&](const std::string& growth) {
+          return fmt::format("{}, against {}", growth, old->second->name);
+        });
+  }
+  if (concern == Concern::spills && kernel.after) {
+    return judge_spills({.spills = 0}, kernel.after->resources, threshold);
+  }
+  return concern == Concern::lost && kernel.has_other_copy ? std::nullopt
+                                                           : judge_presence(kernel.change, concern);
+}
+
+// Says whether it held a figure against that of a predecessor.
+bool judge_variant(const VariantComparison& variant, const Threshold& threshold,
                    std::vector<Regression>& found) {
   Regression place{.concern = threshold.concern, .variant = variant.name()};
   const auto add = [&](const Verdict& verdict, const std::optional<std::string>& kernel) {
@@ -75,6 +156,7 @@ void judge_variant(const VariantComparison& variant, const Threshold& threshold,
       found.back().kernel = kernel;
     }
   };
+  bool has_predecessor = false;
   add(judge_presence(variant.change, threshold.concern), std::nullopt);
   for (const ArchComparison& arch : variant.archs) {
     place.arch = arch.name();
@@ -82,37 +164,26 @@ void judge_variant(const VariantComparison& variant, const Threshold& threshold,
     if (arch.change != Change::changed) {
       continue;
     }
+    const Predecessors predecessors = contains(kernel_figures, threshold.concern)
+                                          ? find_predecessors(arch, threshold.concern)
+                                          : Predecessors{};
+    has_predecessor |= !predecessors.empty() && !arch.arch.has_ptx();
     for (const KernelComparison& kernel : arch.kernels) {
-      add(judge_kernel(kernel, threshold), kernel.latest().name);
+      add(judge_kernel(kernel, predecessors, threshold), kernel.latest().name);
     }
     if (threshold.concern == Concern::code && !arch.changed_symbols.empty()) {
       add(fmt::format("{} changed", count_of(arch.changed_symbols.size(), "other symbol")),
           std::nullopt);
     }
   }
+  return has_predecessor;
 }
 
 }  // namespace
 
 std::optional<std::uint64_t> figure_of(const std::optional<SurveyedKernel>& kernel,
                                        Concern figure) {
-  if (!kernel || !kernel->size) {
-    return std::nullopt;
-  }
-  switch (figure) {
-    case Concern::registers:
-      return kernel->resources.registers;
-    case Concern::spills:
-      return kernel->resources.spills;
-    case Concern::stack:
-      return kernel->resources.stack;
-    case Concern::shared:
-      return kernel->resources.shared;
-    case Concern::size:
-      return kernel->size;
-    default:
-      return std::nullopt;
-  }
+  return kernel ? figure_in(*kernel, figure) : std::nullopt;
 }
 
 std::vector<Threshold> parse_thresholds(const Strings& lists) {
@@ -144,15 +215,18 @@ std::vector<Regression> find_regressions(const CodeComparison& comparison,
   std::vector<Regression> found;
   for (const Threshold& threshold : thresholds) {
     const bool is_figure = contains(kernel_figures, threshold.concern);
-    if (count_compared_kernels(comparison, is_figure) == 0) {
+    bool has_compared = count_compared_kernels(comparison, is_figure) > 0;
+    std::vector<Regression> own;
+    for (const VariantComparison& variant : comparison) {
+      has_compared |= judge_variant(variant, threshold, own);
+    }
+    if (!has_compared) {
       found.push_back(
           {.concern = threshold.concern,
            .message = fmt::format("nothing was compared: no kernel has {} on both sides",
                                   is_figure ? "machine code" : "code")});
     }
-    for (const VariantComparison& variant : comparison) {
-      judge_variant(variant, threshold, found);
-    }
+    append(found, own);
   }
   return found;
 }

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "release/staleness.hpp"
 #include "session/disassembly.hpp"
+#include "spec/project.hpp"
 
 namespace kbuild {
 namespace {
@@ -27,6 +29,46 @@ std::vector<LibrarySet> chosen_sets(const fs::path& path, const Strings& globs,
                      {.hint = "it has " + join(names, ", ")});
   }
   return sets;
+}
+
+// The project whose build/ holds `path`.
+std::optional<fs::path> project_built_into(const fs::path& path) {
+  for (fs::path above = fs::canonical(path); above.has_relative_path();
+       above = above.parent_path()) {
+    if (above.filename() == "build" && !spec_files_in(above.parent_path()).empty()) {
+      return above.parent_path();
+    }
+  }
+  return std::nullopt;
+}
+
+// A project stands for its sources, and so does its build/ as AFTER. As BEFORE, that folder is
+// meant to be older.
+void require_fresh_sides(const DiffRequest& request, const std::vector<LibrarySet>& before,
+                         const std::vector<LibrarySet>& after, const CodeComparison& comparison) {
+  for (const bool is_after : {false, true}) {
+    const fs::path& path = is_after ? request.after : request.before;
+    const bool is_project = fs::is_directory(path) && !spec_files_in(path).empty();
+    const auto project = is_project ? path : is_after ? project_built_into(path) : std::nullopt;
+    if (!project) {
+      continue;
+    }
+    std::vector<fs::path> compared;
+    for (const VariantComparison& variant : comparison) {
+      if (variant.before && variant.after) {
+        compared.push_back(std::ranges::find(is_after ? after : before,
+                                             is_after ? *variant.after : *variant.before,
+                                             &LibrarySet::name)
+                               ->records);
+      }
+    }
+    for (const Finding& finding : check_staleness(*project, compared)) {
+      if (finding.severity != Severity::note) {
+        throw Error(fmt::format("{} {}", finding.folder.string(), finding.message),
+                    {.hint = "build it again, or pass --allow-stale to compare it as it is"});
+      }
+    }
+  }
 }
 
 struct Candidate {
@@ -115,6 +157,9 @@ DiffOutcome diff_builds(const Host& host, const DiffRequest& request) {
   const auto before = chosen_sets(request.before, request.variants, scratch.path() / "before");
   const auto after = chosen_sets(request.after, request.variants, scratch.path() / "after");
   DiffOutcome outcome{.variants = compare_code(before, after, request.filter, host.stop)};
+  if (!request.allow_stale) {
+    require_fresh_sides(request, before, after, outcome.variants);
+  }
   outcome.regressions = find_regressions(outcome.variants, request.thresholds);
   warn_of_gaps(outcome, request, host.reporter);
   if (request.disassemble) {

@@ -14,6 +14,7 @@ struct DiffRequest {
   std::vector<Threshold> thresholds;
   bool disassemble = false;  // The one kernel that the rest selects.
   bool offline = false;
+  bool allow_stale = false;
 };
 
 struct Disassembly {

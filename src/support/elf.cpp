@@ -18,12 +18,26 @@ struct Table {
   std::size_t strings = 0;  // The index of its string table.
 };
 
+Error unreadable(std::string_view what) {
+  return Error(fmt::format("cannot read {}: {}", what, elf_errmsg(-1)),
+               {.hint = "if memory is short, free some or raise `ulimit -v`; if the file is "
+                        "damaged, build or copy it again"});
+}
+
+Elf_Data* data_of(Elf_Scn* section) {
+  Elf_Data* data = elf_getdata(section, nullptr);
+  if (data == nullptr) {
+    throw unreadable("a table of an ELF file");
+  }
+  return data;
+}
+
 Table find_table(Elf* elf, GElf_Word type) {
   for (Elf_Scn* section = elf_nextscn(elf, nullptr); section != nullptr;
        section = elf_nextscn(elf, section)) {
     GElf_Shdr header;
     if (gelf_getshdr(section, &header) != nullptr && header.sh_type == type) {
-      return {.data = elf_getdata(section, nullptr), .strings = header.sh_link};
+      return {.data = data_of(section), .strings = header.sh_link};
     }
   }
   return {};
@@ -155,6 +169,10 @@ void ElfFile::open(std::string_view name) {
   if (!elf_ || elf_kind(elf_.get()) != ELF_K_ELF || elf_nextscn(elf_.get(), nullptr) == nullptr) {
     throw Error(fmt::format("{} is not a whole ELF file", name));
   }
+  // libelf goes on without a map of the file, and would then give each section as empty.
+  if (elf_rawfile(elf_.get(), nullptr) == nullptr) {
+    throw unreadable(name);
+  }
 }
 
 std::vector<ImportedSymbol> ElfFile::imported_symbols() const {
@@ -257,7 +275,7 @@ std::vector<Relocation> ElfFile::relocations() const {
     gelf_getshdr(symbol_section, &symbol_header);
     const Table symbols{.data = elf_getdata(symbol_section, nullptr),
                         .strings = symbol_header.sh_link};
-    Elf_Data* table = elf_getdata(section, nullptr);
+    Elf_Data* table = data_of(section);
     for (int i = 0; const auto entry = relocation_at(table, header.sh_type, i); ++i) {
       relocations.push_back({.section = header.sh_info,
                              .offset = entry->r_offset,
@@ -292,6 +310,10 @@ std::vector<Section> ElfFile::sections() const {
 std::string_view ElfFile::section(std::string_view name) const {
   for (const Section& section : sections()) {
     if (section.name == name) {
+      if (section.bytes.size() != section.size) {
+        throw Error(fmt::format("the file lacks the bytes of its section {}", name),
+                    {.hint = "build or copy it again. A file of debug information holds no code"});
+      }
       return section.bytes;
     }
   }

@@ -265,6 +265,70 @@ def test_several_modules_and_other_layouts(built, project):
     ]
 
 
+def test_a_project_is_not_compared_by_a_stale_build(project):
+    project.library(tables(["k.cu"]), {"k.cu": "__global__ void k(float* x) { *x *= 2; }"})
+    build(project, "build", [CUDA])
+    shutil.copytree(project.path / "build", project.path / "old")
+    (project.path / "result").symlink_to("old")
+    project.edit("k.cu", "*= 2", "/= 3")
+    for sides in (("old", "."), (".", "old"), ("old", "build"), ("old", f"build/{CUDA}")):
+        assert "k.cu (changed)" in project.fail("diff", *sides)
+    assert project.json("diff", "build", "old", "--fail-on=code")["ok"]
+    assert project.json("diff", "old", ".", "--fail-on=code", "--allow-stale")["ok"]
+    build(project, "build", [CUDA])
+    assert not project.json("diff", "old", ".", "--fail-on=code", status=1)["ok"]
+
+
+CALLS = """
+template <int live> __device__ __noinline__ void mix(volatile float* x) {
+  float v[live];
+  _Pragma("unroll") for (int i = 0; i < live; ++i) v[i] = x[i];
+  _Pragma("unroll") for (int i = 0; i < live; ++i) x[i] = v[i] * v[live - 1 - i];
+}
+__device__ void (*chosen)(volatile float*) = mix<LIVE + 1>;
+__global__ void __launch_bounds__(1024) calls(float* x) { mix<LIVE>(x + threadIdx.x); }
+__global__ void __launch_bounds__(1024) points(float* x) { chosen(x + threadIdx.x); }
+__global__ void alone(float* x) { *x = 1; }
+"""
+
+
+@pytest.mark.parametrize("variant", [CUDA, ROCM])
+def test_spills_in_a_function_that_stays_apart(project, variant):
+    project.library(tables(["k.cu"], cuda_flags=["-rdc=true", "-maxrregcount=64"]), {})
+    for out, live in (("old", 4), ("build", 300)):
+        project.write({"k.cu": f"{PRELUDE}#define LIVE {live}\n{CALLS}"})
+        build(project, out, [variant])
+    failures = project.json("diff", "old", ".", "--fail-on=spills", status=1)["failures"]
+    assert [x["kernel"] for x in failures] == ["calls(float*)", "points(float*)"]
+    assert project.json("diff", ".", ".", "--fail-on=spills,stack")["ok"]
+    assert project.json("diff", ".", "old", "--fail-on=spills,stack")["ok"]
+    (library,) = project.json("inspect", "build")["libraries"]
+    spills = {x["name"]: x["spills"] for code in library["code"] for x in code["kernels"]}
+    assert spills == {"alone(float*)": 0, "calls(float*)": None, "points(float*)": None}
+
+
+def test_a_kernel_with_other_template_arguments_or_another_name(project):
+    template = HEAVY.replace("__global__", "template <class T, int live, int tag> __global__")
+    template = template.replace("constexpr int live = 4;", "").replace("float", "T")
+
+    def write(name, instances):
+        text = template + "".join(
+            f"template __global__ void heavy<{x}>({x.split(',')[0]}*, int);" for x in instances
+        )
+        project.write({"k.cu": text.replace("heavy", name)})
+
+    project.library(tables(["k.cu"]), {})
+    write("heavy", ["float, 2, 0", "double, 16, 0"])
+    build(project, "old", [CUDA])
+    for name in ("heavy", "renamed"):
+        write(name, ["float, 24, 1", "double, 16, 1"])
+        build(project, "build", [CUDA])
+        (failure,) = project.json("diff", "old", ".", "--fail-on=registers", status=1)["failures"]
+        assert f"{name}<float, 24, 1>" in failure["kernel"]
+        assert "against void heavy<float, 2, 0>" in failure["message"]
+    assert not project.json("diff", "old", ".", "--fail-on=lost", status=1)["ok"]
+
+
 def test_text_and_markdown(built, tmp_path):
     lines = built.kbuild("diff", "old", "build").stdout.splitlines()
     assert re.match(

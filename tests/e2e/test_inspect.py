@@ -1,6 +1,8 @@
 """`inspect` agrees with the vendors' readers."""
 
+import os
 import re
+import resource
 
 from harness import CUDA, KBUILD, ROCM, kernel, run
 from readers import cuda_images, hip_images
@@ -59,3 +61,19 @@ def test_rocm(project, layers):
 def test_other_files(project):
     assert "no GPU code" in project.kbuild("inspect", KBUILD).stdout
     assert "ELF" in project.write({"x.so": "text"}).fail("inspect", "x.so")
+
+
+def test_a_library_that_cannot_be_read_whole_is_not_one_without_gpu_code(project):
+    variant = "library-cu130-x86_64-linux"
+    project.library(kernel("k", "cuda", ["k.cu"]), {"k.cu": SOURCE})
+    project.build(variant, "--gpu-arch=sm_90")
+    library = project.shared_object(variant)
+    os.truncate(library, 3 << 30)
+    assert "sm_90" in project.kbuild("inspect").stdout
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+
+    for command in (["inspect"], ["diff", library, library]):
+        assert "ulimit -v" in project.fail(*command, preexec_fn=limit)
+    library.unlink()

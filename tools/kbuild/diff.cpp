@@ -16,6 +16,7 @@ struct Arguments {
   Strings fail_on;
   bool disassemble = false;
   bool offline = false;
+  bool allow_stale = false;
   ReportStyle style;
 };
 
@@ -105,7 +106,8 @@ int diff(const Context& context, const Arguments& arguments) {
                                 .kernels = arguments.kernels},
                      .thresholds = parse_thresholds(arguments.fail_on),
                      .disassemble = arguments.disassemble,
-                     .offline = arguments.offline});
+                     .offline = arguments.offline,
+                     .allow_stale = arguments.allow_stale});
   context.print(context.json ? to_json(outcome) : Json(), describe(outcome, arguments.style));
   return outcome.regressions.empty() ? 0 : 1;
 }
@@ -132,6 +134,8 @@ void add_diff(CommandLine& root) {
   command.flag("--disassemble", arguments->disassemble,
                "Show one kernel's instructions side by side");
   command.flag("--markdown", arguments->style.markdown, "Print Markdown, for a pull request");
+  command.flag("--allow-stale", arguments->allow_stale,
+               "Compare a project's build even if its sources have changed since");
   command.flag("--offline", arguments->offline, "Fail rather than download a disassembler");
   command.runner_option();
   command.json_flag();

@@ -107,4 +107,16 @@ std::vector<KernelResources> read_hip_kernels(const ElfFile& code_object) {
   return kernels;
 }
 
+Strings kernels_with_dynamic_stack(const ElfFile& code_object) {
+  Strings names;
+  for (const Json& note : amdgpu_metadata(code_object.section(".note"))) {
+    for (const Json& kernel : note.at("amdhsa.kernels")) {
+      if (kernel.value(".uses_dynamic_stack", Json()) == true) {
+        names.push_back(kernel.at(".name"));
+      }
+    }
+  }
+  return names;
+}
+
 }  // namespace kbuild

@@ -106,6 +106,9 @@ class ObjectPieces {
     for (KernelResources& kernel : read_hip_kernels(object)) {
       add_kernel(std::move(kernel));
     }
+    for (const std::string& kernel : kernels_with_dynamic_stack(object)) {
+      let_call_any_function(named_.at(kernel));
+    }
   }
 
   ImageCode take() { return std::move(code_); }
@@ -220,6 +223,20 @@ class ObjectPieces {
     piece.bytes += settings.bytes;
     code_.kernels.push_back(
         {.resources = std::move(kernel), .piece = function->second, .size = size});
+  }
+
+  // The compiler could not tell what the kernel calls, as if it took that from a table of all
+  // functions.
+  void let_call_any_function(std::size_t kernel) {
+    Piece table;
+    for (const auto& [name, piece] : named_) {
+      if (code_.pieces[piece].is_code &&
+          !std::ranges::contains(code_.kernels, piece, &KernelCode::piece)) {
+        table.references.push_back({.target = piece});
+      }
+    }
+    const std::size_t target = code_.add(std::move(table));
+    code_.pieces[kernel].references.push_back({.target = target});
   }
 
   std::map<std::size_t, Section> sections_;  // Those that are loaded.
