@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <future>
+
 #include "sandbox/runners.hpp"
 
 namespace kbuild {
@@ -18,15 +20,10 @@ class CheckedRunner final : public Runner {
 
   ProcessResult run(const Container& container, const std::stop_token& stop,
                     const ProcessTick& on_tick) override {
-    std::map<Digest, LayerState> before;
-    for (const Mount& mount : container.mounts) {
-      if (const auto layer = store_.layer_holding(mount.host)) {
-        before.emplace(*layer, store_.check_layer(*layer));
-      }
-    }
+    const States before = check_layers(container);
     ProcessResult result = inner_->run(container, stop, on_tick);
-    for (const auto& [layer, state] : before) {
-      if (store_.check_layer(layer) != state) {
+    for (const auto& [layer, state] : check_layers(container)) {
+      if (before.at(layer) != state) {
         throw Error(fmt::format("the files in {} were changed while a command used them",
                                 store_.layer_root(layer).string()),
                     {.hint = "they are whole again, so run this once more"});
@@ -36,6 +33,22 @@ class CheckedRunner final : public Runner {
   }
 
  private:
+  using States = std::map<Digest, LayerState>;
+
+  States check_layers(const Container& container) const {
+    std::map<Digest, std::future<LayerState>> checks;
+    for (const Mount& mount : container.mounts) {
+      if (const auto layer = store_.layer_holding(mount.host); layer && !checks.contains(*layer)) {
+        checks[*layer] = std::async(std::launch::async, &Store::check_layer, &store_, *layer);
+      }
+    }
+    States states;
+    for (auto& [layer, check] : checks) {
+      states.emplace(layer, check.get());
+    }
+    return states;
+  }
+
   std::unique_ptr<Runner> inner_;
   const Store& store_;
 };

@@ -20,14 +20,11 @@ constexpr int lifetime_of_check = 100;
 }  // namespace
 
 LayerState LayerGuard::check(const Digest& layer, const LayerSeal& seal) {
-  const std::scoped_lock lock(mutex_);
-  if (!events_) {
-    events_.emplace(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
-  }
+  Checked& checked = entry_for(layer);
+  const std::scoped_lock lock(checked.checking);
   read_events();
-  Checked& checked = layers_[layer];
   if (const auto start = Clock::now();
-      !checked.stamp || events_->number() < 0 || start > checked.holds_until) {
+      checked.has_changed.exchange(false) || !checked.stamp || start > checked.holds_until) {
     checked.stamp.reset();
     checked.stamp = seal.verify([&](const fs::path& folder) { watch(folder, checked); });
     checked.holds_until = start + (Clock::now() - start) * lifetime_of_check;
@@ -35,31 +32,42 @@ LayerState LayerGuard::check(const Digest& layer, const LayerSeal& seal) {
   return {.stamp = *checked.stamp, .additions = checked.additions};
 }
 
+LayerGuard::Checked& LayerGuard::entry_for(const Digest& layer) {
+  const std::scoped_lock lock(mutex_);
+  if (layers_.empty()) {
+    events_ = Descriptor(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
+  }
+  return layers_[layer];
+}
+
 void LayerGuard::watch(const fs::path& folder, Checked& checked) {
   constexpr std::uint32_t kinds =
       addition | IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_DELETE | IN_MOVED_FROM;
-  if (const int watch = inotify_add_watch(events_.value().number(), folder.c_str(), kinds);
-      watch >= 0) {
+  const std::scoped_lock lock(mutex_);
+  if (const int watch = inotify_add_watch(events_.number(), folder.c_str(), kinds); watch >= 0) {
     by_watch_[watch] = &checked;
   } else {
     // This frees the user's watches for the tracking of reads.
-    events_.emplace();
+    events_ = Descriptor();
   }
 }
 
 void LayerGuard::read_events() {
+  const std::scoped_lock lock(mutex_);
+  if (events_.number() < 0) {
+    distrust_all();
+  }
   std::array<char, 16384> buffer{};
-  for (ssize_t count = 0;
-       (count = read(events_.value().number(), buffer.data(), buffer.size())) > 0;) {
+  for (ssize_t count = 0; (count = read(events_.number(), buffer.data(), buffer.size())) > 0;) {
     inotify_event event{};
     for (std::size_t at = 0; std::cmp_less(at, count); at += sizeof event + event.len) {
       std::memcpy(&event, &buffer.at(at), sizeof event);
       const auto watched = by_watch_.find(event.wd);
       if (watched == by_watch_.end()) {
-        forget_checks();  // The queue overflowed.
+        distrust_all();  // The queue overflowed.
         continue;
       }
-      watched->second->stamp.reset();
+      watched->second->has_changed = true;
       if ((event.mask & addition) != 0 && !is_bytecode(&buffer.at(at + sizeof event))) {
         ++watched->second->additions;
       }
@@ -67,9 +75,9 @@ void LayerGuard::read_events() {
   }
 }
 
-void LayerGuard::forget_checks() {
+void LayerGuard::distrust_all() {
   for (auto& [layer, checked] : layers_) {
-    checked.stamp.reset();
+    checked.has_changed = true;
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <map>
 #include <mutex>
@@ -19,17 +20,20 @@ class LayerGuard {
   using Clock = std::chrono::steady_clock;
 
   struct Checked {
+    std::mutex checking;  // It guards the next two, so that layers are checked side by side.
     std::optional<Digest> stamp;
     Clock::time_point holds_until;
-    std::uint64_t additions = 0;
+    std::atomic<bool> has_changed = false;
+    std::atomic<std::uint64_t> additions = 0;
   };
 
+  Checked& entry_for(const Digest& layer);
   void watch(const fs::path& folder, Checked& checked);
   void read_events();
-  void forget_checks();
+  void distrust_all();
 
   std::mutex mutex_;
-  std::optional<Descriptor> events_;  // Opened on first use, and closed if it cannot serve.
+  Descriptor events_;  // Opened on first use, and closed if it cannot serve.
   std::map<Digest, Checked> layers_;
   std::map<int, Checked*> by_watch_;
 };
