@@ -11,7 +11,6 @@ library needs anyway, there are two cases:
 
 import re
 import subprocess
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -73,6 +72,7 @@ else:
 CALL = re.compile(r"(notrack |bnd )?(call|bl|blr)\s")
 JUMP = re.compile(r"(notrack |bnd )?(jmp|b|br)\s")
 BRANCH = re.compile(r"(j\w+|b\.\w+|[ct]bn?z)\s")
+TESTS_ZERO = re.compile(r"((?P<if_zero>je|b\.eq|[ct]bz)|jne|b\.ne|[ct]bnz)\s")
 END = re.compile(r"(repz )?(ret|ud2|brk)")
 # These do nothing on a CPU that lacks them, or are part of a test of the CPU.
 HARMLESS = re.compile(r"endbr64|xgetbv|prefetch|bti|paci|auti|.*nop")
@@ -108,6 +108,38 @@ class Instruction(NamedTuple):
     end: int
     relocations: list[Relocation]
     target: int | None  # In the same section, so that it needs no relocation.
+
+
+class Guard(NamedTuple):
+    """Follows an inline variable's guard to the branch that skips its initialiser."""
+
+    steps_left: int
+    is_zero: bool
+
+    def after(self, one: Instruction) -> "Guard":
+        if self.steps_left == 0 or is_transfer(one):
+            return NO_GUARD
+        # Unoptimised code tests whether the guard is zero, and then tests that answer.
+        return Guard(self.steps_left - 1, self.is_zero != one.text.startswith(("sete", "cset")))
+
+
+NO_GUARD, SET_GUARD = Guard(0, False), Guard(8, False)
+
+
+def is_transfer(one: Instruction) -> bool:
+    return any(kind.match(one.text) for kind in (CALL, JUMP, BRANCH))
+
+
+def successors(one: Instruction, code: dict[int, Instruction], guard: Guard) -> list[int]:
+    """Within the function. A jump through a table may lead anywhere in it."""
+    taken = [] if one.target is None else [one.target]
+    if JUMP.match(one.text):
+        return taken if taken or one.relocations else list(code)
+    if not BRANCH.match(one.text):
+        return [] if END.match(one.text) else [one.end]
+    if guard.steps_left and (test := TESTS_ZERO.match(one.text)):
+        return taken if guard.is_zero == bool(test["if_zero"]) else [one.end]
+    return [*taken, one.end]
 
 
 @cache
@@ -189,39 +221,23 @@ class Walk:
             self.pointed_to += self.pointers_in(place.file, place.section, symbol)
             return
         code = disassemble(place.file, symbol)
-        starts, seen = [(place.offset, 0)], set()
+        starts, seen = [(place.offset, NO_GUARD)], set()
         while starts:
-            at, since_guard = state = starts.pop()
+            at, guard = state = starts.pop()
             if state in seen or at not in code:
                 continue
             seen.add(state)
             one = code[at]
             if self.library.set_of[place.file] != BASELINE:
                 self.instructions.add(one.text)
-            tests_guard = self.follow_operands(place, one, code)
-            since_guard = 4 if tests_guard else max(since_guard - 1, 0)
-            starts += [(to, since_guard) for to in self.successors(one, code, since_guard > 0)]
-
-    def successors(
-        self, one: Instruction, code: dict[int, Instruction], guard_is_set: bool
-    ) -> Iterator[int]:
-        leaves = JUMP.match(one.text) or END.match(one.text)
-        if JUMP.match(one.text) and one.target is None and not one.relocations:
-            yield from code
-        elif guard_is_set and re.match(r"(je|[ct]bz)\s", one.text):
-            yield one.end
-        else:
-            if BRANCH.match(one.text + " ") or JUMP.match(one.text):
-                yield -1 if one.target is None else one.target
-            if not leaves and not (guard_is_set and re.match(r"(jne|[ct]bnz)\s", one.text)):
-                yield one.end
+            guard = SET_GUARD if self.follow_operands(place, one, code) else guard
+            starts += [(to, guard.after(one)) for to in successors(one, code, guard)]
 
     def follow_operands(self, at: Place, one: Instruction, code: dict[int, Instruction]) -> bool:
         """Gives whether it reads the guard of a variable that baseline code has set up by now."""
-        is_transfer = any(kind.match(one.text) for kind in (CALL, JUMP, BRANCH))
-        self.calls_pointers |= is_transfer and one.target is None and not one.relocations
+        self.calls_pointers |= is_transfer(one) and one.target is None and not one.relocations
         places = []
-        if one.target is not None and (one.target not in code or not is_transfer):
+        if one.target is not None and (one.target not in code or not is_transfer(one)):
             places.append(at._replace(offset=one.target))
         for row in one.relocations:
             name, place = row.symbol.name, self.library.resolve(at.file, row, True)
@@ -235,7 +251,7 @@ class Walk:
                 places.append(place)
         for place in places:
             symbol = place.symbol()
-            is_run = is_transfer or (symbol is not None and DESTRUCTOR.match(symbol.name))
+            is_run = is_transfer(one) or (symbol is not None and DESTRUCTOR.match(symbol.name))
             (self.open if is_run else self.pointed_to).append(place)
             if symbol and self.is_seen_elsewhere(place, symbol):
                 self.outside = self.outside or symbol.name

@@ -348,6 +348,10 @@ def test_a_library_that_torch_does_not_install_is_required_and_found(project, tm
             "nvidia-curand==10.*"
         ]
     assert len(wheels) == 2
+    # An extension has no _ops.py, so the wheel's check on import loads the library.
+    guard = zipfile.ZipFile(max(wheels)).extract("demo/_kbuild_guard.py", tmp_path)
+    script = "import runpy, sys; runpy.run_path(sys.argv[1]); print(open('/proc/self/maps').read())"
+    assert "nvidia/cu13/lib/libcurand" in run(sys.executable, "-c", script, guard).stdout
 
     # A library that no wheel has stands for one that is not installed.
     (library,) = folder.glob("*.so")

@@ -1,7 +1,7 @@
 """Each source becomes an object, and each object runs the code that it was compiled with."""
 
 import pytest
-from harness import PLAIN, kernel, returning, run, run_python
+from harness import PLAIN, gpu_source, kernel, returning, run, run_python
 
 # Each copy tells which instruction set it was compiled for.
 SHARED = """
@@ -129,7 +129,7 @@ OLD_CPU = """
 extern "C" unsigned __cpu_model[4];
 static const bool is_old = std::getenv("OLD_CPU") && (__builtin_cpu_init(), !(__cpu_model[3] = 0));
 """
-WEIGHTS = "#include <vector>\nSTORAGE const std::vector<int> weights(64, 3);\n"
+WEIGHTS = "#include <vector>\nSTORAGE const std::vector<float> weights(64, 3);\n"
 
 
 def with_wide_source(project, wide, plain, flags=("-mavx2",)):
@@ -166,12 +166,14 @@ def test_a_wide_source_s_own_data_is_set_up_only_where_its_code_can_run(project,
     assert answers_on_both_cpus(project) == [33, -1]
 
 
-def test_an_initialiser_that_any_cpu_can_run_always_does(project):
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_an_initialiser_that_any_cpu_can_run_always_does(project, level):
+    """Baseline code has set up the inline variable by then, so the wide copy of that is idle."""
     shared = WEIGHTS.replace("STORAGE", "inline") + "void add(int (*)());\n"
     wide = "static int f() { return weights[9]; }\nstatic const bool added = (add(f), true);\n"
     plain = "static int count;\nvoid add(int (*)()) { ++count; }\n"
     plain += returning("count * 10 + weights[9]")
-    with_wide_source(project, shared + wide, shared + plain).build(PLAIN)
+    with_wide_source(project, shared + wide, shared + plain, ["-mavx2", level]).build(PLAIN)
     assert answers_on_both_cpus(project) == [13, 13]
 
 
@@ -191,3 +193,29 @@ def test_a_wide_initialiser_that_others_depend_on_fails_the_build(project, wide,
     assert "a static initialiser of wide.cpp" in error and f"since it uses {named}" in error
     project.edit("build.toml", "[library]\n", '[library]\ncxx-flags = ["-mavx2"]\n')
     project.build(PLAIN)
+
+
+def test_relocatable_hip_code_keeps_to_one_instruction_set(project):
+    keys = {"rocm_archs": ["gfx942"], "hip_flags": ["-fgpu-rdc"]}
+    tables = kernel("a", "rocm", ["a.cu"], **keys)
+    keys["hip_flags"] += ["-Xarch_host", "-mavx2"]
+    tables += kernel("b", "rocm", ["b.cu"], **keys)
+    project.library(tables, {f"{name}.cu": gpu_source(name) for name in "ab"})
+    error = project.fail("build", "--variant", "library-rocm72-x86_64-linux")
+    assert "joins the host code of [kernel.a], [kernel.b]" in error
+
+
+def test_initialisers_are_followed_on_aarch64_too(project):
+    source = """
+        #include <atomic>
+        static std::atomic<int> count;
+        static const int first = count.fetch_add(1);
+        int wide() { return first; }
+    """
+    table = kernel("k", "cpu", ["wide.cpp"], cxx_flags=["-march=armv8.2-a"])
+    project.library('src = ["plain.cpp"]\n' + table, {"wide.cpp": source, "plain.cpp": ""})
+    variant = "library-cpu-aarch64-linux"
+    project.build(variant)
+    assert " U getauxval" in run("nm", "--dynamic", project.shared_object(variant)).stdout
+    project.edit("wide.cpp", "static std::atomic", "std::atomic")
+    assert "runs `ldaddal " in project.fail("build", "--variant", variant)
