@@ -76,7 +76,6 @@ TESTS_ZERO = re.compile(r"((?P<if_zero>je|b\.eq|[ct]bz)|jne|b\.ne|[ct]bnz)\s")
 END = re.compile(r"(repz )?(ret|ud2|brk)")
 # These do nothing on a CPU that lacks them, or are part of a test of the CPU.
 HARMLESS = re.compile(r"endbr64|xgetbv|prefetch|bti|paci|auti|.*nop")
-LACKS_FEATURE = re.compile(r":(\d+): Error: .*(?:not support|unsupported|bad register)")
 DESTRUCTOR = re.compile(r".*D[012]Ev(\..*)?$|__tcf_|__cxx_global_array_dtor")
 CALLS_BACK = re.compile(r"pthread_once|GOMP_|qsort")
 # Besides the C and C++ libraries, these change nothing that other objects could see.
@@ -272,16 +271,19 @@ class Walk:
         )
 
 
-def refused(instructions: list[str], features: list[str]) -> set[str]:
-    """Those that the assembler does not take for a CPU with these features."""
-    command = [f"{TOOLS}as", "-march=" + "+".join([PLAINEST, *features]), "-o", "/dev/null"]
-    result = subprocess.run(
-        command, input="\n".join([*instructions, ""]), capture_output=True, text=True, check=False
-    )
-    lines = LACKS_FEATURE.findall(result.stderr)
-    if result.returncode != 0 and ": Error: " not in result.stderr:
+def errors_in(instructions: list[str], *options: str) -> set[str]:
+    command = [f"{TOOLS}as", *options, "-o", "/dev/null"]
+    text = "".join(f"{one}\n" for one in instructions)
+    result = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+    lines = re.findall(r":(\d+): Error: ", result.stderr)
+    if result.returncode != 0 and not lines:
         raise SystemExit(result.stderr)
     return {instructions[int(line) - 1] for line in lines}
+
+
+def refused(instructions: list[str], features: list[str]) -> set[str]:
+    """Those that the assembler does not take for a CPU with these features."""
+    return errors_in(instructions, "-march=" + "+".join([PLAINEST, *features]))
 
 
 def guard_for(section: str, renamed: str, tests: list[str]) -> str:
@@ -339,7 +341,9 @@ def guard_initialisers(
         library = library or Library(sets, runtime)
         walk = Walk(library, file.members[0], exports_are_used)
         code = sorted(x for x in walk.instructions if "<" not in x and not HARMLESS.match(x))
-        if not (beyond := sorted(refused(code, given))):
+        # The assembler cannot read back all that the disassembler prints, such as idle prefixes.
+        unreadable = errors_in(code, *([] if IS_X86 else ["-march=all"]))
+        if not (beyond := sorted(refused(code, given) - unreadable)):
             continue
         if walk.outside:
             raise refusal(file, beyond[0], f"it uses {tool('c++filt', walk.outside).strip()}")

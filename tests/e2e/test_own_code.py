@@ -123,12 +123,14 @@ def test_so_has_the_host_code_of_a_gpu_source(project):
     project.library(tables, {"k.cu": source}).build("library-cu130-x86_64-linux")
 
 
-# Its initialiser runs first, and can make the library's tests of the CPU find no feature.
+# Its initialiser runs first. The library's tests of the CPU then find only the features in a mask.
 OLD_CPU = """
 #include <cstdlib>
 extern "C" unsigned __cpu_model[4];
-static const bool is_old = std::getenv("OLD_CPU") && (__builtin_cpu_init(), !(__cpu_model[3] = 0));
+static const char* const mask = std::getenv("FEATURES");
+static const bool is_old = mask && (__builtin_cpu_init(), __cpu_model[3] &= std::atoi(mask));
 """
+UP_TO_AVX2 = 0x7FF
 WEIGHTS = "#include <vector>\nSTORAGE const std::vector<float> weights(64, 3);\n"
 
 
@@ -137,10 +139,27 @@ def with_wide_source(project, wide, plain, flags=("-mavx2",)):
     return project.library(tables, {"wide.cpp": wide, "plain.cpp": OLD_CPU + plain})
 
 
-def answers_on_both_cpus(project):
+def answer_with(project, features):
     script = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).answer())"
-    library = project.shared_object(PLAIN)
-    return [int(run_python(script, library, env={"OLD_CPU": old})) for old in (None, "1")]
+    return int(run_python(script, project.shared_object(PLAIN), env={"FEATURES": features}))
+
+
+def answers_on_both_cpus(project):
+    return [answer_with(project, UP_TO_AVX2), answer_with(project, 0)]
+
+
+@pytest.mark.parametrize(
+    ("instruction", "runs"),
+    [
+        ("vpbroadcastd %xmm0, %ymm0", True),
+        ("vpbroadcastd %eax, %ymm0", False),
+        ("vpxord %xmm17, %xmm17, %xmm17", False),
+    ],
+)
+def test_the_instructions_decide_which_cpus_run_an_initialiser(project, instruction, runs):
+    wide = f'static bool ran = [] {{ asm("{instruction}"); return true; }}();\n'
+    with_wide_source(project, wide + returning("ran"), "", ["-march=x86-64-v4"]).build(PLAIN)
+    assert answer_with(project, UP_TO_AVX2) == runs
 
 
 @pytest.mark.parametrize(
