@@ -135,6 +135,18 @@ CompileGroup describe_group(const Owners& owners, Language language, const Varia
   return group;
 }
 
+// Adds what depends on the headers that this source may include.
+CompileGroup fitted_to(const std::string& source, CompileGroup group, const Project& project,
+                       const Variant& variant) {
+  group.uses_python =
+      project.spec.is_extension() && may_include_python(project, variant, source, group.flags);
+  group.has_raised_standard = needs_newer_standard(project, variant, source, group.flags);
+  if (group.has_raised_standard) {
+    group.flags = with_newer_standard(group.flags);
+  }
+  return group;
+}
+
 // CMake names an object after its source, but with '_' for some characters. A source may also lie
 // in a folder that is named like another's object. Equal results mean that objects may collide.
 std::string object_name_of(const std::string& source) {
@@ -219,21 +231,15 @@ std::vector<CompileGroup> plan_compile_groups(const Project& project, const Vari
       if (!described.contains({owners, *language})) {
         described[{owners, *language}] = describe_group(owners, *language, variant);
       }
-      const CompileGroup& usual = described.at({owners, *language});
-      const bool uses_python = project.spec.is_extension() &&
-                               may_include_python(project, variant, source.text, usual.flags);
-      const bool raised = needs_newer_standard(project, variant, source.text, usual.flags);
+      CompileGroup group =
+          fitted_to(source.text, described.at({owners, *language}), project, variant);
       const auto [slot, is_new] = group_index.try_emplace(
-          {owners, *language, uses_python, raised,
+          {owners, *language, group.uses_python, group.has_raised_standard,
            namesakes[{owners, object_name_of(source.text)}]++, sets_target ? source.text : ""},
           groups.size());
       if (is_new) {
-        CompileGroup group = usual;
-        group.flags = raised ? with_newer_standard(usual.flags) : usual.flags;
-        group.has_raised_standard = raised;
         group.sets_target = sets_target || may_name_one(group.flags, setting_target) ||
                             std::ranges::any_of(group.flags, forwards_option_file);
-        group.uses_python = uses_python;
         group.name = unique_name(owners, *language, groups);
         groups.push_back(std::move(group));
       }
