@@ -11,6 +11,7 @@
 #include "support/resources.hpp"
 #include "testing/python_environment.hpp"
 #include "testing/sanitizer.hpp"
+#include "tree/library_depends.hpp"
 #include "tree/metadata.hpp"
 #include "tree/zip_layout.hpp"
 
@@ -152,6 +153,9 @@ int run_with_variant(const Host& host, TestRequest request, Strings argv,
     report_findings(check_staleness(project.folder, {built}), host.reporter);
   }
 
+  for (const auto& [soname, wheel] : library_depends(variant.name, read_variant_folder(built))) {
+    append_missing(open.project.settings.test_depends, {wheel});
+  }
   const fs::path python =
       project.for_python.empty()
           ? test_environment(host, open.project, variant, open.catalog, project.offline)
