@@ -31,42 +31,36 @@ std::vector<LibrarySet> chosen_sets(const fs::path& path, const Strings& globs,
   return sets;
 }
 
+std::optional<fs::path> project_at(const fs::path& path) {
+  return fs::is_directory(path) && !spec_files_in(path).empty() ? std::optional(path)
+                                                                : std::nullopt;
+}
+
 // The project whose build/ holds `path`.
 std::optional<fs::path> project_built_into(const fs::path& path) {
   for (fs::path above = fs::canonical(path); above.has_relative_path();
        above = above.parent_path()) {
-    if (above.filename() == "build" && !spec_files_in(above.parent_path()).empty()) {
+    if (above.filename() == "build" && project_at(above.parent_path())) {
       return above.parent_path();
     }
   }
   return std::nullopt;
 }
 
-// A project stands for its sources, and so does its build/ as AFTER. As BEFORE, that folder is
-// meant to be older.
-void require_fresh_sides(const DiffRequest& request, const std::vector<LibrarySet>& before,
-                         const std::vector<LibrarySet>& after, const CodeComparison& comparison) {
-  for (const bool is_after : {false, true}) {
-    const fs::path& path = is_after ? request.after : request.before;
-    const bool is_project = fs::is_directory(path) && !spec_files_in(path).empty();
-    const auto project = is_project ? path : is_after ? project_built_into(path) : std::nullopt;
-    if (!project) {
-      continue;
+// `side` gives a variant's name among `sets`.
+void require_fresh_side(const fs::path& project, const std::vector<LibrarySet>& sets,
+                        const CodeComparison& comparison,
+                        std::optional<std::string> VariantComparison::* side) {
+  std::vector<fs::path> compared;
+  for (const VariantComparison& variant : comparison) {
+    if (variant.before && variant.after) {
+      compared.push_back(std::ranges::find(sets, variant.*side, &LibrarySet::name)->records);
     }
-    std::vector<fs::path> compared;
-    for (const VariantComparison& variant : comparison) {
-      if (variant.before && variant.after) {
-        compared.push_back(std::ranges::find(is_after ? after : before,
-                                             is_after ? *variant.after : *variant.before,
-                                             &LibrarySet::name)
-                               ->records);
-      }
-    }
-    for (const Finding& finding : check_staleness(*project, compared)) {
-      if (finding.severity != Severity::note) {
-        throw Error(fmt::format("{} {}", finding.folder.string(), finding.message),
-                    {.hint = "build it again, or pass --allow-stale to compare it as it is"});
-      }
+  }
+  for (const Finding& finding : check_staleness(project, compared)) {
+    if (finding.severity != Severity::note) {
+      throw Error(fmt::format("{} {}", finding.folder.string(), finding.message),
+                  {.hint = "build it again, or pass --allow-stale to compare it as it is"});
     }
   }
 }
@@ -158,7 +152,15 @@ DiffOutcome diff_builds(const Host& host, const DiffRequest& request) {
   const auto after = chosen_sets(request.after, request.variants, scratch.path() / "after");
   DiffOutcome outcome{.variants = compare_code(before, after, request.filter, host.stop)};
   if (!request.allow_stale) {
-    require_fresh_sides(request, before, after, outcome.variants);
+    // A project stands for its sources, and so does its build/ as AFTER. As BEFORE, that folder is
+    // meant to be older.
+    if (const auto project = project_at(request.before)) {
+      require_fresh_side(*project, before, outcome.variants, &VariantComparison::before);
+    }
+    if (const auto project =
+            project_at(request.after).or_else([&] { return project_built_into(request.after); })) {
+      require_fresh_side(*project, after, outcome.variants, &VariantComparison::after);
+    }
   }
   outcome.regressions = find_regressions(outcome.variants, request.thresholds);
   warn_of_gaps(outcome, request, host.reporter);
