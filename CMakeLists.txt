@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(kbuild VERSION 0.8.0 LANGUAGES CXX)
+project(kbuild VERSION 0.9.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -32,19 +32,24 @@ pkg_check_modules(system REQUIRED IMPORTED_TARGET libelf libgit2 liblz4 libzstd 
 # These folders list their own contents, so that adding a file is the whole change.
 file(GLOB_RECURSE resources CONFIGURE_DEPENDS catalog/* templates/* python/kbuild/_torch_facts.py)
 list(FILTER resources EXCLUDE REGEX "__pycache__")
-file(GLOB speedup_sources CONFIGURE_DEPENDS src/backend/*/*steps.?pp src/backend/*/*output.?pp
-     src/backend/*/*call.?pp src/backend/*/*units.?pp src/backend/dev_*.?pp src/backend/*/split.?pp src/backend/s*.?pp src/compile/*compile.?pp
-     src/compile/dev_*.?pp src/compile/preamble.?pp src/lean/*.?pp src/support/cxx_tokens.?pp)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*)
 file(GLOB command_sources CONFIGURE_DEPENDS tools/kbuild/*.cpp)
 file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)
 
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" "-DVERSION=${PROJECT_VERSION}"
-          "-DFILES=${resources}" "-DSPEEDUPS=${speedup_sources}" -DOUTPUT=embedded.cpp
-          -P "${PROJECT_SOURCE_DIR}/ci/embed.cmake"
-  DEPENDS ${resources} ${speedup_sources} ci/embed.cmake
+          "-DFILES=${resources}" -DOUTPUT=embedded.cpp -P "${PROJECT_SOURCE_DIR}/ci/embed.cmake"
+  DEPENDS ${resources} ci/embed.cmake
   COMMENT "Embedding catalog/ and templates/"
+  VERBATIM)
+
+add_custom_command(
+  OUTPUT code_digest.cpp
+  COMMAND "${CMAKE_COMMAND}" "-DFILES=${library_sources}" -DOUTPUT=code_digest.cpp
+          -P "${PROJECT_SOURCE_DIR}/ci/code-digest.cmake"
+  DEPENDS ${library_sources} ci/code-digest.cmake
+  COMMENT "Hashing src/"
   VERBATIM)
 
 include(src/layers.cmake)

@@ -1,5 +1,4 @@
-# Writes OUTPUT, a C++ source that holds FILES under their paths relative to ROOT, and a hash of
-# the files in SPEEDUPS.
+# Writes OUTPUT, a C++ source that holds FILES under their paths relative to ROOT.
 
 set(entries "")
 foreach(file IN LISTS FILES)
@@ -8,13 +7,6 @@ foreach(file IN LISTS FILES)
   string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${hex}")
   string(APPEND entries "    Resource{\"${path}\", \"${bytes}\"sv},\n")
 endforeach()
-
-set(hashes "")
-foreach(file IN LISTS SPEEDUPS)
-  file(SHA256 "${file}" hash)
-  string(APPEND hashes "${hash}")
-endforeach()
-string(SHA256 speedups "${hashes}")
 
 file(WRITE "${OUTPUT}" "#include <array>
 
@@ -30,8 +22,6 @@ ${entries}};
 std::span<const Resource> all_resources() { return resources; }
 
 std::string_view kbuild_version() { return \"${VERSION}\"; }
-
-std::string_view speedups_digest() { return \"${speedups}\"; }
 
 }  // namespace kbuild
 ")

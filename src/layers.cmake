@@ -41,5 +41,5 @@ add_layer(testing audit)
 add_layer(release audit)
 add_layer(session compile porting release scale testing)
 
-target_sources(kbuild_support PRIVATE embedded.cpp)
+target_sources(kbuild_support PRIVATE code_digest.cpp embedded.cpp)
 target_link_libraries(kbuild_support PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

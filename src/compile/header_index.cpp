@@ -6,12 +6,10 @@
 
 #include "store/record.hpp"
 #include "support/include_graph.hpp"
+#include "support/resources.hpp"
 
 namespace kbuild {
 namespace {
-
-// Raise the number when a scan finds more.
-constexpr std::string_view note_name = "header-paths-1";
 
 std::uint32_t hash_of(std::string_view path) {
   return static_cast<std::uint32_t>(
@@ -50,6 +48,7 @@ std::vector<std::uint32_t> scan_layer(const Layer& layer, const fs::path& root,
 }  // namespace
 
 HeaderIndex::Hashes HeaderIndex::load(const Layer& layer) const {
+  const std::string note_name = "header-paths-" + std::string(speedups_digest().substr(0, 16));
   const std::array places{store_.layer_note(layer.digest, note_name),
                           spare_folder_ / note_name / layer.digest.hex()};
   for (const fs::path& place : places) {

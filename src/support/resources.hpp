@@ -16,8 +16,8 @@ std::string_view resource(std::string_view path);
 
 std::string_view kbuild_version();
 
-// A hash of the speed-ups' source code. It is part of a fast result's key, so that no result
-// outlives a fault in the code that made it.
+// A hash of all of src/, and so of every speed-up and all that it calls. It is part of a fast
+// result's key, so that no result outlives a fault in the code that made it.
 std::string_view speedups_digest();
 
 }  // namespace kbuild
