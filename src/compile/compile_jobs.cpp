@@ -7,6 +7,7 @@
 
 #include "compile/compile.hpp"
 #include "compile/diagnostics.hpp"
+#include "compile/source_views.hpp"
 #include "compile/umbrellas.hpp"
 #include "compile/units.hpp"
 #include "compile/variant_actions.hpp"
@@ -200,7 +201,7 @@ class VariantBuilder {
       });
     }
     add_compiles(settled);
-    graph_.after(trials, [this, &units] { warn_of_headers_read_both_ways(scope_, job(), units); });
+    graph_.after(trials, [this, &units] { require_agreement_on_headers(scope_, job(), units); });
   }
 
   // An object of a --dev build depends on earlier ones, so its id covers the objects too. The
@@ -282,28 +283,45 @@ class VariantBuilder {
   }
 
   NodeId start_compile(const Unit& unit, Action action, CommonCompile* common) {
+    const Continuation done = [this, &unit, common](const ActionResult& result) {
+      if (common != nullptr) {
+        common->result = {.outputs = result.outputs, .cost = result.cost};
+        common->result->cached = true;
+      }
+      deliver(unit.command, result);
+    };
     const auto compile =
-        compiles_.emplace(compiles_.end(), scope_, job(), unit.command, std::move(action),
-                          [this, &unit, common](const ActionResult& result) {
-                            if (common != nullptr) {
-                              common->result = {.outputs = result.outputs, .cost = result.cost};
-                              common->result->cached = true;
-                            }
-                            deliver(unit.command, result);
-                          });
+        compiles_.emplace(compiles_.end(), scope_, job(), unit.command, std::move(action), done);
     if (unit.sees_all && !scope_.options.whole_project) {
       compile->explain(
           "it sees every listed file, since a flag or a file that it may include can reach one "
           "without spelling its name");
     }
+    const auto wider = std::make_shared<std::optional<Action>>();
     const NodeId node =
         graph_.guard([compile] { compile->start(); },
-                     [this, compile](const Error& error) {
-                       compile->is_new_failure(error) ? fail(error) : give_up(error);
+                     [this, compile, wider](const Error& error) {
+                       *wider = *wider ? *wider : with_missing_files(compile->whole_call(), error);
+                       if (!*wider) {
+                         compile->is_new_failure(error) ? fail(error) : give_up(error);
+                       }
                      },
                      compile->priority());
-    graph_.after({node}, [this, compile] { compiles_.erase(compile); });
-    return node;
+    return graph_.after({node}, [=, this, &unit] {
+      compiles_.erase(compile);
+      if (*wider) {
+        graph_.add({.work = Work::find,
+                    .action = **wider,
+                    .then = [=, this, &unit](const ActionResult& found) {
+                      if (found.cached) {
+                        report_cached((*wider)->label, found);
+                        done(found);
+                      } else {
+                        start_compile(unit, **wider, common);
+                      }
+                    }});
+      }
+    });
   }
 
   void deliver(const CompileCommand& command, const ActionResult& result) {

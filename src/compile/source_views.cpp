@@ -54,6 +54,7 @@ SourceViews::Search SourceViews::search_for(const CompileGroup& group) const {
         append(search.roots, graph_.named_like(word));
       }
     }
+    search.probe_pieces.merge(probe_pieces_in(flag));
     // GCC also takes the name without a space before it.
     if (const auto joined = match(flag, "(.*)-(include|imacros)(.+)")) {
       append(search.roots, graph_.named_like(joined->back()));
@@ -102,6 +103,7 @@ InputFolderPtr SourceViews::view_for(const CompileGroup& group, const std::strin
   std::vector<bool> is_seen(graph_.all().files.size());
   std::vector<std::size_t> seen;
   FileSelection view{.whole = graph_.all().whole};
+  std::set<std::string> pieces = search->probe_pieces;
   while (!pending.empty()) {
     const std::size_t file = pending.back();
     pending.pop_back();
@@ -113,6 +115,7 @@ InputFolderPtr SourceViews::view_for(const CompileGroup& group, const std::strin
     }
     is_seen[file] = true;
     seen.push_back(file);
+    pieces.insert(graph_.scan(file).probe_pieces.begin(), graph_.scan(file).probe_pieces.end());
     if (!search->reached_from.contains(file)) {
       search->reached_from.emplace(file, reached_from(file, search->folders));
     }
@@ -121,11 +124,25 @@ InputFolderPtr SourceViews::view_for(const CompileGroup& group, const std::strin
       view.folders = search->existing_folders;
     }
   }
+  if (can_make_a_probe(pieces)) {
+    return whole_;
+  }
   std::ranges::sort(seen);
   for (const std::size_t file : seen) {
     view.files.push_back(graph_.all().files[file]);
   }
   return std::make_shared<InputFolder>(whole_->inside(), std::move(view));
+}
+
+std::optional<Action> with_missing_files(Action compile, const Error& failure) {
+  const InputFolder& view = *compile.inputs.front();
+  const std::string& printed = failure.parts().detail;
+  if (view.selection().files.size() == view.selection().whole->size() ||
+      (!printed.contains("No such file") && !printed.contains("file not found"))) {
+    return std::nullopt;
+  }
+  compile.inputs.front() = std::make_shared<InputFolder>(view.inside(), *view.selection().whole);
+  return compile;
 }
 
 }  // namespace kbuild

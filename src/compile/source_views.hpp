@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compile/header_index.hpp"
+#include "exec/action.hpp"
 #include "generate/compile_groups.hpp"
 
 namespace kbuild {
@@ -15,9 +16,10 @@ namespace kbuild {
 // - A path that the toolchain's headers may ask for brings each such file below an include folder.
 // - Where a name is not spelled out (a computed include or __has_include, .incbin, a flag that
 //   names a folder or a file of options), the view is the whole project.
-// That leaves words which are put together from pieces. A header's name for a toolchain's header to
-// include, or "incbin", makes the compile fail for lack of the file. Only "__has_include", if it is
-// pasted from pieces of which none is "__has_", would go unseen.
+// - So it is if the directives in the view hold the pieces from which `##` can make a
+//   __has_include, as JOIN(__has, _include) does.
+// Any other name that is pasted together makes the compile fail for lack of the file, and then
+// with_missing_files() has it run again.
 class SourceViews {
  public:
   SourceViews(std::string inside, const IncludeGraph& graph, const Toolchain& toolchain,
@@ -32,6 +34,7 @@ class SourceViews {
     Strings folders;           // Each ends in '/', or is empty for the root.
     Strings existing_folders;  // A path that starts with ".." passes through them.
     std::vector<std::size_t> roots;
+    std::set<std::string> probe_pieces;  // Of the flags.
     std::unordered_map<std::size_t, std::vector<std::size_t>> reached_from;
   };
 
@@ -44,5 +47,8 @@ class SourceViews {
   InputFolderPtr whole_;
   std::map<const CompileGroup*, std::optional<Search>> searches_;  // Nothing: the whole project.
 };
+
+// The compile with the whole project, if it has failed for lack of a file and saw only a part.
+std::optional<Action> with_missing_files(Action compile, const Error& failure);
 
 }  // namespace kbuild

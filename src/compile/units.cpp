@@ -114,7 +114,7 @@ Action trial_action(const BuildScope& scope, const Job& job, const Unit& unit) {
 }
 
 Action kept_verdict(const Action& trial, const Unit& unit) {
-  KeyHasher key("verdict 2");
+  KeyHasher key("verdict");
   bool has_changed_test = false;
   for (const auto* file : unit.as_written->selection().files) {
     const Blob* converted = unit.converted->find(file->first);
@@ -137,7 +137,7 @@ Action kept_verdict(const Action& trial, const Unit& unit) {
     }
   }
   Action entry = trial;
-  entry.speedups = "dev verdict " + key.finish().hex();
+  entry.speedups = "dev verdict " + key.add("code", speedups_digest()).finish().hex();
   entry.caching = Caching::local;
   return entry;
 }
@@ -156,8 +156,8 @@ void take_verdict(const BuildScope& scope, const FileSet& outputs, Unit& unit) {
   }
 }
 
-void warn_of_headers_read_both_ways(const BuildScope& scope, const Job& job,
-                                    const std::vector<Unit>& units) {
+void require_agreement_on_headers(const BuildScope& scope, const Job& job,
+                                  const std::vector<Unit>& units) {
   for (const Unit& portable : units) {
     for (const std::string& place : portable.partings) {
       // The host's compiler takes __CUDACC__ and __HIPCC__ alike.

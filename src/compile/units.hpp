@@ -32,7 +32,7 @@ Action trial_action(const BuildScope& scope, const Job& job, const Unit& unit);
 Action kept_verdict(const Action& trial, const Unit& unit);
 void take_verdict(const BuildScope& scope, const FileSet& outputs, Unit& unit);
 // Throws if a converted source and one that is compiled as written disagree about a header.
-void warn_of_headers_read_both_ways(const BuildScope& scope, const Job& job,
-                                    const std::vector<Unit>& units);
+void require_agreement_on_headers(const BuildScope& scope, const Job& job,
+                                  const std::vector<Unit>& units);
 
 }  // namespace kbuild

@@ -1,6 +1,7 @@
 #include "support/include_graph.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "support/cxx_tokens.hpp"
 
@@ -8,6 +9,8 @@ namespace kbuild {
 namespace {
 
 constexpr const char* any_file = "*";
+constexpr std::array<std::string_view, 3> probes{"__has_include", "__has_include_next",
+                                                 "__has_embed"};
 
 std::string_view name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
@@ -97,16 +100,28 @@ std::vector<SourceDirective> possible_directives(std::string_view text) {
   return directives;
 }
 
-// The assembler reads files too, a trigraph can start a directive, and "__has_" can be pasted into
-// a probe.
+// A macro's parameters never reach its expansion.
+std::set<std::string> probe_pieces_of(const SourceDirective& directive) {
+  std::set<std::string> pieces = probe_pieces_in(directive.operand);
+  if (!pieces.empty() && directive.keyword == "define") {
+    for (const std::string& head :
+         match(directive.operand, "([^ (]+\\([^)]*).*").value_or(Strings{})) {
+      std::erase_if(pieces, [names = split(head, "(, ")](const std::string& piece) {
+        return contains(names, piece);
+      });
+    }
+  }
+  return pieces;
+}
+
+// The assembler reads files too, and a trigraph can start a directive.
 bool has_other_ways_to_files(std::string_view text) {
   return std::ranges::any_of(
-      Strings{"incbin", "INCBIN", ".include", ".INCLUDE", "__has_", "?\?=", "?\?/"},
+      Strings{"incbin", "INCBIN", ".include", ".INCLUDE", "?\?=", "?\?/"},
       [&](const std::string& word) {
         for (std::size_t at = text.find(word); at != std::string_view::npos;
              at = text.find(word, at + 1)) {
-          if ((word[0] != '.' && word[0] != '_') ||
-              first_piece(text.substr(at + 1)).length < word.size()) {
+          if (word[0] != '.' || first_piece(text.substr(at + 1)).length < word.size()) {
             return true;
           }
         }
@@ -129,6 +144,32 @@ std::set<std::size_t> closure(std::vector<std::size_t> pending,
 
 }  // namespace
 
+std::set<std::string> probe_pieces_in(std::string_view text) {
+  std::set<std::string> pieces;
+  for (const Token& token : cxx_tokens(text)) {
+    if (!contains(probes, token.text) &&
+        std::ranges::any_of(probes, [&](auto probe) { return probe.contains(token.text); })) {
+      pieces.emplace(token.text);
+    }
+  }
+  return pieces;
+}
+
+bool can_make_a_probe(std::set<std::string> pieces) {
+  pieces.insert({"_", "__has_"});
+  return std::ranges::any_of(probes, [&](std::string_view probe) {
+    std::set<std::size_t> lengths{0};
+    for (std::size_t length = 0; length < probe.size(); ++length) {
+      for (const std::string& piece : pieces) {
+        if (lengths.contains(length) && probe.substr(length).starts_with(piece)) {
+          lengths.insert(length + piece.size());
+        }
+      }
+    }
+    return lengths.contains(probe.size());
+  });
+}
+
 IncludeScan::IncludeScan(std::string_view text) {
   const std::string regular = with_regular_line_ends(text);
   for (const SourceDirective& directive : possible_directives(regular)) {
@@ -138,6 +179,9 @@ IncludeScan::IncludeScan(std::string_view text) {
       included.push_back(header_name(directive.operand).value_or(any_file));
     } else {
       scan_probes(directive, *this);
+      if (keyword == "define" || keyword == "if" || keyword == "elif") {
+        probe_pieces.merge(probe_pieces_of(directive));
+      }
       append(spelled, paths_in(directive.operand));
     }
   }

@@ -21,8 +21,14 @@ struct IncludeScan {
   Strings spelled;   // All that looks like a path in any other directive, such as a #define.
   // It may reach a file or a folder that none of those paths ends in.
   bool hides_names = false;
-  bool goes_up = false;  // A path starts with "..".
+  bool goes_up = false;                // A path starts with "..".
+  std::set<std::string> probe_pieces;  // Of its directives.
 };
+
+// The words of `text` that are a part of __has_include or its like.
+std::set<std::string> probe_pieces_in(std::string_view text);
+// Whether `##` can make one of those from these words, with a start that any library may supply.
+bool can_make_a_probe(std::set<std::string> pieces);
 
 // Which files may include which. It errs towards too many, since it goes by file names and ignores
 // conditionals.

@@ -73,12 +73,12 @@ TEST_CASE("the scanner finds an include however it is written") {
     CHECK(contains(IncludeScan(text).included, "a//b.h"));
     CHECK_FALSE(IncludeScan(text).hides_names);
   }
-  for (const char* text : {"#include NAME", "#define HAVE(name) __has_include(<name.h>)",
-                           "#if ID(__has_include(<name.h>))", "#if LIB_HAS_INCLUDE(<name.h>)",
-                           "#if PASTE(__has_, include)(NAME)", "#if CALL(__has_include, NAME)",
-                           R"(asm(".include \"a\"");)", "#if __has_include(NAME)",
-                           "#define HAS __has_include", "#if LIB_HAS_INCLUDE(STRING(a))",
-                           R"(asm(".incbin \"a\"");)", "#include <a/../b.h>", "?\?=include <a>"}) {
+  for (const char* text :
+       {"#include NAME", "#define HAVE(name) __has_include(<name.h>)",
+        "#if ID(__has_include(<name.h>))", "#if LIB_HAS_INCLUDE(<name.h>)",
+        "#if CALL(__has_include, NAME)", R"(asm(".include \"a\"");)", "#if __has_include(NAME)",
+        "#define HAS __has_include", "#if LIB_HAS_INCLUDE(STRING(a))", R"(asm(".incbin \"a\"");)",
+        "#include <a/../b.h>", "?\?=include <a>"}) {
     CAPTURE(text);
     CHECK(IncludeScan(text).hides_names);
   }
@@ -86,6 +86,17 @@ TEST_CASE("the scanner finds an include however it is written") {
                           "defined(__has_include) && "
                           "(__has_include(<a>))\noptions.include_bias;\n#if __has_builtin(a)")
                   .hides_names);
+}
+
+TEST_CASE("the scanner tells whether pieces can be pasted into a probe") {
+  const auto can = [](const char* text) {
+    return can_make_a_probe(IncludeScan(text).probe_pieces);
+  };
+  CHECK(can("#if PASTE(__has_, include)(NAME)"));
+  CHECK(can("#define A __h\n#define B(x) x##as_in##clude\n"));
+  CHECK(can("#if LIBRARY_HAS(embed)(NAME)"));
+  CHECK_FALSE(can("#define F(i, n, c, l, u, d, e) i##n##c##l##u##d##e\n"));
+  CHECK_FALSE(can("#if __has_include(<a>) || defined(has)\n#include <a>\nint include;"));
 }
 
 TEST_CASE("a compile sees the files that it can ask for, and all if that cannot be told") {
