@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/split_compile.hpp"
+#include "lean/outline.hpp"
 #include "lean/symbol_order.hpp"
 
 namespace kbuild {
@@ -50,8 +51,8 @@ class DevSteps {
   };
   // `then` gets the step that failed, or the last, whose one output is the object.
   virtual void compile_host(HostPass host, Continuation then) = 0;
-  // Whether that object is known to call no lambda that is for the device too.
-  virtual bool has_idle_lambdas(const Blob& /*object*/) const { return false; }
+  // What the compiler did with the device's code, in making that object.
+  virtual Outline::Compiler treatment_in(const Blob& object) const = 0;
   // After both that and pack(): why the two do not go together, if they do not.
   virtual std::optional<std::string> disagreement(const Blob& object) const = 0;
 };

@@ -36,6 +36,11 @@ class StepRunner {
     });
   }
 
+  // A failure on shortened text is no verdict on the source. So if `is_shortened`, one in `body` is
+  // only reported, and `doubt` must see to it that the real text is compiled.
+  virtual void doubt_if(bool is_shortened, std::function<void()> body,
+                        std::function<void()> doubt) = 0;
+
   // Higher ranks start first.
   NodeId ranked(int rank, Nodes after, std::function<void()> body) {
     Priority priority = graph().priority();

@@ -7,14 +7,13 @@
 
 #include "compile/diagnostics.hpp"
 #include "compile/speedups.hpp"
+#include "exec/strategy.hpp"
 
 namespace kbuild {
 namespace {
 
 constexpr double guessed_seconds_per_pass = 20;
 constexpr std::uint64_t umbrella_peak = 400'000'000;
-// Keeps out the steps of releases before 0.4.0, which did not store what they printed.
-constexpr std::string_view step_scheme = "steps 2";
 
 // Only the drivers in the catalog are known to list their steps truly.
 bool has_known_driver(const Job& job) {
@@ -136,7 +135,7 @@ Action Compile::step(const std::string& name, Strings argv, Strings outputs) con
           .toolchain = whole_call_.toolchain,
           .inputs = whole_call_.inputs,
           .outputs = std::move(outputs),
-          .speedups = std::string(step_scheme) + (scope_.options.dev ? " dev" : ""),
+          .speedups = whole_call_.speedups,
           .caching = whole_call_.caching,
           .family = whole_call_.family};
 }
@@ -187,21 +186,51 @@ void Compile::accept(const ActionResult& result) {
   print(result.printed);
 }
 
-void Compile::announce(const ActionResult& failed) {
-  const Error error =
-      action_failure(whole_call_, failed, scope_.project, rules_for(job_.variant.backend));
-  if (blames_the_project(failed.printed) && is_new_failure(error)) {
+void Compile::announce(const Error& error) {
+  if (is_new_failure(error)) {
     scope_.host.reporter.error(error);
   }
 }
 
+void Compile::require_shortened_success(const ActionResult& result, const std::string& reason) {
+  if (result.succeeded()) {
+    return;
+  }
+  // The real text would need still more memory.
+  if (was_killed(result)) {
+    accept(result);
+  }
+  if (blames_the_project(result.printed)) {
+    announce(action_failure(whole_call_, result, scope_.project, rules_for(job_.variant.backend)));
+  }
+  const std::string line = with_user_paths(first_error(result.printed), scope_.project);
+  throw Unprovable(line.empty() ? reason : fmt::format("{} ({})", reason, line));
+}
+
+void Compile::doubt_if(bool is_shortened, std::function<void()> body, std::function<void()> doubt) {
+  graph().guard(std::move(body),
+                [this, is_shortened, doubt = std::move(doubt)](const Error& error) {
+                  if (!is_shortened) {
+                    throw;  // Handlers run inside the catch block of their error.
+                  }
+                  announce(error);
+                  doubt();
+                });
+}
+
 bool Compile::is_new_failure(const Error& error) {
   const std::size_t known = error_lines_.size();
-  error_lines_.insert(error.what());
+  bool names_errors = false;
   for (const std::string& line : split(error.parts().detail, "\n")) {
-    if (line.contains("error") && line.contains(':')) {
-      error_lines_.insert(line);
+    if (line.contains("error") && line.contains(':') && !line.starts_with("$ ")) {
+      names_errors = true;
+      // In preprocessed text, macros have moved the columns.
+      error_lines_.insert(
+          join(match(line, "([^ ]*:[0-9]+):[0-9]+(: .*)").value_or(Strings{line}), ""));
     }
+  }
+  if (!names_errors) {
+    error_lines_.insert(error.what());
   }
   return error_lines_.size() > known;
 }
@@ -223,8 +252,8 @@ void Compile::finish_steps(const FileSet& outputs) {
 
 ActionResult Compile::finish(const FileSet& outputs) {
   if (!error_lines_.empty()) {
-    scope_.host.reporter.notice(whole_call_.label +
-                                ": that error came only from lean headers; the real ones compile");
+    scope_.host.reporter.notice(
+        whole_call_.label + ": that error came only from shortened text; the real text compiles");
   }
   history_.read.clear();
   for (const std::string& path : read_) {

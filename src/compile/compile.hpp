@@ -54,6 +54,8 @@ class Compile final : public StepRunner {
   NodeId attempt(Action step, Continuation then) override;
   void accept(const ActionResult& result) override;
   void print(const std::string& text) override { append_missing(printed_, {text}); }
+  void doubt_if(bool is_shortened, std::function<void()> body,
+                std::function<void()> doubt) override;
   NodeId deferred(Nodes after, std::function<void()> body) override;
   void list_steps(const std::string& flag, const std::string& from_file,
                   std::function<void(const Strings&)> then) override;
@@ -64,8 +66,9 @@ class Compile final : public StepRunner {
   const std::set<std::string>& files_read() const { return read_; }
   void explain(const std::string& text) const;
 
-  // Reports at once an error in the project's text that a slower step has yet to confirm.
-  void announce(const ActionResult& failed);
+  // For a step on shortened text. If it failed, this reports an error in the project's files at
+  // once, and throws Unprovable with `reason`, so that the real text decides.
+  void require_shortened_success(const ActionResult& result, const std::string& reason);
   // False if it names only errors that another pass has named.
   bool is_new_failure(const Error& error);
 
@@ -75,6 +78,7 @@ class Compile final : public StepRunner {
 
  private:
   NodeId add_action(Action action, Continuation then, Work work);
+  void announce(const Error& error);
   void explain_miss() const;
   void show_as_running();
   ActionResult finish(const FileSet& outputs);

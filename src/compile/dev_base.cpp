@@ -10,7 +10,7 @@ FileSet DevBase::to_files() const {
   FileSet files{{"host.o", host_object}};
   Json facts{{"frozen", frozen}, {"passes", Json::array()}};
   for (const PassBase& pass : passes) {
-    FileSet own{{"imports", pass.imports}, {"library-words", pass.library_words}};
+    FileSet own{{"imports", pass.imports}};
     add_under(own, "stand-ins", pass.stand_ins);
     for (const auto& [purpose, imports] : pass.pruned) {
       own.emplace(fmt::format("pruned/{}", std::to_underlying(purpose)), imports.text);
@@ -20,11 +20,13 @@ FileSet DevBase::to_files() const {
     facts["passes"].push_back({{"import_history", pass.import_history},
                                {"first_free", pass.first_free},
                                {"macro_in_pragma", pass.macro_in_pragma},
-                               {"is_proven", pass.is_proven},
+
                                {"outline", pass.outline},
                                {"kernels", pass.kernels},
                                {"has_unit", pass.has_unit},
-                               {"has_idle_lambdas", pass.has_idle_lambdas},
+                               {"reached_bodies", pass.facts.reached_bodies},
+                               {"has_line_table", pass.facts.has_line_table},
+                               {"asks_for_places", pass.facts.asks_for_places},
                                {"registered_kernels", pass.registered_kernels},
                                {"registered_variables", pass.registered_variables}});
   }
@@ -42,12 +44,13 @@ DevBase DevBase::from_files(const FileSet& files) {
                            .import_history = pass.at("import_history"),
                            .first_free = pass.at("first_free"),
                            .macro_in_pragma = pass.at("macro_in_pragma"),
-                           .is_proven = pass.at("is_proven"),
-                           .library_words = own.at("library-words"),
                            .outline = pass.at("outline"),
+                           .facts = {.reached_bodies = pass.at("reached_bodies"),
+                                     .has_line_table = pass.at("has_line_table"),
+                                     .asks_for_places = pass.at("asks_for_places")},
                            .kernels = pass.at("kernels"),
                            .has_unit = pass.at("has_unit"),
-                           .has_idle_lambdas = pass.at("has_idle_lambdas"),
+
                            .registered_kernels = pass.at("registered_kernels"),
                            .registered_variables = pass.at("registered_variables")});
     for (const auto& [number, text] : files_under(own, "pruned")) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lean/outline.hpp"
 #include "lean/selection.hpp"
 #include "support/blob.hpp"
 
@@ -21,13 +22,11 @@ struct PassBase {
   std::string macro_in_pragma;
 
   std::map<Purpose, PrunedImports> pruned;
-  bool is_proven = false;  // Pruned text has compiled, so an error in it is the source's.
 
-  Blob library_words = Blob("");
-  std::string outline;            // Of the host code that the rest is for.
-  Strings kernels;                // What that code instantiates.
-  bool has_unit = false;          // A device unit gave the same code.
-  bool has_idle_lambdas = false;  // As in DevSteps; only for the host.
+  std::string outline;    // Of the host code that the rest is for.
+  HostFacts facts;        // A device pass has the default ones.
+  Strings kernels;        // What that code instantiates.
+  bool has_unit = false;  // A device unit gave the same code.
 
   // What the host's object registers of this pass's image.
   Strings registered_kernels;

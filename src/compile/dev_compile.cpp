@@ -1,9 +1,7 @@
 #include <fmt/format.h>
 
 #include "compile/dev_texts.hpp"
-#include "compile/diagnostics.hpp"
 #include "compile/speedups.hpp"
-#include "exec/strategy.hpp"
 #include "lean/line_marker.hpp"
 
 namespace kbuild {
@@ -21,9 +19,8 @@ constexpr int upkeep_rank = 1;
 // - a device unit, if its host code is what it was when a unit last gave the same code as the next;
 // - lean headers;
 // - the source.
-// The last host object stays if the host's outline is the same, and the images hold what that
-// object registers. It was compiled from text that differs from the present one only where it
-// cannot tell.
+// The last host object stays if each pass has the same outline, and the images hold what that
+// object registers. No error on shortened text is final: the source itself must fail too.
 class DevCompile final : public CompileMethod {
  public:
   explicit DevCompile(Compile& compile)
@@ -72,7 +69,8 @@ class DevCompile final : public CompileMethod {
   }
 
   void add_passes() {
-    if (!pass(0).has_same_outline) {
+    if (!std::ranges::all_of(texts_.passes(),
+                             [](const DevPass& one) { return bool(one.outline); })) {
       show_syntax_error();
       return;
     }
@@ -86,10 +84,8 @@ class DevCompile final : public CompileMethod {
     for (std::size_t i = 0; i < code_.size(); ++i) {
       device.push_back(compile_.ranked(rank, {}, [this, i] { device_pass(i); }));
     }
-    Nodes ends{compile_.ranked(host_rank, device, [this] {
-      steps_->pack(code_, [this](const Blob& fat_binary) { fat_binary_ = fat_binary; });
-    })};
-    if (host().has_same_outline == true) {
+    Nodes ends{compile_.ranked(host_rank, device, [this] { pack(); })};
+    if (has_same_outlines()) {
       ends.push_back(compile_.ranked(host_rank, device, [this] { keep_host_if_it_fits(); }));
     } else {
       if (!host().base.outline.empty()) {
@@ -98,42 +94,48 @@ class DevCompile final : public CompileMethod {
       ends.push_back(compile_.ranked(host_rank, {}, [this, device] { host_pass(device); }));
     }
     for (std::size_t i = 0; i < code_.size(); ++i) {
-      if (pass(i).has_same_outline != true) {
+      if (!pass(i).has_same_outline) {
         ends.push_back(compile_.ranked(upkeep_rank, {device[i]}, [this, i] { renew_unit(i); }));
       }
     }
     compile_.ranked(host_rank, ends, [this] { join_passes(); });
   }
 
+  bool has_same_outlines() {
+    return std::ranges::all_of(texts_.passes(), &DevPass::has_same_outline);
+  }
+
   // Such text cannot be pruned, but the compiler can say what is wrong with it.
   void show_syntax_error() {
+    constexpr const char* reason = "its brackets do not match";
     const DevPass& first = pass(0);
-    const Blob text(compacted(spliced(
-        imports_of(first.base.pruned.at(Purpose::device_pass).text.read()), first.text->own)));
-    compile_.attempt(steps_->compile_text(0, text), [this](const ActionResult& result) {
-      require_success(result, pass(0).base, "it does not compile with lean headers");
-      throw Unprovable("its brackets do not match");
+    const auto imports = first.base.pruned.find(Purpose::device_pass);
+    if (imports == first.base.pruned.end()) {
+      throw Unprovable(reason);
+    }
+    const Blob text(compacted(spliced(imports_of(imports->second.text.read()), first.text->own)));
+    compile_.attempt(steps_->compile_text(0, text), [this, reason](const ActionResult& result) {
+      compile_.require_shortened_success(result, reason);
+      throw Unprovable(reason);
     });
   }
 
-  void require_success(const ActionResult& result, const PassBase& base, const char* otherwise) {
-    if (result.succeeded()) {
-      return;
-    }
-    if (was_killed(result) || (base.is_proven && blames_the_project(result.printed))) {
-      compile_.accept(result);
-    }
-    throw Unprovable(
-        fmt::format("{} ({})", otherwise,
-                    with_user_paths(first_error(result.printed), compile_.scope().project)));
+  void pack() {
+    compile_.doubt_if(
+        compile_.has_noted(Speedup::lean) || compile_.has_noted(Speedup::device_unit),
+        [this] { steps_->pack(code_, [this](const Blob& packed) { fat_binary_ = packed; }); },
+        [this] {
+          compile_.note(Speedup::lean_fallback);
+          throw Unprovable("the code from its shortened text does not assemble");
+        });
   }
 
   void with_pruned(DevPass& one, Purpose purpose, std::function<void(const LeanSourcePtr&)> then) {
-    const auto work = [one, purpose, device = pass(0).base.pruned] {
-      return prune(one, purpose,
-                   purpose == Purpose::host_pass
-                       ? registered_words(device.at(Purpose::device_pass).text.read())
-                       : Strings{});
+    const auto work = [one, purpose, device = pass(0).base.pruned, table = tries_line_table_] {
+      return purpose == Purpose::host_pass
+                 ? prune(one, one.outline->marked(table), purpose,
+                         registered_words(device.at(Purpose::device_pass).text.read()))
+                 : prune(one, one.text->own, purpose, {});
     };
     graph_.compute(
         work,
@@ -148,9 +150,7 @@ class DevCompile final : public CompileMethod {
   }
 
   void device_pass(std::size_t index) {
-    const bool tries_unit = pass(index).base.has_unit && pass(index).has_same_outline == true &&
-                            host().has_same_outline == true;
-    if (!tries_unit) {
+    if (!pass(index).base.has_unit || !has_same_outlines()) {
       lean_or_real_pass(index);
       return;
     }
@@ -158,6 +158,8 @@ class DevCompile final : public CompileMethod {
         [this, index] { pruned_pass(index, Purpose::device_unit); },
         [this, index](const Unprovable& reason) {
           compile_.explain(std::string("it is no device unit, because ") + reason.what());
+          pass(index).base.has_unit = false;
+          has_news_ = true;
           lean_or_real_pass(index);
         });
   }
@@ -180,9 +182,7 @@ class DevCompile final : public CompileMethod {
     with_pruned(pass(index), purpose, [this, index, purpose](const LeanSourcePtr& lean) {
       compile_.attempt(steps_->compile_text(index, lean->text), [=,
                                                                  this](const ActionResult& result) {
-        PassBase& base = pass(index).base;
-        require_success(result, base, "a device pass does not compile with them");
-        has_news_ |= !std::exchange(base.is_proven, true);
+        compile_.require_shortened_success(result, "a device pass does not compile with them");
         graph_.compute(
             [=, this] {
               DeviceCode code = steps_->read_code(files_under(result.outputs, "/tmp"));
@@ -205,11 +205,12 @@ class DevCompile final : public CompileMethod {
     }
     has_news_ = true;
     graph_.compute(
-        [one = pass(index)] { return with_present_outline(one, Purpose::device_pass); },
-        [this, index](PassBase base) {
+        [outline = pass(index).outline] { return outline->digest({}).hex(); },
+        [this, index](std::string digest) {
+          PassBase& base = pass(index).base;
+          base.outline = std::move(digest);
           base.kernels = code_[index].kernels;
           base.has_unit = false;
-          pass(index).base = std::move(base);
           graph_.fall_back<Unprovable>(
               [this, index] { try_unit(index); },
               [this](const Unprovable& reason) {
@@ -270,18 +271,34 @@ class DevCompile final : public CompileMethod {
            .flags = dev_host_flags(compile_),
            .device_done = device,
            .passes = &code_},
-          [this](const ActionResult& result) {
-            require_success(result, host().base,
-                            "its host code does not compile with lean headers");
-            compile_.print(result.printed);
-            compile_.note(Speedup::host_pruned);
-            host_object_ = result.outputs.begin()->second;
-            has_news_ = host().base.is_proven = true;
-            host().base.has_idle_lambdas = steps_->has_idle_lambdas(host_object_);
-            graph_.compute([one = host()] { return with_present_outline(one, Purpose::host_pass); },
-                           [this](PassBase base) { host().base = std::move(base); });
+          [this, device, lean](const ActionResult& result) {
+            // A warning about an entry would be one that the source does not deserve.
+            const bool may_be_table =
+                !result.succeeded() || result.printed.contains(line_entry_prefix);
+            if (may_be_table && tries_line_table_ && !host().outline->line_table().empty()) {
+              tries_line_table_ = false;
+              host_pass(device);
+            } else {
+              take_host_object(result, lean);
+            }
           });
     });
+  }
+
+  void take_host_object(const ActionResult& result, const LeanSourcePtr& lean) {
+    compile_.require_shortened_success(result, "its host code does not compile with lean headers");
+    compile_.print(result.printed);
+    compile_.note(Speedup::host_pruned);
+    host_object_ = result.outputs.begin()->second;
+    has_news_ = true;
+    const auto learn = [this, lean, one = host(), object = host_object_] {
+      PassBase base = one.base;
+      base.facts =
+          one.outline->learn(lean->text.read(), object.read(), steps_->treatment_in(object));
+      base.outline = one.outline->digest(base.facts).hex();
+      return base;
+    };
+    graph_.compute(learn, [this](PassBase base) { host().base = std::move(base); });
   }
 
   void join_passes() {
@@ -303,19 +320,23 @@ class DevCompile final : public CompileMethod {
   }
 
   void put_in_fat_binary() {
-    const std::string section = steps_->fat_binary_section();
     const Strings& object = compile_.whole_call().outputs;
     Action action = compile_.step("embed",
                                   {fmt::format("{}/gcc/bin/{}-objcopy", toolchain_root,
                                                compile_.job().variant.target.machine->triple)},
                                   object);
-    // A source without device code may have no such section.
-    if (!ElfFile(host_object_).section(section).empty()) {
-      action.argv.push_back(fmt::format("--update-section={}={}", section, in_tmp("fat-binary")));
+    action.inputs.clear();
+    action.tmp_files = {{"host.o", host_object_}};
+    const FileSet sections{{steps_->fat_binary_section(), fat_binary_},
+                           {std::string(line_section), Blob(host().outline->line_table())}};
+    for (const auto& [name, bytes] : sections) {
+      // A source without device code, or without line numbers, may have no such section.
+      if (!ElfFile(host_object_).section(name).empty()) {
+        action.argv.push_back(fmt::format("--update-section={}={}", name, in_tmp(name)));
+        action.tmp_files.emplace(name, bytes);
+      }
     }
     append(action.argv, {in_tmp("host.o"), object.front()});
-    action.inputs.clear();
-    action.tmp_files = {{"fat-binary", fat_binary_}, {"host.o", host_object_}};
     compile_.attempt(action, [this](const ActionResult& result) {
       compile_.accept(result);
       save_base();
@@ -359,6 +380,7 @@ class DevCompile final : public CompileMethod {
   std::vector<DeviceCode> code_;
   Blob host_object_ = Blob("");
   Blob fat_binary_ = Blob("");
+  bool tries_line_table_ = true;
   bool has_news_ = false;  // The base in the cache lacks something.
 };
 

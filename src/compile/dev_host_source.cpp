@@ -1,4 +1,3 @@
-#include "compile/diagnostics.hpp"
 #include "compile/speedups.hpp"
 #include "lean/line_marker.hpp"
 
@@ -6,7 +5,6 @@ namespace kbuild {
 namespace {
 
 constexpr const char* preprocessed = "source.ii";
-constexpr const char* step_name = "host";
 
 // A C++ source of a --dev build, compiled from its preprocessed text less the library code that it
 // does not name.
@@ -37,14 +35,10 @@ class PrunedCompile final : public CompileMethod {
     Strings argv(argv_.begin(), argv_.end() - 1);
     append(argv, dev_host_flags(compile_));
     append(argv, {"-x", "c++-cpp-output", in_tmp(preprocessed)});
-    Action action = compile_.step(step_name, argv, compile_.whole_call().outputs);
+    Action action = compile_.step("host", argv, compile_.whole_call().outputs);
     action.tmp_files.emplace(preprocessed, text);
     compile_.attempt(action, [this](const ActionResult& result) {
-      // The history has a peak for this step only if it once succeeded.
-      const bool was_pruned = compile_.history().cost.peaks.contains(step_name);
-      if (!result.succeeded() && !(was_pruned && blames_the_project(result.printed))) {
-        throw Unprovable("it does not compile with lean ones");
-      }
+      compile_.require_shortened_success(result, "it does not compile with lean ones");
       compile_.accept(result);
       compile_.note(Speedup::host_pruned);
       compile_.finish_steps(result.outputs);

@@ -9,7 +9,6 @@
 #include "compile/speedups.hpp"
 #include "lean/kernel_roots.hpp"
 #include "lean/line_marker.hpp"
-#include "lean/outline.hpp"
 
 namespace kbuild {
 namespace {
@@ -18,11 +17,6 @@ using CutTextPtr = std::shared_ptr<const CutText>;
 
 std::string history_of(const CutText& text, std::size_t first_free) {
   return Digest::of(text.import_history(first_free + 1)).hex();
-}
-
-std::string outline_of(const CutText& text, const PassBase& base) {
-  return host_outline(text.own, base.first_free, base.library_words.read(), base.has_idle_lambdas)
-      .hex();
 }
 
 // Whether a header that the text imports may restore a macro that is ever defined.
@@ -105,7 +99,9 @@ void DevTexts::replay(std::size_t pass, std::function<void(CutTextPtr)> then) {
     }
     compile_.graph().compute(
         [listing = result.outputs.begin()->second] {
-          return std::make_shared<const CutText>(listing.read());
+          auto text = std::make_shared<const CutText>(listing.read());
+          require_idle_counter(*text);
+          return text;
         },
         [this, then, printed = result.printed](const CutTextPtr& text) {
           then(text);
@@ -124,13 +120,28 @@ void DevTexts::require_replayable_sources() const {
             ? sources.find(std::string_view(path).substr(sources.inside().size() + 1))
             : nullptr;
     const std::string text = file != nullptr ? file->read() : "";
-    for (const char* word : {"__COUNTER__", "C10_UID", ".incbin", ".include ", "pop_macro"}) {
+    for (const char* word :
+         {"__COUNTER__", "C10_UID", "incbin", "INCBIN", ".include ", "pop_macro"}) {
       if (text.contains(word) && !path.ends_with("/registration.h")) {
         throw Unprovable(
             fmt::format("{} uses {}", with_user_paths(path, compile_.scope().project), word));
       }
     }
   }
+}
+
+void DevTexts::take_text(std::size_t pass, const CutTextPtr& text) {
+  const auto outlined = [one = DevPass{.base = passes_[pass].base, .text = text}] {
+    DevPass result = one;
+    try {
+      result.outline = std::make_shared<const Outline>(one.text->own);
+    } catch (const Unprovable&) {
+      return result;
+    }
+    result.has_same_outline = result.outline->digest(one.base.facts).hex() == one.base.outline;
+    return result;
+  };
+  compile_.graph().compute(outlined, [this, pass](DevPass one) { passes_[pass] = std::move(one); });
 }
 
 void DevTexts::replay_all(const DevBase& base) {
@@ -147,20 +158,18 @@ void DevTexts::replay_all(const DevBase& base) {
   Nodes replays;
   for (std::size_t i = 0; i < passes_.size(); ++i) {
     replays.push_back(compile_.graph().after({}, [this, i] {
-      replay(i, [this, &pass = passes_[i]](const CutTextPtr& text) {
-        if (history_of(*text, pass.base.first_free) != pass.base.import_history) {
+      replay(i, [this, i](const CutTextPtr& text) {
+        const PassBase& known = passes_[i].base;
+        if (history_of(*text, known.first_free) != known.import_history) {
           throw Unprovable("its includes have changed, or a macro before one");
         }
-        pass.text = text;
-        compile_.graph().compute(
-            [&pass]() -> std::optional<bool> {
-              try {
-                return outline_of(*pass.text, pass.base) == pass.base.outline;
-              } catch (const Unprovable&) {
-                return std::nullopt;
-              }
-            },
-            [&pass](std::optional<bool> same) { pass.has_same_outline = same; });
+        // The preprocessor would not know that an import has read a file with `#pragma once`.
+        for (const std::string& file : text->own_files) {
+          if (frozen_.contains(fs::path(file).lexically_normal())) {
+            throw Unprovable("it now includes a file that a flag or a header brings in");
+          }
+        }
+        take_text(i, text);
       });
     }));
   }
@@ -215,14 +224,17 @@ void DevTexts::check_recording(std::size_t pass) {
   compile_.graph().fall_back<Unprovable>(
       [this, pass] {
         require_replayable_sources();
-        replay(pass, [&text = passes_[pass].text](const CutTextPtr& replayed) {
-          if (!is_faithful(*replayed, *text)) {
+        replay(pass, [this, pass](const CutTextPtr& replayed) {
+          if (!is_faithful(*replayed, *passes_[pass].text)) {
             throw Unprovable("its own files preprocess differently without them");
           }
-          text = replayed;
+          take_text(pass, replayed);
         });
       },
-      [this](const Unprovable& reason) { obstacle_ = reason.what(); });
+      [this, pass](const Unprovable& reason) {
+        obstacle_ = reason.what();
+        take_text(pass, passes_[pass].text);
+      });
 }
 
 std::map<std::string, std::string> DevTexts::frozen_files() const {
@@ -245,11 +257,11 @@ std::map<std::string, std::string> DevTexts::frozen_files() const {
   return frozen;
 }
 
-PrunedPass prune(const DevPass& pass, Purpose purpose, const Strings& also_spelled) {
+PrunedPass prune(const DevPass& pass, const Strings& own, Purpose purpose,
+                 const Strings& also_spelled) {
   const std::string roots = purpose == Purpose::device_unit ? kernel_roots(pass.base.kernels) : "";
   const auto with_imports = [&](const Blob& imports) {
-    return LeanText(spliced(imports_of(imports.read()), pass.text->own) + roots, purpose,
-                    also_spelled);
+    return LeanText(spliced(imports_of(imports.read()), own) + roots, purpose, also_spelled);
   };
   std::optional<LeanText> lean;
   if (const auto known = pass.base.pruned.find(purpose); known != pass.base.pruned.end()) {
@@ -268,20 +280,13 @@ PrunedPass prune(const DevPass& pass, Purpose purpose, const Strings& also_spell
       pass.text->macro_in_pragma.empty() ? pass.base.macro_in_pragma : pass.text->macro_in_pragma;
   if (lean->author_words.contains("printf") && purpose != Purpose::host_pass) {
     const std::string imports = pass.base.imports.read();
-    lean->device_literals = device_literals(pass.text->own);
+    lean->device_literals = pass.outline->device_literals();
     std::erase_if(lean->device_literals,
                   [&](const std::string& literal) { return imports.contains(literal); });
   }
   Blob text(compacted(std::exchange(lean->text, {})));
   pruned.lean = std::make_shared<const LeanSource>(std::move(*lean), std::move(text));
   return pruned;
-}
-
-PassBase with_present_outline(const DevPass& pass, Purpose purpose) {
-  PassBase base = pass.base;
-  base.library_words = Blob(word_lines(base.pruned.at(purpose).text.read()));
-  base.outline = outline_of(*pass.text, base);
-  return base;
 }
 
 }  // namespace kbuild

@@ -11,8 +11,8 @@ namespace kbuild {
 struct DevPass {
   PassBase base;
   std::shared_ptr<const CutText> text;
-  // Whether its host code is still the base's. Nothing if the text is no C++.
-  std::optional<bool> has_same_outline = false;
+  std::shared_ptr<const Outline> outline;  // Null if the text is no C++.
+  bool has_same_outline = false;           // As the base.
 };
 
 // Gives each pass its text: by a replay if `base` allows one, and else from the real preprocessor.
@@ -32,6 +32,7 @@ class DevTexts {
  private:
   Action preprocess(std::size_t pass, const Strings& flags) const;
   void replay(std::size_t pass, std::function<void(std::shared_ptr<const CutText>)> then);
+  void take_text(std::size_t pass, const std::shared_ptr<const CutText>& text);
   void replay_all(const DevBase& base);
   void record_all(const std::string& reason);
   void record(std::size_t pass);
@@ -52,9 +53,9 @@ struct PrunedPass {
   std::optional<PrunedImports> imports;  // If the base's would not do.
 };
 
-// These may run on any thread, and throw Unprovable.
-PrunedPass prune(const DevPass& pass, Purpose purpose, const Strings& also_spelled = {});
-// Makes `base` describe the present text, once it has been pruned for `purpose`.
-PassBase with_present_outline(const DevPass& pass, Purpose purpose);
+// `own` is the project's text, with or without marks. This may run on any thread, and throws
+// Unprovable.
+PrunedPass prune(const DevPass& pass, const Strings& own, Purpose purpose,
+                 const Strings& also_spelled);
 
 }  // namespace kbuild

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "compile/speedups.hpp"
-#include "exec/strategy.hpp"
 
 namespace kbuild {
 namespace {
@@ -84,13 +83,7 @@ class DriverSteps final : public CompileMethod, public SplitCompile {
 
   void attempt_lean(Action step, Continuation then) override {
     compile_.attempt(std::move(step), [this, then = std::move(then)](const ActionResult& result) {
-      if (was_killed(result)) {
-        compile_.accept(result);
-      }
-      if (!result.succeeded()) {
-        compile_.announce(result);
-        throw Unprovable("a device pass does not compile with them");
-      }
+      compile_.require_shortened_success(result, "a device pass does not compile with them");
       then(result);
     });
   }

@@ -1,19 +1,7 @@
 #include "lean/device_parts.hpp"
 
-#include <fmt/format.h>
-
-#include "support/text.hpp"
-
 namespace kbuild {
 namespace {
-
-std::string_view name_of(const Declaration& one) {
-  return one.names.empty() ? one.operator_name : one.names.front();
-}
-
-std::string_view token_at(const Preprocessed& text, std::size_t index) {
-  return index < text.tokens.size() ? text.tokens[index].text : "";
-}
 
 // Zero unless such a lambda starts at the cursor.
 std::size_t body_of_wrapped_lambda(const Preprocessed& text, TokenCursor head) {
@@ -46,7 +34,7 @@ std::size_t body_of_wrapped_lambda(const Preprocessed& text, TokenCursor head) {
 }
 
 void add_wrapped_lambdas(const Preprocessed& text, std::size_t opening,
-                         std::vector<std::size_t>& bodies) {
+                         std::vector<DeviceBody>& bodies) {
   const bool is_in_parentheses = text.tokens[opening].text == "(";
   for (TokenCursor cursor(text, opening + 1, text.tokens[opening].closing); !cursor.done();
        cursor.step()) {
@@ -56,7 +44,7 @@ void add_wrapped_lambdas(const Preprocessed& text, std::size_t opening,
       return;
     }
     if (const std::size_t body = body_of_wrapped_lambda(text, cursor); body != 0) {
-      bodies.push_back(body);
+      bodies.push_back({.kind = DeviceBody::Kind::lambda, .opening = body});
     } else if (is_one_of(cursor.peek(), {"(", "{"})) {
       add_wrapped_lambdas(text, cursor.at(), bodies);
     }
@@ -65,89 +53,44 @@ void add_wrapped_lambdas(const Preprocessed& text, std::size_t opening,
 
 }  // namespace
 
-std::vector<std::size_t> wrapped_lambda_bodies(const Preprocessed& text,
-                                               const Declaration& function) {
-  std::vector<std::size_t> bodies;
-  if (function.kind == Declaration::Kind::function && function.body != 0) {
-    add_wrapped_lambdas(text, function.body, bodies);
+bool has_device_body(const Preprocessed& text, const Declaration& one) {
+  // Whether a constructor is empty decides if a device variable may have it. The host's object
+  // holds a managed variable, also a local one.
+  if (one.kind != Declaration::Kind::function || one.body == 0 ||
+      marks_in(text, one.body, one.end).managed) {
+    return false;
+  }
+  const Marks marks = own_marks(text, one);
+  return marks.kernel || (marks.device && !marks.host && one.body + 2 < one.end &&
+                          !head_has(text, one, {"constexpr", "consteval", "auto"}));
+}
+
+std::vector<DeviceBody> device_bodies(const Preprocessed& text,
+                                      const std::vector<Declaration>& all) {
+  const bool is_forced = forces_host_device(text);
+  std::vector<DeviceBody> bodies;
+  for (const Declaration& one : all) {
+    if (one.kind != Declaration::Kind::function || one.body == 0) {
+      continue;
+    }
+    const Marks marks = own_marks(text, one);
+    if (has_device_body(text, one) && (marks.kernel || !is_forced)) {
+      bodies.push_back(
+          {.kind = marks.kernel ? DeviceBody::Kind::kernel : DeviceBody::Kind::function,
+           .opening = one.body});
+    } else if (marks.host || (!marks.device && !marks.kernel)) {
+      add_wrapped_lambdas(text, one.body, bodies);
+    }
   }
   return bodies;
 }
 
-DeviceFunctions::DeviceFunctions(const Preprocessed& text, const std::vector<Declaration>& all)
-    : text_(text), forces_host_(std::ranges::any_of(text.directives, [](const auto& directive) {
-        return directive.pragma().contains("force_cuda_host_device");
-      })) {
-  // One declaration for the host makes a function one for both.
-  for (const Declaration& one : all) {
-    if (one.kind != Declaration::Kind::function || one.body != 0 ||
-        text.tokens[one.begin].origin != TextOrigin::author) {
-      continue;
-    }
-    const Marks marks = own_marks(text, one);
-    const bool instantiates =
-        token_at(text, one.begin) == "template" && token_at(text, one.begin + 1) != "<";
-    if (!instantiates && (marks.host || (!marks.device && !marks.kernel))) {
-      declared_for_host_.insert(name_of(one));
-    }
-  }
-}
-
-bool DeviceFunctions::is_opaque_to_host(const Declaration& one) const {
-  if (one.kind != Declaration::Kind::function) {
-    return false;
-  }
-  const Marks marks = own_marks(text_, one);
-  return marks.kernel || (marks.device && !marks.host && !forces_host_ &&
-                          !declared_for_host_.contains(name_of(one)) &&
-                          !head_has(text_, one, {"constexpr", "consteval", "auto"}));
-}
-
-std::vector<LineMarker> token_places(std::string_view source, const Preprocessed& text) {
-  std::vector<LineMarker> places;
-  places.reserve(text.tokens.size());
-  LineMarker place;
-  const char* counted = source.data();
-  auto directive = text.directives.begin();
-  for (const Preprocessed::Token& token : text.tokens) {
-    for (; directive != text.directives.end() && directive->next_token == places.size();
-         ++directive) {
-      if (const auto marker = LineMarker::parse(directive->line)) {
-        place = *marker;
-        counted = directive->line.end() + 1;
-      }
-    }
-    place.line += static_cast<std::size_t>(std::count(counted, token.text.begin(), '\n'));
-    counted = token.text.begin();
-    places.push_back(place);
-  }
-  return places;
-}
-
-std::optional<std::size_t> line_number_in(const Preprocessed& text, std::size_t token,
-                                          const LineMarker& place) {
-  std::string_view digits = token_at(text, token);
-  if (digits.starts_with('"')) {
-    digits = digits.substr(1, digits.size() - 2);
-  }
-  const auto number = parse_unsigned(digits);
-  if (!number || *number < place.line || digits.starts_with('0')) {
-    return std::nullopt;
-  }
-  const std::string_view name = place.file.substr(place.file.rfind('/') + 1);
-  // Some of Torch's macros put the name in quotes once more.
-  const auto is_file = [&](std::size_t at) {
-    return token_at(text, at).ends_with(fmt::format(R"({}")", name)) ||
-           token_at(text, at).ends_with(fmt::format(R"({}\"")", name));
-  };
-  std::size_t before = token - 1;
-  while (is_one_of(token_at(text, before), {",", "(", "<", ">", "<<", "static_cast", "uint32_t",
-                                            "__func__", "__FUNCTION__", "\":\""})) {
-    --before;
-  }
-  const bool comes_first = token_at(text, token + 1) == "," && is_file(token + 2) &&
-                           !parse_unsigned(token_at(text, token + 4));
-  return is_file(before) || comes_first ? number : std::nullopt;
+bool forces_host_device(const Preprocessed& text) {
+  return std::ranges::any_of(text.directives, [&](const Preprocessed::Directive& directive) {
+    return directive.pragma().contains("force_cuda_host_device") &&
+           directive.next_token < text.tokens.size() &&
+           text.tokens[directive.next_token].origin == TextOrigin::author;
+  });
 }
 
 }  // namespace kbuild

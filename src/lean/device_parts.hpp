@@ -1,39 +1,32 @@
 #pragma once
 
-#include <set>
-
-#include "lean/line_marker.hpp"
 #include "lean/marks.hpp"
 
 namespace kbuild {
 
-// Tells which functions the host can only name.
-class DeviceFunctions {
- public:
-  DeviceFunctions(const Preprocessed& text, const std::vector<Declaration>& all);
+// The statements of a function that only the device runs. The host can name such a function, but
+// nothing in them decides its type or its value.
+struct DeviceBody {
+  enum class Kind : std::uint8_t {
+    kernel,
+    // It says __device__ and not __host__, cannot run as a constant, and states what it returns.
+    function,
+    // nvcc's host code replaces it with a wrapper, and its head says all about that: it has no
+    // default capture, and states what it returns. The body then matters only if the host calls it.
+    lambda,
+  };
 
-  // A kernel, or a function for the device alone that the host can neither run as a constant nor
-  // ask for the type that it returns.
-  bool is_opaque_to_host(const Declaration& one) const;
-
- private:
-  const Preprocessed& text_;
-  std::set<std::string_view> declared_for_host_;
-  bool forces_host_ = false;
+  Kind kind = Kind::kernel;
+  std::size_t opening = 0;  // Its '{'.
 };
 
-// The '{' of each lambda in a function that nvcc's host code replaces with a wrapper, and whose
-// head says all about that: it has no default capture, and states what it returns. The body then
-// matters to the host only if that calls the wrapper.
-std::vector<std::size_t> wrapped_lambda_bodies(const Preprocessed& text,
-                                               const Declaration& function);
+// Whether `one` has a body of the first two kinds.
+bool has_device_body(const Preprocessed& text, const Declaration& one);
 
-// The place of each token of `text`, which was read from `source`.
-std::vector<LineMarker> token_places(std::string_view source, const Preprocessed& text);
+std::vector<DeviceBody> device_bodies(const Preprocessed& text,
+                                      const std::vector<Declaration>& all);
 
-// The value of a token that is __LINE__ in a message: it stands next to the file's name, perhaps in
-// quotes, and is no less than its own line.
-std::optional<std::size_t> line_number_in(const Preprocessed& text, std::size_t token,
-                                          const LineMarker& place);
+// Whether a pragma of Clang's makes functions the device's and the host's, whatever they say.
+bool forces_host_device(const Preprocessed& text);
 
 }  // namespace kbuild

@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "lean/device_parts.hpp"
 #include "lean/selection.hpp"
@@ -14,9 +15,19 @@ namespace {
 
 using Kind = Declaration::Kind;
 
-bool is_constant(const Preprocessed& text, const Declaration& one) {
-  return head_has(text, one, {"constexpr", "consteval"}) ||
-         (one.kind == Kind::variable && head_has(text, one, {"const"}));
+// Where the part ends that can have a say in which kernels are instantiated. The device's own code
+// cannot launch one, and that includes a function for both sides, in a device pass.
+std::size_t end_of_choosing_part(const Preprocessed& text, const Declaration& one) {
+  const Marks marks = own_marks(text, one);
+  const bool only_runs =
+      has_device_body(text, one) ||
+      (one.kind == Kind::function && text.tokens[one.begin].origin != TextOrigin::author &&
+       (marks.device || !one.is_template) &&
+       !head_has(text, one, {"constexpr", "consteval", "auto"}));
+  if (only_runs && one.body != 0) {
+    return one.definition;
+  }
+  return has_members(one) ? one.body : one.end;
 }
 
 int depth_change(char mark) {
@@ -53,46 +64,43 @@ std::string with_plain_addresses(std::string name) {
 }  // namespace
 
 std::string hash_of_kernel_choice(const Preprocessed& text, const std::vector<Declaration>& all) {
-  std::vector<bool> counts;
-  for (const Preprocessed::Token& token : text.tokens) {
-    counts.push_back(token.origin == TextOrigin::author);
-  }
-  const DeviceFunctions functions(text, all);
-  std::vector<const Declaration*> constants;
-  for (const Declaration& one : all) {
-    if (one.kind != Kind::function && one.kind != Kind::variable) {
+  std::vector<bool> counts(text.tokens.size());
+  std::vector<bool> is_taken(all.size());
+  std::unordered_set<std::string_view> spelled;
+  std::unordered_map<std::string_view, std::vector<std::size_t>> waiting;
+  std::vector<std::size_t> offers = all.front().members;
+  while (!offers.empty()) {
+    const std::size_t index = offers.back();
+    offers.pop_back();
+    const Declaration& one = all[index];
+    const bool is_host_code =
+        text.tokens[one.begin].origin == TextOrigin::author && !has_device_body(text, one);
+    const bool is_unnamed =
+        one.names.empty() && (one.kind == Kind::scope || all[one.parent].kind == Kind::type);
+    if (!is_host_code && !is_unnamed &&
+        std::ranges::none_of(one.names, [&](auto name) { return spelled.contains(name); })) {
+      std::ranges::for_each(one.names, [&](auto name) { waiting[name].push_back(index); });
       continue;
     }
-    if (text.tokens[one.begin].origin != TextOrigin::author) {
-      if (all[one.parent].kind == Kind::scope && is_constant(text, one)) {
-        constants.push_back(&one);
+    if (is_taken[index]) {
+      continue;
+    }
+    is_taken[index] = true;
+    append(offers, one.members);
+    const std::size_t end = one.kind == Kind::scope ? one.begin : end_of_choosing_part(text, one);
+    for (std::size_t i = one.begin; i < end; ++i) {
+      counts[i] = true;
+      if (spelled.insert(text.at(i)).second) {
+        append(offers, waiting[text.at(i)]);
       }
-    } else if (one.body != 0 && functions.is_opaque_to_host(one)) {
-      const std::size_t first = own_marks(text, one).kernel ? one.body : one.begin;
-      std::fill_n(counts.begin() + static_cast<std::ptrdiff_t>(first), one.end - first, false);
     }
   }
-
   Sha256 hash;
-  std::set<std::string_view> spelled;
-  const auto add = [&](std::size_t token) {
-    hash.update(text.tokens[token].text);
-    hash.update(" ");
-    spelled.insert(text.tokens[token].text);
-  };
   for (std::size_t i = 0; i < counts.size(); ++i) {
     if (counts[i]) {
-      add(i);
+      hash.update(text.at(i));
+      hash.update(" ");
     }
-  }
-  const auto add_if_named = [&](const Declaration* one) {
-    const bool is_named = !one->names.empty() && spelled.contains(one->names.front());
-    for (std::size_t i = one->begin; is_named && i < one->end; ++i) {
-      add(i);
-    }
-    return is_named;
-  };
-  while (std::erase_if(constants, add_if_named) > 0) {
   }
   return hash.finish().hex();
 }

@@ -12,7 +12,7 @@ namespace kbuild {
 std::string kernel_roots(const Strings& symbols);
 
 // Equal for two device passes of one source if their host code is the same: the author's text less
-// what is for the device alone, and the libraries' constants that this leads to.
+// the device's functions, and all declarations whose names that leads to.
 std::string hash_of_kernel_choice(const Preprocessed& text, const std::vector<Declaration>& all);
 
 }  // namespace kbuild

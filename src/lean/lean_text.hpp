@@ -14,7 +14,8 @@ namespace kbuild {
 // Why the device code stays the same:
 // - The real preprocessor has run on the real headers, so every macro, branch and count is settled.
 //   Every token that stays keeps its line and column, and every pragma with a lasting effect stays.
-// - C++ finds a declaration only by its name. One goes only if nothing that stays spells that name,
+// - C++ finds a declaration only by its name. One goes only if no pragma and nothing that stays
+// spells that name,
 //   or the name of a namespace around it. So each look-up, by argument too, finds all that it did.
 // - What acts without being named stays: data members, special and virtual members, operators,
 //   using-directives, a template's assertions, the names that compilers look up themselves, and any

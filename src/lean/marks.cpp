@@ -18,6 +18,40 @@ void add_marks(const Preprocessed& text, std::size_t at, Marks& marks) {
   }
 }
 
+// From the start of a declaration to its parameters, its initialiser or its end.
+template <class Visit>
+TokenCursor over_specifiers(const Preprocessed& text, const Declaration& one, Visit visit) {
+  TokenCursor cursor(text, one.begin, one.end);
+  while (!cursor.done() && !is_one_of(cursor.peek(), {"(", "=", "{", ";"})) {
+    if (cursor.take("requires")) {
+      cursor.skip_constraint();
+    } else if (!cursor.skip_attribute() && !cursor.skip_angles()) {
+      visit(cursor.peek());
+      cursor.step();
+    }
+  }
+  return cursor;
+}
+
+// `Entry entry(name);` looks like a function's declaration. No expression looks like these.
+bool has_parameters(const Preprocessed& text, std::size_t opening) {
+  const std::size_t closing = text.tokens[opening].closing;
+  if (closing == opening + 1) {
+    return true;
+  }
+  for (TokenCursor list(text, opening + 1, closing); !list.done(); list.step()) {
+    const std::string_view next = text.at(list.at() + 1);
+    const bool ends = is_one_of(next, {",", ")"});
+    const bool is_operator = is_one_of(list.peek(), {"new", "sizeof", "not", "and", "or"});
+    if ((list.at_word() && text.tokens[list.at() + 1].is_word && !is_operator) ||
+        (ends && is_one_of(list.peek(), {"*", "&", "&&", "void", "int", "long", "bool", "char",
+                                         "float", "double", "size_t"}))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Marks marks_in(const Preprocessed& text, std::size_t begin, std::size_t end) {
@@ -49,6 +83,50 @@ bool head_has(const Preprocessed& text, const Declaration& one,
     }
   }
   return false;
+}
+
+bool has_specifier(const Preprocessed& text, const Declaration& one,
+                   std::initializer_list<std::string_view> words) {
+  bool found = false;
+  over_specifiers(text, one, [&](std::string_view word) { found |= is_one_of(word, words); });
+  return found;
+}
+
+bool may_run_at_load_time(const Preprocessed& text, const Declaration& one,
+                          const Declaration& parent) {
+  using Kind = Declaration::Kind;
+  if (one.body != 0 ||
+      (one.kind != Kind::variable && one.kind != Kind::function && one.kind != Kind::unknown)) {
+    return false;
+  }
+  if (parent.kind == Kind::type) {
+    return one.kind != Kind::function && has_specifier(text, one, {"inline"}) &&
+           !has_specifier(text, one, {"constexpr"});
+  }
+  if (one.kind == Kind::unknown) {
+    // It may span several declarations, unless its first ';' is its last token.
+    TokenCursor cursor(text, one.begin, one.end);
+    while (!cursor.done() && !cursor.take(";")) {
+      cursor.step();
+    }
+    const bool is_enumeration = text.at(one.begin) == "enum" && text.at(one.end - 2) == "}";
+    return !cursor.done() || !(is_enumeration || has_specifier(text, one, {"typedef", "using"}));
+  }
+  if (has_specifier(text, one, {"constexpr", "concept", "namespace", "operator"}) ||
+      own_marks(text, one).device) {
+    return false;
+  }
+  const TokenCursor rest = over_specifiers(text, one, [](std::string_view) {});
+  if (one.kind == Kind::variable) {
+    return rest.peek() != ";" || !has_specifier(text, one, {"extern"});
+  }
+  // A library's header defines a variable only in a way that several sources can share.
+  const bool in_unnamed_namespace =
+      text.at(parent.begin) == "namespace" && parent.body == parent.begin + 1;
+  const bool may_be_variable =
+      one.is_template || in_unnamed_namespace ||
+      has_specifier(text, one, {"static", "inline", "const", "thread_local"});
+  return may_be_variable && (rest.peek() != "(" || !has_parameters(text, rest.at()));
 }
 
 }  // namespace kbuild

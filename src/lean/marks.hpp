@@ -25,5 +25,12 @@ inline bool has_members(const Declaration& one) {
 
 bool head_has(const Preprocessed& text, const Declaration& one,
               std::initializer_list<std::string_view> words);
+// Likewise, but only before its parameters or its initialiser, and outside all brackets.
+bool has_specifier(const Preprocessed& text, const Declaration& one,
+                   std::initializer_list<std::string_view> words);
+
+// False only for the shapes that are known to define no variable whose initialiser runs.
+bool may_run_at_load_time(const Preprocessed& text, const Declaration& one,
+                          const Declaration& parent);
 
 }  // namespace kbuild

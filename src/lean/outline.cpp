@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <set>
+#include <map>
+#include <ranges>
 
-#include "lean/device_parts.hpp"
 #include "lean/selection.hpp"
 
 namespace kbuild {
@@ -12,229 +12,192 @@ namespace {
 
 using Kind = Declaration::Kind;
 
-class Outliner {
- public:
-  Outliner(std::string_view source, std::size_t free_from, std::string_view library_words)
-      : source_(source),
-        text_(source),
-        all_(read_declarations(text_)),
-        functions_(text_, all_),
-        free_from_(free_from),
-        library_words_(library_words),
-        hidden_(text_.tokens.size(), false),
-        absent_(text_.tokens.size(), false) {}
+// What stands on which side of an import matters, so the digest covers it like any pragma.
+constexpr std::string_view import_mark = "#pragma kbuild import\n";
+constexpr std::string_view body_mark = "kbuild: the host has device body ";
 
-  void hide_wrapped_lambdas() {
-    for (const Declaration& one : all_) {
-      for (const std::size_t body : wrapped_lambda_bodies(text_, one)) {
-        fill(hidden_, body + 1, text_.tokens[body].closing, true);
+bool asks_for_place_in(const Preprocessed& text, std::size_t begin, std::size_t end) {
+  return std::ranges::any_of(std::views::iota(begin, end),
+                             [&](std::size_t token) { return asks_for_place(text, token); });
+}
+
+// The project's own code asks, or may call a library's function whose default argument does.
+bool asks_for_places(const Preprocessed& text, const std::vector<Declaration>& all) {
+  std::set<std::string_view> asking;
+  for (const Declaration& one : all) {
+    if (one.kind == Kind::function && !contains(one.names, "current") &&
+        asks_for_place_in(text, one.begin, head_end(one))) {
+      if (one.names.empty()) {
+        return true;
       }
+      asking.insert(one.names.front());
     }
   }
+  return std::ranges::any_of(std::views::iota(0UZ, text.tokens.size()), [&](std::size_t token) {
+    return text.tokens[token].origin == TextOrigin::author &&
+           (asks_for_place(text, token) || asking.contains(text.at(token)));
+  });
+}
 
-  Digest run() {
-    std::vector<const Declaration*> optional;
-    for (const Declaration& one : all_) {
-      hide_device_part(one);
-      if (is_optional(one)) {
-        optional.push_back(&one);
-        fill(absent_, one.begin, one.end, true);
-      }
-    }
-    hear(0, text_.tokens.size());
-    while (std::erase_if(optional, [this](const Declaration* one) { return take_if_named(*one); }) >
-           0) {
-    }
-    return hash();
-  }
-
-  std::set<std::string> device_literals() {
-    std::ranges::for_each(all_, [this](const Declaration& one) { hide_device_part(one); });
-    std::set<std::string> literals;
-    for (const bool inside : {true, false}) {
-      for (std::size_t i = 0; i < hidden_.size(); ++i) {
-        if (token(i).starts_with('"') && hidden_[i] == inside) {
-          inside ? void(literals.emplace(token(i))) : void(literals.erase(std::string(token(i))));
-        }
-      }
-    }
-    return literals;
-  }
-
- private:
-  static void fill(std::vector<bool>& marks, std::size_t begin, std::size_t end, bool value) {
-    for (std::size_t i = begin; i < end; ++i) {
-      marks[i] = value;
-    }
-  }
-
-  std::string_view token(std::size_t index) const {
-    return index < text_.tokens.size() ? text_.tokens[index].text : "";
-  }
-  std::size_t offset_of(std::string_view part) const {
-    return static_cast<std::size_t>(part.data() - source_.data());
-  }
-
-  void hide_device_part(const Declaration& one) {
-    if (one.body != 0 && functions_.is_opaque_to_host(one)) {
-      fill(hidden_, one.body + 1, one.end - 1, true);
-    }
-    // Under HIP, the host's object holds a managed variable's first value.
-    const Marks marks = own_marks(text_, one);
-    if (one.kind != Kind::variable || !marks.device || marks.managed) {
-      return;
-    }
-    for (TokenCursor head(text_, one.begin, one.end); !head.done(); head.step()) {
-      if (is_one_of(head.peek(), {"const", "constexpr", "auto", "template"}) ||
-          (head.peek() == "[" && head.peek(1) == "]")) {
-        return;
-      }
-      if (head.peek() == "=") {
-        fill(hidden_, head.at() + 1, one.end - 1, true);
-        return;
-      }
-    }
-  }
-
-  // No other source can name it, its initialiser calls nothing, and its type has no constructor.
-  bool is_plain_constant(const Declaration& one) const {
-    if (head_has(text_, one, {"extern"})) {
+// A template whose mere instantiation changes the program: by an initialiser that runs at load
+// time, or by a friend that it defines.
+bool has_acting_template(const Preprocessed& text, const std::vector<Declaration>& all) {
+  return std::ranges::any_of(all, [&](const Declaration& one) {
+    if (!one.is_template || text.tokens[one.begin].origin != TextOrigin::author) {
       return false;
     }
-    return head_has(text_, one, {"constexpr"}) ||
-           (head_has(text_, one, {"const"}) &&
-            !head_has(text_, one, {"(", "{", "<", "*", "&", "new"}) &&
-            head_has(text_, one, {"int", "unsigned", "long", "bool", "float", "double", "size_t"}));
-  }
-
-  // Nothing in it is emitted, or acts, unless it is used.
-  bool is_idle_class(const Declaration& one) const {
-    return std::ranges::all_of(one.members, [this](std::size_t index) {
-      const Declaration& member = all_[index];
-      return member.kind != Kind::unknown && !own_marks(text_, member).used &&
-             (member.kind != Kind::type || is_idle_class(member)) &&
-             (member.kind != Kind::variable || !head_has(text_, member, {"inline"})) &&
-             !head_has(text_, member, {"friend"});
-    });
-  }
-
-  bool is_optional(const Declaration& one) const {
-    const Marks marks = own_marks(text_, one);
-    if (one.names.size() != 1 || !one.prerequisites.empty() || marks.kernel || marks.used ||
-        marks.managed || all_[one.parent].kind != Kind::scope) {
-      return false;
-    }
-    if (functions_.is_opaque_to_host(one)) {
-      return true;
-    }
-    // A library's template can find a function, or a specialisation, that comes after it.
-    const bool is_secret = !library_words_.contains(fmt::format("\n{}\n", one.names.front()));
-    const bool comes_late = is_secret || offset_of(token(one.begin)) >= free_from_;
-    if (one.kind == Kind::function) {
-      return is_secret && marks.device &&
-             (one.is_template || !marks.host ||
-              head_has(text_, one, {"inline", "__inline__", "static", "constexpr"}));
-    }
-    if (one.kind == Kind::variable) {
-      return (one.is_template || token(one.begin) == "template" ? is_secret : comes_late) &&
-             (marks.device || is_plain_constant(one));
-    }
-    return (one.kind == Kind::alias && comes_late) ||
-           (one.kind == Kind::type && is_secret && is_idle_class(one) &&
-            (token(one.begin) != "template" || token(one.begin + 1) == "<"));
-  }
-
-  void hear(std::size_t begin, std::size_t end) {
-    for (std::size_t i = begin; i < end; ++i) {
-      if (text_.tokens[i].is_word && !hidden_[i] && !absent_[i]) {
-        spelled_.insert(token(i));
-      }
-    }
-  }
-
-  bool take_if_named(const Declaration& one) {
-    if (!spelled_.contains(one.names.front())) {
-      return false;
-    }
-    fill(absent_, one.begin, one.end, false);
-    hear(one.begin, one.end);
-    return true;
-  }
-
-  Digest hash() const {
-    KeyHasher key("outline 1");
-    const std::vector<LineMarker> places = token_places(source_, text_);
-    auto directive = text_.directives.begin();
-    for (std::size_t i = 0; i <= places.size(); ++i) {
-      const bool is_present = i == places.size() || (!hidden_[i] && !absent_[i]);
-      for (; directive != text_.directives.end() && directive->next_token == i; ++directive) {
-        const std::string_view pragma = directive->pragma();
-        if (!pragma.empty() && (is_present || !is_attached(pragma))) {
-          key.add("pragma", pragma);
-        }
-      }
-      if (is_present && i < places.size()) {
-        add_token(key, i, places[i]);
-      }
-    }
-    return key.finish();
-  }
-
-  void add_token(KeyHasher& key, std::size_t index, const LineMarker& place) const {
-    if (const auto number = line_number_in(text_, index, place)) {
-      key.add("lines on", std::to_string(*number - place.line));
-      return;
-    }
-    // "+ +" is not "++", though both are two tokens here.
-    const std::size_t offset = offset_of(token(index));
-    const bool touches = !text_.tokens[index].is_word && offset > 0 &&
-                         std::string_view("+-*/%&|^<>").contains(source_[offset - 1]);
-    key.add(touches ? "joined" : "token", token(index));
-  }
-
-  std::string_view source_;
-  Preprocessed text_;
-  std::vector<Declaration> all_;
-  DeviceFunctions functions_;
-  std::size_t free_from_;
-  std::string_view library_words_;
-  std::vector<bool> hidden_;  // Each token that only the device sees.
-  std::vector<bool> absent_;  // Each token of a declaration that nothing names.
-  std::set<std::string_view> spelled_;
-};
+    return may_run_at_load_time(text, one, all[one.parent]) ||
+           (one.kind == Kind::function && one.body != 0 && one.operator_name.empty() &&
+            has_specifier(text, one, {"friend"}));
+  });
+}
 
 }  // namespace
 
-Digest host_outline(const Strings& pieces, std::size_t first_free, std::string_view library_words,
-                    bool idle_lambdas) {
-  std::string text;
-  std::size_t free_from = 0;
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
-    free_from = i == first_free ? text.size() : free_from;
-    // What stands on which side of an import matters.
-    text += pieces[i] + "#pragma kbuild import\n";
+Outline::Outline(const Strings& pieces)
+    : source_(join(pieces, import_mark)), text_(source_), places_(token_places(source_, text_)) {
+  const std::vector<Declaration> all = read_declarations(text_);
+  bodies_ = device_bodies(text_, all);
+  const std::vector<bool> in_body = left_out({.has_line_table = false});
+  if (asks_for_place_in(text_, 0, text_.tokens.size())) {
+    return;  // An entry would move the columns after it.
   }
-  Outliner outliner(text, free_from, library_words);
-  if (idle_lambdas) {
-    outliner.hide_wrapped_lambdas();
+  for (const Declaration& one : all) {
+    std::ranges::copy_if(line_literals(text_, one, places_), std::back_inserter(lines_),
+                         [&](const LineLiteral& literal) { return !in_body[literal.begin]; });
   }
-  return outliner.run();
 }
 
-std::set<std::string> device_literals(const Strings& pieces) {
-  const std::string text = join(pieces, "");
-  return Outliner(text, 0, "").device_literals();
+std::size_t Outline::offset_of(std::size_t token) const {
+  return static_cast<std::size_t>(text_.at(token).data() - source_.data());
 }
 
-std::string word_lines(std::string_view text) {
-  std::set<std::string_view> words;
-  for (const Preprocessed::Token& token :
-       Preprocessed(text, Preprocessed::Brackets::ignored).tokens) {
-    if (token.is_word) {
-      words.insert(token.text);
+std::vector<bool> Outline::left_out(const HostFacts& facts) const {
+  std::vector<bool> marks(text_.tokens.size() + 1);
+  const auto leave_out = [&](std::size_t begin, std::size_t end) {
+    std::fill_n(marks.begin() + static_cast<std::ptrdiff_t>(begin), end - begin, true);
+  };
+  for (std::size_t i = 0; i < bodies_.size(); ++i) {
+    if (!facts.reached_bodies.contains(i)) {
+      leave_out(bodies_[i].opening + 1, text_.tokens[bodies_[i].opening].closing);
     }
   }
-  return "\n" + join({words.begin(), words.end()}, "\n") + "\n";
+  for (const LineLiteral& literal : lines_) {
+    leave_out(literal.begin, facts.has_line_table ? literal.end : literal.begin);
+  }
+  return marks;
+}
+
+bool Outline::has_lasting_pragma(const std::vector<bool>& left_out) const {
+  return std::ranges::any_of(text_.directives, [&](const Preprocessed::Directive& directive) {
+    const std::string_view pragma = directive.pragma();
+    return !pragma.empty() && !only_affects_messages(pragma) && !import_mark.contains(pragma) &&
+           !(left_out[directive.next_token] && is_attached(pragma));
+  });
+}
+
+Digest Outline::digest(const HostFacts& facts) const {
+  const std::vector<bool> is_left_out = left_out(facts);
+  // Clang expands a pragma's macros only when it compiles, and any macro may lead to any other.
+  const bool macros_count = has_lasting_pragma(is_left_out);
+  std::map<std::size_t, std::size_t> string_sizes;
+  for (const LineLiteral& literal : lines_) {
+    string_sizes.emplace(literal.begin, literal.is_string ? literal.bytes.size() : 0);
+  }
+  KeyHasher key("outline");
+  auto directive = text_.directives.begin();
+  for (std::size_t i = 0; i <= text_.tokens.size(); ++i) {
+    for (; directive != text_.directives.end() && directive->next_token == i; ++directive) {
+      const std::string_view pragma = directive->pragma();
+      if (pragma.empty() ? macros_count && !directive->macro().empty()
+                         : !is_left_out[i] || !is_attached(pragma)) {
+        key.add("directive", directive->line);
+      }
+    }
+    if (const auto entry = string_sizes.find(i); entry != string_sizes.end()) {
+      key.add("entry", std::to_string(entry->second));
+    }
+    if (i == text_.tokens.size() || is_left_out[i]) {
+      continue;
+    }
+    // "+ +" is not "++", though both are two tokens here.
+    const bool touches = i > 0 && !is_left_out[i - 1] && text_.at(i) != "}" &&
+                         text_.at(i - 1).end() == text_.at(i).begin();
+    key.add(touches ? "joined" : "token", text_.at(i));
+    if (facts.asks_for_places) {
+      const std::size_t column = offset_of(i) - source_.rfind('\n', offset_of(i));
+      key.add("place", fmt::format("{}{}", places_[i].text(), column));
+    }
+  }
+  return key.finish();
+}
+
+Strings Outline::marked(bool with_line_table) const {
+  // By token, what takes its place.
+  std::map<std::size_t, std::string> changes;
+  for (std::size_t i = 0; i < bodies_.size(); ++i) {
+    if (bodies_[i].kind == DeviceBody::Kind::function) {
+      changes[text_.tokens[bodies_[i].opening].closing] = fmt::format(
+          R"(static const char kbuild_mark[] __attribute__((used)) = "{}{};"; }})", body_mark, i);
+    }
+  }
+  for (std::size_t i = 0; with_line_table && i < lines_.size(); ++i) {
+    for (std::size_t token = lines_[i].begin; token < lines_[i].end; ++token) {
+      changes[token] = token == lines_[i].begin ? line_entry(i, lines_[i]) : "";
+    }
+  }
+  std::string text = with_line_table ? declare_line_table(lines_) : "";
+  std::size_t copied = 0;
+  for (const auto& [token, replacement] : changes) {
+    text.append(source_, copied, offset_of(token) - copied).append(replacement);
+    copied = offset_of(token) + text_.at(token).size();
+  }
+  text.append(source_, copied);
+  Strings pieces;
+  for (const auto piece : std::views::split(text, import_mark)) {
+    pieces.emplace_back(piece.begin(), piece.end());
+  }
+  return pieces;
+}
+
+HostFacts Outline::learn(std::string_view compiled, std::string_view object,
+                         Compiler compiler) const {
+  const Preprocessed text(compiled);
+  const std::vector<Declaration> all = read_declarations(text);
+  HostFacts facts{.has_line_table = object.contains(line_section),
+                  .asks_for_places = asks_for_places(text, all)};
+  const bool acts = has_acting_template(text, all);
+  const bool has_marks = object.contains(body_mark);
+  for (std::size_t i = 0; i < bodies_.size(); ++i) {
+    const bool is_reached =
+        bodies_[i].kind == DeviceBody::Kind::lambda
+            ? acts || !compiler.leaves_lambdas_idle
+            : (acts && compiler.instantiates_from_kernels) ||
+                  (has_marks && object.contains(fmt::format("{}{};", body_mark, i)));
+    if (is_reached) {
+      facts.reached_bodies.insert(i);
+    }
+  }
+  return facts;
+}
+
+std::set<std::string> Outline::device_literals() const {
+  HostFacts facts{.has_line_table = false};
+  for (std::size_t i = 0; i < bodies_.size(); ++i) {
+    if (bodies_[i].kind == DeviceBody::Kind::lambda) {
+      facts.reached_bodies.insert(i);
+    }
+  }
+  const std::vector<bool> in_body = left_out(facts);
+  std::set<std::string> inside;
+  std::set<std::string> outside;
+  for (std::size_t i = 0; i < text_.tokens.size(); ++i) {
+    if (text_.at(i).starts_with('"')) {
+      (in_body[i] ? inside : outside).emplace(text_.at(i));
+    }
+  }
+  std::erase_if(inside, [&](const std::string& literal) { return outside.contains(literal); });
+  return inside;
 }
 
 }  // namespace kbuild

@@ -51,6 +51,11 @@ struct Preprocessed {
   // Throws Unprovable if brackets are to match and do not.
   explicit Preprocessed(std::string_view text, Brackets brackets = Brackets::matched);
 
+  // Empty outside the text.
+  std::string_view at(std::size_t token) const {
+    return token < tokens.size() ? tokens[token].text : "";
+  }
+
   std::vector<Token> tokens;
   std::vector<Directive> directives;
   // Where the text ends that the compiler and its options put before the source.

@@ -14,6 +14,8 @@ namespace {
 using Directive = Preprocessed::Directive;
 
 constexpr std::string_view seam = "# 1 \"kbuild:seam\"\n";
+// It can end a name, but is an error by itself.
+constexpr std::string_view counter_stand_in = "0kbuild_counter";
 constexpr std::string_view prelude_end = "# 1 \"<prelude>\"\n";
 
 bool is_imported(std::string_view file) {
@@ -159,15 +161,25 @@ std::vector<Directive> macro_lines(std::string_view text) {
   return lines;
 }
 
-std::vector<std::string_view> tokens_of(const std::string& text) {
-  std::vector<std::string_view> tokens;
-  for (const Preprocessed::Token& token :
-       Preprocessed(text, Preprocessed::Brackets::ignored).tokens) {
-    tokens.push_back(token.is_word
-                         ? token.text.substr(0, token.text.find_last_not_of("0123456789") + 1)
-                         : token.text);
+// A header that has the next of `effects` each time that it is read. A header's later turns are
+// mostly alike, and one branch for all of those keeps many includes from taking quadratic time.
+std::string taking_turns(Strings effects, std::size_t number) {
+  while (effects.size() > 1 && effects.back() == effects[effects.size() - 2]) {
+    effects.pop_back();
   }
-  return tokens;
+  std::string text = "#pragma GCC system_header\n#if 0\n";
+  for (std::size_t i = 0; i + 1 < effects.size(); ++i) {
+    text += fmt::format("#elif !defined(KBUILD_IMPORT_{0}_{1})\n#define KBUILD_IMPORT_{0}_{1}\n{2}",
+                        number, i, effects[i]);
+  }
+  return fmt::format("{}#else\n{}#endif\n", text, effects.back());
+}
+
+// Whether `replayed` is `real` with the stand-in in place of a count.
+bool is_counted_name(std::string_view replayed, std::string_view real) {
+  const std::size_t at = replayed.find(counter_stand_in);
+  return at != std::string_view::npos && real.starts_with(replayed.substr(0, at)) &&
+         real.ends_with(replayed.substr(at + counter_stand_in.size()));
 }
 
 }  // namespace
@@ -202,10 +214,19 @@ std::set<std::string> restored_macros(std::string_view header) {
 
 std::string CutText::import_history(std::size_t count) const {
   std::string history = join(names, "\n");
-  for (std::size_t i = 0; i + 1 < std::min(count, own.size()); ++i) {
+  for (std::size_t i = 0; i + 1 < own.size(); ++i) {
     history += "\n";
-    for (const Directive& directive : macro_lines(own[i])) {
-      history.append(directive.line) += '\n';
+    for (const Directive& directive :
+         Preprocessed(own[i], Preprocessed::Brackets::ignored).directives) {
+      const auto marker = LineMarker::parse(directive.line);
+      const bool is_early = i + 1 < count;
+      const bool is_lasting = !directive.macro().empty() ||
+                              (!directive.pragma().empty() && !is_attached(directive.pragma()));
+      if (marker && marker->enters && is_early) {
+        history.append(marker->file) += '\n';
+      } else if (is_early ? is_lasting : directive.line.starts_with("#undef")) {
+        history.append(directive.line) += '\n';
+      }
     }
   }
   return history;
@@ -238,17 +259,16 @@ std::map<std::string, std::string> stand_ins(const CutText& real, std::string_vi
     }
   }
 
-  std::map<std::string, std::string> files;
+  effects.front() += fmt::format("#undef __COUNTER__\n#define __COUNTER__ {}\n", counter_stand_in);
+  std::map<std::string, Strings> turns;
   for (std::size_t i = 0; i < effects.size(); ++i) {
-    if (real.names[i].starts_with('/') || contains(split(real.names[i], "/"), "..")) {
-      continue;
+    if (!real.names[i].starts_with('/') && !contains(split(real.names[i], "/"), "..")) {
+      turns[join(split(real.names[i], "/"), "/")].push_back(std::move(effects[i]));
     }
-    std::string& file = files[join(split(real.names[i], "/"), "/")];
-    file += fmt::format("{0} !defined(KBUILD_IMPORT_{1})\n#define KBUILD_IMPORT_{1}\n{2}",
-                        file.empty() ? "#pragma GCC system_header\n#if" : "#elif", i, effects[i]);
   }
-  for (auto& [name, file] : files) {
-    file += "#endif\n";
+  std::map<std::string, std::string> files;
+  for (auto& [name, list] : turns) {
+    files.emplace(name, taking_turns(std::move(list), files.size()));
   }
   return files;
 }
@@ -273,9 +293,32 @@ Strings replaying(const Strings& argv) {
   return result;
 }
 
+void require_idle_counter(const CutText& replay) {
+  const std::string own = join(replay.own, "");
+  if (!own.contains(counter_stand_in)) {
+    return;
+  }
+  for (const Preprocessed::Token& token :
+       Preprocessed(own, Preprocessed::Brackets::ignored).tokens) {
+    if (!token.is_word && token.text.contains(counter_stand_in)) {
+      throw Unprovable("a macro takes a value from __COUNTER__");
+    }
+  }
+}
+
 bool is_faithful(const CutText& replay, const CutText& real) {
+  const std::string replayed_text = join(replay.own, "");
+  const std::string real_text = join(real.own, "");
+  // Names that the counter tells apart must stay apart.
+  std::map<std::string_view, std::string_view> real_names;
+  const auto agree = [&](const Preprocessed::Token& one, const Preprocessed::Token& other) {
+    return one.text == other.text ||
+           (is_counted_name(one.text, other.text) &&
+            real_names.emplace(one.text, other.text).first->second == other.text);
+  };
   return replay.names == real.names &&
-         tokens_of(join(replay.own, "")) == tokens_of(join(real.own, ""));
+         std::ranges::equal(Preprocessed(replayed_text, Preprocessed::Brackets::ignored).tokens,
+                            Preprocessed(real_text, Preprocessed::Brackets::ignored).tokens, agree);
 }
 
 std::string spliced(const Strings& imports, const Strings& own) {

@@ -29,7 +29,8 @@ struct CutText {
   std::set<std::string> imported_files;  // The project's files that an import reads.
 
   bool defines(std::string_view macro) const;
-  // The imports' names, and the project's macros before the first `count` of them.
+  // The imports' names, the project's macros, pragmas and files before the first `count` of them,
+  // and each later #undef, which could make a header that was skipped be read again.
   std::string import_history(std::size_t count) const;
 };
 
@@ -45,6 +46,10 @@ std::map<std::string, std::string> stand_ins(const CutText& real, std::string_vi
 
 // A preprocessor's command, made to read stand_in_folder.
 Strings replaying(const Strings& argv);
+
+// A replay cannot know __COUNTER__. This throws Unprovable if that does more than to make up a
+// name, as it does for TORCH_LIBRARY_IMPL.
+void require_idle_counter(const CutText& replay);
 
 // Whether a replay gave the real tokens. Names may differ in their number from __COUNTER__.
 bool is_faithful(const CutText& replay, const CutText& real);

@@ -5,53 +5,57 @@
 namespace kbuild {
 namespace {
 
-class DevicePassSelector final : public Selector {
+// For a whole pass, in which only a library's text may go.
+class PassSelector : public Selector {
  public:
   using Selector::Selector;
 
  private:
+  // Whether the pass's output can hold it, or it can act, though nothing names it.
+  virtual bool acts_unasked(const Declaration& one) const = 0;
+
   // A template's name stands for its instances, and for an unnamed member its class's name does.
-  void add_emitting_template(std::size_t index, WordSet& emitting) const {
+  void add_acting_template(std::size_t index, WordSet& acting) const {
     const Declaration* named = &all()[index];
     while (named->names.empty() && all()[named->parent].kind == Kind::type) {
       named = &all()[named->parent];
     }
     const Words& names = named->names.empty() ? named->prerequisites : named->names;
     if (names.empty()) {
-      throw Unprovable("a library's template may emit device code without being named");
+      throw Unprovable("a library's template may add code without being named");
     }
-    emitting.insert(names.begin(), names.end());
+    acting.insert(names.begin(), names.end());
   }
 
   // Also pins the code that can instantiate such a template, through however many others.
   void pin_what_is_emitted() override {
-    WordSet emitting;
+    WordSet acting;
     std::vector<std::size_t> others;
     for (std::size_t i = 1; i < all().size(); ++i) {
       const Declaration& one = all()[i];
       if (one.kind == Kind::scope || text().tokens[one.begin].origin != TextOrigin::library) {
         continue;
       }
-      if (!is_emitted_for_device(one)) {
+      if (!acts_unasked(one)) {
         others.push_back(i);
       } else if (!one.is_template || one.kind == Kind::unknown) {
         pin(i, is_pinned(i) || !all()[one.parent].is_template);
       } else {
-        add_emitting_template(i, emitting);
+        add_acting_template(i, acting);
       }
     }
-    for (std::size_t known = 0; known != emitting.size();) {
-      known = emitting.size();
-      std::erase_if(others, [&](std::size_t i) { return follow_if_emitting(i, emitting); });
+    for (std::size_t known = 0; known != acting.size();) {
+      known = acting.size();
+      std::erase_if(others, [&](std::size_t i) { return follow_if_acting(i, acting); });
     }
   }
 
-  bool follow_if_emitting(std::size_t index, WordSet& emitting) {
+  bool follow_if_acting(std::size_t index, WordSet& acting) {
     const Declaration& one = all()[index];
     for (std::size_t i = one.begin; i < own_end(one); ++i) {
-      if (text().tokens[i].is_word && emitting.contains(text().tokens[i].text)) {
+      if (text().tokens[i].is_word && acting.contains(text().tokens[i].text)) {
         if (one.is_template) {
-          add_emitting_template(index, emitting);
+          add_acting_template(index, acting);
         } else {
           pin(index);
         }
@@ -60,6 +64,14 @@ class DevicePassSelector final : public Selector {
     }
     return false;
   }
+};
+
+class DevicePassSelector final : public PassSelector {
+ public:
+  using PassSelector::PassSelector;
+
+ private:
+  bool acts_unasked(const Declaration& one) const override { return is_emitted_for_device(one); }
 
   Fate fate_when_needed(std::size_t index) const override {
     const Declaration& one = all()[index];
@@ -67,28 +79,22 @@ class DevicePassSelector final : public Selector {
   }
 };
 
-class HostPassSelector final : public Selector {
+class HostPassSelector final : public PassSelector {
  public:
-  using Selector::Selector;
+  using PassSelector::PassSelector;
 
  private:
   // A variable's initialiser may act, and a definition may be what another source links to.
-  void pin_what_is_emitted() override {
-    for (std::size_t i = 1; i < all().size(); ++i) {
-      const Declaration& one = all()[i];
-      if (one.is_template || one.kind == Kind::scope) {
-        continue;
-      }
-      const bool is_variable = one.kind == Kind::variable &&
-                               !head_has(text(), one, {"constexpr", "extern"}) &&
-                               (in_namespace(one) || head_has(text(), one, {"inline"}));
-      const Marks marks = marks_in(text(), one.begin, head_end(one));
-      if (is_variable || (marks.device && one.kind == Kind::variable) || marks.used ||
-          marks.kernel || head_has(text(), one, {"constructor", "__constructor__"}) ||
-          (has_own_symbol(one) && !head_has(text(), one, {"static"}))) {
-        pin(i);
-      }
+  bool acts_unasked(const Declaration& one) const override {
+    const bool runs = may_run_at_load_time(text(), one, all()[one.parent]);
+    if (one.is_template) {
+      return runs && one.kind == Kind::variable && head_has(text(), one, {"("});
     }
+    const Marks marks = marks_in(text(), one.begin, head_end(one));
+    return runs || (marks.device && one.kind == Kind::variable) || marks.used || marks.kernel ||
+           head_has(text(), one,
+                    {"constructor", "__constructor__", "destructor", "__destructor__"}) ||
+           (has_own_symbol(one) && !has_specifier(text(), one, {"static"}));
   }
 
   Fate fate_when_needed(std::size_t /*index*/) const override { return Fate::kept; }

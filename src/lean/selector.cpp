@@ -3,6 +3,8 @@
 #include <array>
 #include <span>
 
+#include "support/cxx_tokens.hpp"
+
 namespace kbuild {
 namespace {
 
@@ -26,19 +28,17 @@ bool is_builtin_type(std::string_view word) {
          (word.ends_with("_t") && word.size() > 2);
 }
 
+std::string_view name_of(const Declaration& one) {
+  return one.names.empty() ? one.operator_name : one.names.front();
+}
+
 }  // namespace
 
 Selector::Selector(const Preprocessed& text, const std::vector<Declaration>& all)
     : text_(text), all_(all), fates_(all.size(), Fate::dropped), pinned_(all.size(), false) {
   find_prerequisite_names();
   find_types();
-  // nvcc's own headers declare some of the C++ library's functions, such as abs, for the device.
-  for (const Declaration& one : all_) {
-    if (one.kind == Kind::function && one.body == 0 && in_namespace(one) &&
-        marks_in(text_, one.begin, one.end).device) {
-      declared_for_device_.insert(one.names.begin(), one.names.end());
-    }
-  }
+  find_device_declarations();
 }
 
 Selected Selector::run(const Strings& also_spelled) {
@@ -46,6 +46,12 @@ Selected Selector::run(const Strings& also_spelled) {
   pin_what_is_emitted();
   spelled_.insert(implicit_names.begin(), implicit_names.end());
   spelled_.insert(also_spelled.begin(), also_spelled.end());
+  // A pragma can name a constant, as `#pragma unroll turns` does.
+  for (const Preprocessed::Directive& directive : text_.directives) {
+    for (const Token& token : cxx_tokens(directive.pragma())) {
+      spelled_.insert(token.text);
+    }
+  }
   fates_[0] = Fate::kept;
   offers_ = all_[0].members;
   for (std::size_t i = 1; i < all_.size(); ++i) {
@@ -72,12 +78,8 @@ Selected Selector::run(const Strings& also_spelled) {
   for (const std::string_view word : given_arguments_) {
     selected.spelled.push_back(std::string(word) + "<");
   }
-  for (std::size_t i = 0; i < all_.size(); ++i) {
-    const Words& names = all_[i].names;
-    if (selected.fates[i] == Fate::named && !names.empty() &&
-        !given_arguments_.contains(names[0])) {
-      selected.awaited.push_back(std::string(names[0]) + "<");
-    }
+  for (const auto& [word, waiting] : awaiting_arguments_) {
+    selected.awaited.push_back(std::string(word) + "<");
   }
   return selected;
 }
@@ -132,9 +134,25 @@ void Selector::find_types() {
       aliases_.insert(one.names.begin(), one.names.end());
     }
   }
-  for (std::size_t i = 1; i < text_.tokens.size(); ++i) {
-    if (text_.tokens[i].origin == TextOrigin::author && text_.tokens[i].text == "<") {
-      given_arguments_.insert(text_.tokens[i - 1].text);
+}
+
+// nvcc's own headers declare some of the C++ library's functions, such as abs, for the device.
+void Selector::find_device_declarations() {
+  for (const Declaration& one : all_) {
+    const Marks marks = marks_in(text_, one.begin, head_end(one));
+    if (one.kind == Kind::scope || has_members(one) || (!marks.device && !marks.kernel)) {
+      continue;
+    }
+    const Declaration& parent = all_[one.parent];
+    if (parent.kind == Kind::type) {
+      classes_with_device_members_.insert(parent.names.begin(), parent.names.end());
+    }
+    if (one.kind == Kind::function && one.is_template) {
+      device_templates_.insert(name_of(one));
+    }
+    if (one.kind == Kind::function && one.body == 0 &&
+        (in_namespace(one) || has_specifier(text_, one, {"friend"}))) {
+      declared_for_device_.insert(name_of(one));
     }
   }
 }
@@ -157,7 +175,7 @@ std::string_view Selector::lacking_exact_type(const Declaration& one) const {
 
 bool Selector::has_own_symbol(const Declaration& one) const {
   return one.kind == Kind::function && one.body != 0 && in_namespace(one) &&
-         !head_has(text_, one, {"inline", "__inline", "__inline__", "constexpr"});
+         !has_specifier(text_, one, {"inline", "__inline", "__inline__", "constexpr"});
 }
 
 bool Selector::is_emitted_for_device(const Declaration& one) const {
@@ -175,12 +193,21 @@ bool Selector::is_for_host_alone(const Declaration& one) const {
     return false;
   }
   const Marks marks = marks_in(text_, one.begin, head_end(one));
-  const bool may_be_declared_for_device =
-      in_namespace(one) &&
-      (head_has(text_, one, {"new", "delete"}) || std::ranges::any_of(one.names, [this](auto name) {
-         return declared_for_device_.contains(name);
-       }));
-  return !marks.device && !marks.kernel && !may_be_declared_for_device;
+  return !marks.device && !marks.kernel && !may_be_declared_for_device(one);
+}
+
+// nvcc lets a definition or a specialisation omit the __device__ of an earlier declaration.
+bool Selector::may_be_declared_for_device(const Declaration& one) const {
+  if (!in_namespace(one) && !has_specifier(text_, one, {"friend"})) {
+    return false;
+  }
+  const bool specialises = text_.at(one.begin) == "template" && text_.at(one.begin + 2) == ">";
+  return head_has(text_, one, {"new", "delete"}) ||
+         (specialises && device_templates_.contains(name_of(one))) ||
+         (declared_for_device_.contains(name_of(one)) && (is_authors(one) || !one.names.empty())) ||
+         (one.is_qualified && std::ranges::any_of(one.prerequisites, [this](std::string_view name) {
+            return classes_with_device_members_.contains(name) || aliases_.contains(name);
+          }));
 }
 
 Fate Selector::without_body(const Declaration& one) const {
@@ -219,6 +246,11 @@ void Selector::keep(std::size_t index) {
     if (text_.tokens[i].is_word && !is_spelled(text_.tokens[i].text)) {
       hear(text_.tokens[i].text, reach_of(i));
     }
+    if (text_.at(i + 1) == "<" && given_arguments_.insert(text_.at(i)).second) {
+      if (const auto waiting = awaiting_arguments_.extract(text_.at(i))) {
+        append(offers_, waiting.mapped());
+      }
+    }
   }
   append(offers_, one.members);
 }
@@ -236,6 +268,10 @@ void Selector::hear(std::string_view word, Reach reach) {
 void Selector::await_type(std::size_t index, std::string_view type) {
   const Declaration& one = all_[index];
   waiting_[type].push_back(index);
+  if (one.kind == Kind::function && !one.names.empty() &&
+      !given_arguments_.contains(one.names[0])) {
+    awaiting_arguments_[one.names[0]].push_back(index);
+  }
   if (one.kind == Kind::function && in_namespace(one) && !one.is_qualified &&
       !one.operator_name.starts_with('"') && !head_has(text_, one, {"new", "delete"})) {
     fates_[index] = Fate::named;

@@ -69,6 +69,8 @@ class Selector {
   virtual void adjust(std::vector<Fate>& /*fates*/) const {}
 
   void find_types();
+  void find_device_declarations();
+  bool may_be_declared_for_device(const Declaration& one) const;
   void pin_fixed_tokens();
   void find_prerequisite_names();
   void keep(std::size_t index);
@@ -83,13 +85,16 @@ class Selector {
   WordSet prerequisite_names_;
   WordSet classes_;          // And namespaces.
   WordSet aliases_;          // Those that lead to another name.
-  WordSet given_arguments_;  // The words that the author follows with '<'.
+  WordSet given_arguments_;  // The words that kept text follows with '<'.
   WordSet inline_scopes_;
   WordSet declared_for_device_;
+  WordSet device_templates_;
+  WordSet classes_with_device_members_;
   WordSet spelled_;
   WordSet spelled_as_member_;
   std::vector<std::size_t> offers_;
   std::unordered_map<std::string_view, std::vector<std::size_t>> waiting_;
+  std::unordered_map<std::string_view, std::vector<std::size_t>> awaiting_arguments_;
 };
 
 std::unique_ptr<Selector> unit_selector(const Preprocessed& text,

@@ -1,3 +1,4 @@
+#include "lean/device_parts.hpp"
 #include "lean/selector.hpp"
 
 namespace kbuild {
@@ -15,7 +16,10 @@ constexpr std::string_view no_word = "?";
 //   function that takes such a class can, through a conversion, but device code that calls it is
 //   invalid. Either leaves only its name.
 // - The compiler's own prelude stays whole. Its words count only where it would have stayed by
-// name. A unit is used only after it gave the same code as the longer way for the same host code.
+//   name.
+// That nothing names host code does not show that it is idle. So a unit is used only after it gave
+// the same code as the longer way for the same host code, and names matter only for what the device
+// bodies, which may have changed since, can look up.
 class UnitSelector final : public Selector {
  public:
   using Selector::Selector;
@@ -29,6 +33,9 @@ class UnitSelector final : public Selector {
 
   // The author's device code stays even if nothing uses it yet, so that its errors show.
   void pin_what_is_emitted() override {
+    if (forces_host_device(text())) {
+      throw Unprovable("a pragma makes that device code too");
+    }
     for (std::size_t i = 1; i < all().size(); ++i) {
       const Declaration& one = all()[i];
       if (one.kind == Kind::scope) {

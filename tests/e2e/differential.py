@@ -1,7 +1,7 @@
 """Builds unfriendly programs fast and with --plain, after each of several edits, and compares.
 
 Release builds must be equal byte for byte. With --dev, each kernel's machine code must be, and the
-host code must be up to date.
+host code must register, compute and launch the same.
 """
 
 import argparse
@@ -15,15 +15,16 @@ from pathlib import Path
 import harness
 from editable import EditableProgram
 from harness import Project, snapshot
-from readers import machine_code, returned_constant
-from unfriendly import BACKENDS, Program
+from host_view import build_recorder, host_view
+from readers import machine_code
+from unfriendly import BACKENDS, Program, is_friendly
 
 SPEEDUPS = {
     "cpu": ("precompiled", "step cache"),
     "cuda": ("split", "lean", "step cache"),
     "rocm": ("split", "lean", "step cache"),
 }
-DEV_SPEEDUPS = ("device_unit", "host_reused", "host_pruned")
+DEV_SPEEDUPS = ("lean", "host_reused", "host_pruned")
 CACHED_STEPS = ("precompile", "cudafe++", "cicc", "ptxas", "hip-device", "host")
 
 
@@ -50,10 +51,10 @@ def compare(project, program):
     return taken, differing
 
 
-def compare_dev(project, program, edits=None):
+def compare_dev(project, program, recorder):
     """Gives each edit with the speed-ups that it took, and the edits that went wrong."""
     taken, differing = [], []
-    for edit in program.edits(edits):
+    for edit in program.edits():
         program.write(project)
         taken.append((edit, speedups_in(project.build(*program.selection(), "-j1", "--dev"))))
         project.build(*program.selection(), "-j1", "--out", "../plain", "--plain")
@@ -61,7 +62,7 @@ def compare_dev(project, program, edits=None):
         dev = project.shared_object(program.variant)
         if machine_code(dev) != machine_code(plain):
             differing.append(edit)
-        if returned_constant(dev, "host_view") != program.host_view():
+        if host_view(dev, recorder) != host_view(plain, recorder):
             differing.append(f"{edit} (on the host)")
     return taken, differing
 
@@ -92,6 +93,9 @@ def main():
     counts = collections.defaultdict(collections.Counter)
     edit_counts = {backend: collections.Counter() for backend in backends}
 
+    scratch = tempfile.TemporaryDirectory(prefix="kbuild-differential-")
+    recorder = build_recorder(Project(Path(scratch.name), {})) if arguments.dev else None
+
     def try_one(seed, backend):
         umbrella = backend != "cpu" and (seed + 1) % arguments.umbrella_every == 0
         if arguments.dev:
@@ -102,12 +106,15 @@ def main():
         project = Project(folder / "project", {"KBUILD_CACHE_DIR": folder / "cache/fast"})
         try:
             if arguments.dev:
-                edits, differing = compare_dev(project, program)
+                edits, differing = compare_dev(project, program, recorder)
                 taken = set().union(*(speedups for _, speedups in edits))
                 edit_counts[backend].update("host_reused" in used for _, used in edits[1:])
             else:
                 taken, differing = compare(project, program)
             fault = f"DIFFERS after: {', '.join(differing)}" if differing else ""
+            missed = set(DEV_SPEEDUPS if arguments.dev else SPEEDUPS[backend]) - taken
+            if missed and is_friendly(seed) and not arguments.trick:
+                fault += f" MISSES: {', '.join(sorted(missed))}"
         except AssertionError as error:
             taken, fault = set(), f"FAILS: {error}"
         print(f"{backend} {seed} [{', '.join(sorted(taken))}] {program} {fault}", flush=True)
@@ -121,19 +128,14 @@ def main():
     for backend, events in (task.result() for task in tasks):
         counts[backend].update(events)
 
-    passed = True
     for backend, count in counts.items():
         expected = DEV_SPEEDUPS if arguments.dev else SPEEDUPS[backend]
-        shown = dict.fromkeys([*expected, *["device_unit"] * (backend == "cuda")])
+        shown = dict.fromkeys([*expected, *["device_unit"] * (arguments.dev or backend == "cuda")])
         shares = ", ".join(f"{name} {count[name]}" for name in shown)
         print(f"{backend}: {len(seeds)} programs, {count['fault']} faults; took {shares}")
         if edits := edit_counts[backend]:
             print(f"  {edits[True]} of {edits.total()} edits kept the host code")
-        rare = [name for name in expected if 3 * count[name] < len(seeds)]
-        if rare:
-            print(f"  fewer than a third took: {', '.join(rare)}")
-        passed = passed and not rare and not count["fault"]
-    return 0 if passed else 1
+    return 1 if any(count["fault"] for count in counts.values()) else 0
 
 
 if __name__ == "__main__":

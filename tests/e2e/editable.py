@@ -1,13 +1,13 @@
 """Writes seeded GPU programs, and edits them as an author would, to try a --dev build's short way.
 
-Each edit says whether the host code may stay. Host code also exports numbers that follow from the
-edits, so that a stale host object shows without a GPU.
+Each edit says whether the host code may stay. `host_view()` prints and launches all that the host
+code makes of the edits, so that a stale host object shows without a GPU.
 """
 
 import random
 
 from harness import kernel
-from unfriendly import ANYWHERE, BACKENDS, ON_GPU
+from unfriendly import ANYWHERE, BACKENDS, FRIENDLY, ON_GPU, is_friendly
 
 # Whether each leaves the host code as it is.
 EDITS = {
@@ -15,12 +15,13 @@ EDITS = {
     "added line": True,
     "removed line": True,
     "header": True,
-    "device constant": True,
-    "device function": True,
     "library call": True,
-    "initialiser": True,
-    "device variable": True,
     "printf": True,
+    "unrolling": True,
+    "device constant": False,
+    "device function": False,
+    "initialiser": False,
+    "device variable": False,
     "kernel": False,
     "instantiation": False,
     "parameter": False,
@@ -34,6 +35,66 @@ EDITS = {
     "include": False,
     "lambda": False,  # The first adds one. Under CUDA, the later ones keep the host code.
 }
+
+# Host code that no other code names, or that looks like the device's. A program has one of these
+# from its start if one of its edits changes the number in it. Each comes with a statement to run.
+SLY_HOST_CODE = {
+    "static initialiser": (
+        """static const bool registered = [] {
+          constexpr int threads = NUMBER;
+          return printf("registered for %d\\n", threads) > 0;
+        }();""",
+        "",
+    ),
+    "self-registering class": (
+        """int enter(int threads) { return printf("operator %d\\n", threads); }
+        template <class Op> struct Registered {
+          Registered() { (void)done; }
+          static inline const int done = enter(Op::threads());
+        };
+        struct Scale : Registered<Scale> {
+          Scale() {}
+          static int threads() { return NUMBER; }
+        };""",
+        "",
+    ),
+    "layout": (
+        """#define PACKING ALIGNMENT
+        #ifdef __clang__
+        #pragma pack(push, PACKING)
+        #else
+        #pragma pack(push, ALIGNMENT)
+        #endif
+        struct Packed { char mode; double factor; };
+        #pragma pack(pop)""",
+        'printf("layout %zu\\n", sizeof(Packed));',
+    ),
+    "deduced type": (
+        """template <int N> struct Count {};
+        template <int N> struct Filter {
+          constexpr Filter(Count<N> = {}) {}
+          float taps[N] = {};
+        };
+        __constant__ Filter filter = Count<NUMBER>{};""",
+        "cudaMemcpyToSymbol(filter, out, sizeof filter);",
+    ),
+    "specialisation": (
+        """template <class T> __host__ __device__ int width() { return 1; }
+        #ifdef __clang__
+        template <> __host__ __device__ int width<float>() { return NUMBER; }
+        #else
+        template <> __device__ int width<float>() { return NUMBER; }
+        #endif""",
+        'printf("width %d\\n", width<float>());',
+    ),
+    "template argument": (
+        """struct Info { const char* file; int threads; };
+        template <int N> __global__ void tuned(float* x) { *x = N; }""",
+        """constexpr Info info{__FILE__, NUMBER};
+        tuned<info.threads % 2><<<1, info.threads>>>(out);""",
+    ),
+}
+EDITS |= dict.fromkeys(SLY_HOST_CODE, False)
 
 LIBRARY_CALLS = [
     "c10::Half(sum) * c10::Half(x)",
@@ -61,6 +122,7 @@ HEADER = """#pragma once
 {trick headers}
 constexpr int shared_constant = {shared constant};
 constexpr float device_constant = {device constant};
+constexpr int turns = 2;
 struct Shared {{ char bytes[{shared type}]; }};
 FN int shared_function(int x) {{ return x * {shared function}; }}
 FN int two_sided() {{
@@ -89,13 +151,21 @@ template <class T, int N> __global__ void work(float* out, float x, Shared share
 }}
 }}
 {kernels}
+{sly code}
 void run(float* out, int kind) {{
   TORCH_CHECK(kind >= 0, "no such kind");
 {launches}
 }}
-extern "C" int host_view() {{
-  return {host} + 3 * shared_constant + 5 * sizeof(Shared) + 7 * SHARED_MACRO +
-         11 * shared_function(2) + 13 * two_sided();
+#define QUOTED(text) #text
+#define AS_TEXT(text) QUOTED(text)
+extern "C" void host_view() {{
+  float out[1] = {{}};
+  run(out, 0);
+  printf("%s:%d\\n", __FILE__, __LINE__);
+  printf("%s\\n", __FILE__ ":" AS_TEXT(__LINE__));
+  printf("%d %d %zu %d %d %d\\n", {host}, shared_constant, sizeof(Shared), SHARED_MACRO,
+         shared_function(2), two_sided());
+{sly statements}
 }}
 """
 
@@ -106,33 +176,50 @@ LAMBDA_LAUNCH = """call_lambda<<<1, 1>>>([kind] __host__ __device__(float x) -> 
 
 
 class EditableProgram:
-    def __init__(self, backend, seed, umbrella=False):
+    def __init__(self, backend, seed, umbrella=False, edits=None):
         self.backend = backend
         self.chance = random.Random(f"dev {backend} {seed}")
         variants, archs = BACKENDS[backend]
         self.variant = self.chance.choice(variants)
         self.archs = self.chance.sample(archs, self.chance.choice([1, 1, 1, 2]))
         pool = [x for x in ANYWHERE + ON_GPU if not x.hostile and x.name not in UNSUITABLE]
-        self.tricks = self.chance.sample(pool, 3)
-        if self.chance.random() < 0.2:
+        friendly = [x for x in pool if x.name in FRIENDLY]
+        self.tricks = self.chance.sample(friendly if is_friendly(seed) else pool, 3)
+        if not is_friendly(seed) and self.chance.random() < 0.3:
             self.tricks.append(self.chance.choice([x for x in ANYWHERE + ON_GPU if x not in pool]))
+        self.planned = edits or self.choose_edits(seed)
         self.values = dict.fromkeys(EDITS, 1)
+        self.times_edited = dict.fromkeys(EDITS, 0)
         self.includes = [name for trick in self.tricks for name in trick.includes]
         self.includes += ["ATen/ATen.h"] * umbrella
         self.lines = [f"sum += {trick.term};" for trick in self.tricks] + ["sum *= x;"]
         self.instances = ["float, 1", "c10::Half, 2"]
         self.device_parts, self.kernels, self.launches, self.parameters = [], [], [], 0
 
+    def choose_edits(self, seed):
+        """The seeds take the kinds of sly host code in turn."""
+        weights = [4 if name == "lambda" else 1 + 2 * keeps for name, keeps in EDITS.items()]
+        if is_friendly(seed):
+            usual = [name for name in EDITS if name not in SLY_HOST_CODE]
+            return ["added line", *self.chance.choices(usual, weights[: len(usual)], k=3)]
+        sly = list(SLY_HOST_CODE)[(seed - seed // 3 - 1) % len(SLY_HOST_CODE)]
+        return self.chance.sample([sly, *self.chance.choices(list(EDITS), weights, k=3)], 4)
+
     def __str__(self):
-        return f"{self.variant}: {' '.join(trick.name for trick in self.tricks)}"
+        tricks = " ".join(trick.name for trick in self.tricks)
+        return f"{self.variant}: {tricks}; edits: {', '.join(self.planned)}"
 
     def selection(self):
         return [self.variant, "--gpu-arch", ",".join(self.archs)]
 
-    def host_view(self):
-        factors = {"host": 1, "shared constant": 3, "shared type": 5, "shared macro": 7}
-        factors |= {"shared function": 22, "host branch": 13}
-        return sum(self.values[name] * factor for name, factor in factors.items())
+    def sly_parts(self, index):
+        return "\n".join(
+            parts[index]
+            .replace("NUMBER", str(self.values[name]))
+            .replace("ALIGNMENT", str(2 ** (self.times_edited[name] % 4)))
+            for name, parts in SLY_HOST_CODE.items()
+            if name in self.planned
+        )
 
     def write(self, project):
         arguments = "out, 2, Shared{}" + ", 1" * self.parameters
@@ -148,6 +235,8 @@ class EditableProgram:
             "lines": "\n".join(self.lines),
             "kernels": "\n".join(self.kernels + [LAMBDA_KERNEL] * has_lambda),
             "launches": "\n".join(launches),
+            "sly code": self.sly_parts(0),
+            "sly statements": self.sly_parts(1),
         }
         files = {"common.h": HEADER.format_map(parts), "k.cu": SOURCE.format_map(parts)}
         files |= {"early/none.h": "", "late/none.h": ""}
@@ -159,16 +248,16 @@ class EditableProgram:
         table = kernel("k", self.backend, sorted(files), include=["early", "late"], **{key: flags})
         project.torch(table, files)
 
-    def edits(self, names=None):
+    def edits(self):
         """Changes the program before each item but the first, and names the change."""
         yield "as written"
-        weights = [4 if name == "lambda" else 1 + keeps_host for name, keeps_host in EDITS.items()]
-        for name in names or self.chance.choices(list(EDITS), weights, k=5):
+        for name in self.planned:
             self.edit(name)
             yield name
 
     def edit(self, name):
         self.values[name] += self.chance.randrange(1, 20)
+        self.times_edited[name] += 1
         new = f"{name.replace(' ', '_')}_{self.values[name]}"
         line = None
         if name == "added line":
@@ -187,6 +276,8 @@ class EditableProgram:
             line = f"sum += {new}[threadIdx.x];"
             if name == "used variable":
                 self.launches.append(f"cudaMemcpyToSymbol({new}, out, 4);")
+        elif name == "unrolling":
+            line = "#pragma unroll turns\nfor (int i = 0; i < x; ++i) sum = sum * sum - i;"
         elif name == "printf":
             line = f'printf("{new} %f\\n", sum);'
         elif name == "kernel":

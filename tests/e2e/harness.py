@@ -118,6 +118,13 @@ def wrapped_bwrap(folder, body):
     return {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
 
 
+def failing_once(folder, program):
+    """Variables under which the first step that runs `program` blames the source."""
+    fail = "echo '/project/src/k.cu(1): error: injected'; exit 1"
+    once = f"mkdir {folder}/has-failed 2>/dev/null && {{ {fail}; }}"
+    return wrapped_bwrap(folder, f'case "$*" in *"{program} -"*) {once};; esac')
+
+
 def snapshot(folder):
     return {
         str(path.relative_to(folder)): path.read_bytes()

@@ -6,7 +6,8 @@ import sys
 import pytest
 from differential import compare_dev
 from editable import EDITS, EditableProgram
-from harness import CUDA, PLAIN, ROCM7, gpu_source, kernel, returning, write_program
+from harness import CUDA, PLAIN, ROCM7, failing_once, gpu_source, kernel, returning, write_program
+from host_view import build_recorder, host_view
 from readers import dynamic_tags, function_code, machine_code, returned_constant
 
 LIBRARY_CUDA = "library-cu130-x86_64-linux"
@@ -19,26 +20,35 @@ def steps_run(result):
     return {name for name, count in result["steps"].items() if count.get("run")}
 
 
-def dev(project, *options, variant=LIBRARY_CUDA):
-    return project.build(variant, "--dev", "--gpu-arch=sm_90", *options)
+def dev(project, *options, variant=LIBRARY_CUDA, env=None):
+    return project.build(variant, "--dev", "--gpu-arch=sm_90", *options, env=env)
+
+
+@pytest.fixture(scope="session")
+def recorder(make_project, tmp_path_factory):
+    return build_recorder(make_project(tmp_path_factory.mktemp("recorder")))
 
 
 @pytest.mark.parametrize(
     ("backend", "edits"),
     [
-        ("cuda", ["device variable", "printf", "instantiation", "library call", "host branch"]),
-        ("rocm", ["device function", "shared constant", "header"]),
+        ("cuda", ["unrolling", "printf", "instantiation", "library call", "host branch"]),
+        ("cuda", ["static initialiser", "specialisation", "template argument", "deduced type"]),
+        ("rocm", ["added line", "device function", "header"]),
+        ("rocm", ["self-registering class", "layout"]),
     ],
 )
-def test_edits_keep_the_machine_code_and_leave_no_stale_host_code(project, backend, edits):
-    program = EditableProgram(backend, 2)
+def test_edits_keep_the_machine_code_and_leave_no_stale_host_code(
+    project, recorder, backend, edits
+):
+    program = EditableProgram(backend, 2, edits=edits)
     program.tricks, program.lines, program.archs = [], [], program.archs[:1]
-    taken, differing = compare_dev(project, program, edits)
+    taken, differing = compare_dev(project, program, recorder)
     assert differing == []
     assert [(edit, "host_reused" in used) for edit, used in taken[1:]] == [
         (edit, EDITS[edit]) for edit in edits
     ]
-    assert any("device_unit" in used for _, used in taken)
+    assert any("device_unit" in used for _, used in taken) == any(EDITS[edit] for edit in edits)
 
 
 @pytest.mark.parametrize(("variant", "backend"), [(CUDA, "cuda"), (ROCM7, "rocm")])
@@ -83,11 +93,8 @@ def test_a_kernel_under_dispatch_macros_reads_no_header_again(project, variant, 
         ("#define WIDE 1\n#include <array>", ("WIDE 1", "WIDE 2"), "or a macro before one"),
         ("int unique = __COUNTER__;", ("= 2", "= 3"), "k.cu uses __COUNTER__"),
         (
-            "__device__ int used;\n__global__ void other() { used = 1; }",
-            (
-                "__device__ int used;\n__global__ void other() { used = 1; }",
-                "__global__ void other() {}",
-            ),
+            "template <int N> __device__ int used;\n__global__ void other() { used<1> = 1; }",
+            ("used<1> = 1;", "used<2> = 1;"),
             "it registers other kernels or variables",
         ),
     ],
@@ -154,29 +161,63 @@ def test_a_header_that_a_flag_includes_is_never_stale(project):
 
 @pytest.mark.parametrize(("variant", "backend", "arch"), GPUS)
 @pytest.mark.parametrize("typo", ["*= tow;", "*= (2;"])
-def test_a_typo_is_reported_from_the_short_way(project, variant, backend, arch, typo):
+def test_a_typo_is_reported_once_and_costs_no_host_code(project, variant, backend, arch, typo):
     options = ("build", "--variant", variant, "--dev", "--gpu-arch", arch, "--json")
     project.library(kernel("k", backend, ["k.cu"]), {"k.cu": gpu_source()}).kbuild(*options)
     project.edit("k.cu", "*= 2;", typo)
-    result = project.kbuild(*options, status=1)
-    assert "\nk.cu(3): error" in result.stderr or "\nk.cu:3:" in result.stderr
-    assert not steps_run(json.loads(result.stdout)) & HOST_STEPS
+    said = project.fail(*options)
+    assert "\nk.cu(3): error" in said or "\nk.cu:3:" in said
+    assert said.count("failed with status") == 1
     project.edit("k.cu", typo, "*= 5;")
     assert json.loads(project.kbuild(*options).stdout)["speedups"]["host_reused"] == 1
 
 
-def test_the_id_covers_a_reused_host_object(project):
-    source = f"#include <cstdio>{gpu_source()}"
-    source += 'void say() { printf("%s:%d", __FILE__, __LINE__); }\n'
-    dev(project.library(kernel("k", "cuda", ["k.cu"]), {"k.cu": source}))
+@pytest.mark.parametrize("step", ["cicc", "cudafe++", "ptxas"])
+def test_an_error_in_shortened_text_alone_fails_nothing(project, tmp_path, step):
+    project.torch(
+        kernel("k", "cuda", ["k.cu"]), {"k.cu": f"#include <c10/util/Half.h>{gpu_source()}"}
+    )
+    env = failing_once(tmp_path, step)
+    dev(project, variant=CUDA, env=env)
+    assert (tmp_path / "has-failed").exists()
+    short = machine_code(project.shared_object(CUDA))
+    project.build(CUDA, "--gpu-arch=sm_90", "--plain")
+    assert short == machine_code(project.shared_object(CUDA))
+
+
+def test_a_forced_header_may_come_to_be_included(project, recorder):
+    files = {
+        "k.cu": f'#include <cstdio>{gpu_source()}extern "C" void host_view() {{}}\n',
+        "once.h": '#pragma once\n#include <cstdio>\nstatic int once = puts("started");\n',
+    }
+    flags = ["-include", "/project/src/once.h"]
+    dev(project.library(kernel("k", "cuda", list(files), cuda_flags=flags), files))
+    project.write({"k.cu": files["k.cu"] + '#include "once.h"\n'})
+    result = project.kbuild("build", "--variant", LIBRARY_CUDA, "--dev", "--gpu-arch=sm_90")
+    assert "error" not in result.stderr
+    assert host_view(project.shared_object(LIBRARY_CUDA), recorder)[1] == ["started"]
+
+
+@pytest.mark.parametrize(("variant", "backend", "arch"), GPUS)
+@pytest.mark.parametrize(
+    ("line", "keeps_host"),
+    [
+        ("__LINE__", True),
+        ("__builtin_LINE()", False),
+        ("std::integral_constant<int, Site{__FILE__, __LINE__}.line>::value", False),
+    ],
+)
+def test_a_line_added_to_a_kernel_moves_the_lines_below(
+    project, recorder, variant, backend, arch, line, keeps_host
+):
+    source = f"#include <cstdio>\n#include <type_traits>{gpu_source()}"
+    source += "struct Site { const char* file; int line; };\n"
+    source += f'extern "C" void host_view() {{ printf("%.0s%d", __FILE__, {line}); }}\n'
+    selection = (variant, "--dev", "--gpu-arch", arch)
+    project.library(kernel("k", backend, ["k.cu"]), {"k.cu": source}).build(*selection)
     project.edit("k.cu", "*= 2;", "*= 3;\n")
-    lagging = dev(project)
-    assert lagging["speedups"]["host_reused"] == 1
-    assert dev(project)["variants"] == lagging["variants"]
-    old = project.shared_object(LIBRARY_CUDA).read_bytes()
-    fresh = dev(project, "--no-cache")
-    assert project.shared_object(LIBRARY_CUDA).read_bytes() != old
-    assert fresh["variants"][0]["id"] != lagging["variants"][0]["id"]
+    assert project.build(*selection)["speedups"]["host_reused"] == keeps_host
+    assert host_view(project.shared_object(variant), recorder)[1] == ["8"]
 
 
 def test_it_is_marked_refused_for_release_and_replaced(project, tmp_path):

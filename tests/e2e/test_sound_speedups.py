@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from differential import SPEEDUPS, compare
-from harness import CUDA, PLAIN, ROCM, ROOT, gpu_source, kernel, returning, snapshot
+from harness import CUDA, PLAIN, ROCM, ROOT, failing_once, gpu_source, kernel, returning, snapshot
 from unfriendly import BALLAST, Program
 
 LIBRARY_CUDA = "library-cu130-x86_64-linux"
@@ -14,8 +14,9 @@ LIBRARY_CUDA = "library-cu130-x86_64-linux"
 @pytest.mark.parametrize(
     ("backend", "seed", "tricks"),
     [
-        ("cpu", 0, ["counter", "closed-target", "own-text"]),
+        ("cpu", 0, ["counter", "closed-target", "own-text", "pasted-probe"]),
         ("cuda", 0, ["torch-adl", "implicit-names", "per-architecture"]),
+        ("cuda", 3, ["number-beside-file", "unmarked-definitions", "unroll-by-constant"]),
         ("rocm", 0, ["torch-adl", "torch-using", "per-architecture"]),
     ],
 )
@@ -113,6 +114,28 @@ def test_lean_headers_keep_the_overloads_of_an_umbrella(project, variant, backen
     # For this AMD chip, rocPRIM has a #pragma message whose text spells a macro.
     assert project.build(variant, "--gpu-arch=9.0,gfx1030")["speedups"]["lean"] == 1
     explained(project, variant, "--gpu-arch=9.0,gfx1030")
+
+
+@pytest.mark.parametrize("step", ["cicc", "ptxas"])
+def test_an_error_on_lean_headers_is_confirmed_on_the_real_ones(project, tmp_path, step):
+    project.torch(
+        kernel("k", "cuda", ["k.cu"]), {"k.cu": f"#include <c10/util/Half.h>{gpu_source()}"}
+    )
+    env = failing_once(tmp_path, step)
+    said = project.kbuild("build", "--variant", CUDA, "--gpu-arch=9.0", env=env).stderr
+    assert "injected" in said and "the real text compiles" in said
+    assert project.json("verify")["ok"]
+
+
+def test_a_file_whose_name_is_pasted_together_is_found(project):
+    embed = 'asm(".section .rodata\\nbyte: .inc" "bin \\"/project/src/data.txt\\"\\n.text");\n'
+    source = returning("byte", embed + 'extern "C" [[gnu::visibility("hidden")]] const char byte;')
+    files = {"k.cpp": source, "data.txt": "A"}
+    project.library(kernel("k", "cpu", list(files)), files).build(PLAIN)
+    assert project.answer() == ord("A")
+    assert project.build(PLAIN)["compiles"] == {"run": 0, "cached": 1}
+    project.write({"data.txt": "B"}).build(PLAIN)
+    assert project.answer() == ord("B")
 
 
 def test_a_file_that_a_later_step_reads_is_an_input(project):

@@ -45,27 +45,6 @@ def test_cuda_steps_are_reused(project):
     assert_equals_plain(project, LIBRARY_CUDA)
 
 
-@pytest.mark.parametrize(
-    ("line", "flags", "front_ends"),
-    [
-        ("__LINE__", [], 0),
-        ("__builtin_LINE()", [], 1),
-        ("__LINE__", ["-Xcompiler=-O0", "-O0"], 1),
-    ],
-)
-def test_a_line_added_to_a_kernel_spares_the_host_front_end(project, line, flags, front_ends):
-    source = f'#include <cstdio>{gpu_source()}void f() {{ printf("%s %d", __FILE__, {line}); }}\n'
-    source += "#ifndef __CUDA_ARCH__\nint g() {}\n#endif\n"
-    project.library(kernel("k", "cuda", ["k.cu"], cuda_flags=flags), {"k.cu": source})
-    project.build(LIBRARY_CUDA, "--gpu-arch=9.0")
-    project.edit("k.cu", "*= 2;", "*= 2;\n x[0] = 1;")
-    result = project.kbuild("build", "--variant", LIBRARY_CUDA, "--gpu-arch=9.0", "--json")
-    assert ran(json.loads(result.stdout), "cudafe++", "host") == (front_ends, 1)
-    assert "k.cu(8): warning" in result.stderr
-    assert "k.cu:8:" in result.stderr
-    assert_equals_plain(project, LIBRARY_CUDA)
-
-
 def test_torch_releases_share_device_passes(project):
     source = f"#include <c10/util/Exception.h>{gpu_source()}void f() {{ TORCH_CHECK(false); }}\n"
     project.torch(kernel("k", "cuda", ["k.cu"]), {"k.cu": source})

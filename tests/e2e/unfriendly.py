@@ -48,6 +48,14 @@ ANYWHERE = [
         files={"late/tuning.h": ""},
     ),
     Trick(
+        "pasted-probe",
+        "PASTED",
+        "#define JOINED(a, b) a##b\n#define WORDS(a) #a\n#define HEADER(a) WORDS(a.h)\n"
+        "#if JOINED(__ha, s_include)(HEADER(pasted))\n#define PASTED 2\n"
+        "#else\n#define PASTED 1\n#endif",
+        files={"pasted.h": ""},
+    ),
+    Trick(
         "include-next",
         "LAYERED",
         "#include <layered.h>",
@@ -255,11 +263,41 @@ ON_GPU = [
         '  printf("%s %d", __FILE__, __LINE__ + 1);\n  TORCH_INTERNAL_ASSERT(x > 0);\n}',
         includes=("cstdio", "c10/util/Exception.h"),
     ),
+    # A number beside a file's name need not be a line's.
+    Trick(
+        "number-beside-file",
+        body="struct Tuning { const char* file; int threads; };\n"
+        "constexpr Tuning tuning{__FILE__, 4096};\n"
+        "template <int N> int bytes_for() { return N * 128; }\n"
+        "int shared_bytes() { return bytes_for<tuning.threads / 32>(); }",
+    ),
+    # nvcc lets a definition omit the mark of its declaration. Only the first pass calls these.
+    Trick(
+        "unmarked-definitions",
+        "unmarked(x)",
+        body="#if __CUDA_ARCH__ == 800 && defined(__NVCC__)\n"
+        "struct Gain { __device__ float of(float) const; __device__ float operator*(float); };\n"
+        "float Gain::of(float x) const { return x * 7; }\n"
+        "float Gain::operator*(float x) { return x * 9; }\n"
+        "template <class T> __device__ T bias(T x) { return x; }\n"
+        "template <> float bias(float x) { return x + 5; }\n"
+        "__device__ float unmarked(float x) { return Gain{}.of(x) + Gain{} * x + bias(x); }\n"
+        "#else\n__device__ float unmarked(float x) { return x; }\n#endif",
+        includes=HALF,
+    ),
+    Trick(
+        "unroll-by-constant",
+        "rolled(x)",
+        "constexpr int laps = 2;",
+        "__device__ float rolled(float x) {\n#if __CUDA_ARCH__ != 900\n#pragma unroll laps\n"
+        "#endif\n  for (int i = 0; i < x; ++i) x = x * x - i;\n  return x;\n}",
+        includes=HALF,
+    ),
     # Only the host code instantiates it in the first pass.
     Trick(
         "variable-template",
         body="template <class T> __device__ T tuned;\n__global__ void reads(float* x) {\n"
-        "#if __CUDA_ARCH__ > 800\n  *x = tuned<float>;\n#endif\n}\n"
+        "#if __CUDA_ARCH__ > 800 || defined(__HIPCC__)\n  *x = tuned<float>;\n#endif\n}\n"
         "void tune(float* x) { cudaMemcpyToSymbol(tuned<float>, x, 4); }",
         includes=HALF,
     ),
@@ -305,6 +343,17 @@ BACKENDS = {
 }
 
 
+# These leave every speed-up on.
+FRIENDLY = {"own-adl", "has-include", "include-next", "read-twice", "closed-pack", "closed-target"}
+FRIENDLY |= {"torch-adl", "torch-operators", "torch-specialisation", "torch-using", "torch-macro"}
+FRIENDLY |= {"torch-detected", "implicit-names", "per-architecture", "number-beside-file"}
+
+
+def is_friendly(seed):
+    """Such a program must take each speed-up, or the comparison would show nothing."""
+    return seed % 3 == 0
+
+
 class Program:
     """`tricks` names some that it must have. With `umbrella`, it includes all of ATen."""
 
@@ -314,8 +363,11 @@ class Program:
         variants, archs = BACKENDS[backend]
         self.variant = self.chance.choice(variants)
         self.archs = self.chance.sample(archs, 1 + (backend == "cuda" and seed % 2))
+        self.friendly = is_friendly(seed)
         self.tricks = self.choose_tricks(tricks)
-        self.includes_itself = "self" in tricks or (not tricks and self.chance.random() < 0.15)
+        self.includes_itself = "self" in tricks or (
+            not tricks and not self.friendly and self.chance.random() < 0.2
+        )
         self.ballast = HEAVY_HEADERS if self.chance.random() < 0.15 else BALLAST
         self.values = {"body": 1, "header": 1, "host": 1}
         self.gap, self.ending, self.added = "", "", {}
@@ -323,8 +375,10 @@ class Program:
     def choose_tricks(self, wanted):
         pool = ANYWHERE + (ON_CPU if self.backend == "cpu" else ON_GPU)
         chosen = [trick for trick in pool if trick.name in wanted]
-        chosen += self.chance.sample([x for x in pool if not x.hostile and x not in chosen], 5)
-        if not wanted and self.chance.random() < 0.4:
+        others = [x for x in pool if not x.hostile and x not in chosen]
+        others = [x for x in others if x.name in FRIENDLY or not self.friendly]
+        chosen += self.chance.sample(others, min(5, len(others)))
+        if not wanted and not self.friendly and self.chance.random() < 0.6:
             chosen.append(self.chance.choice([trick for trick in pool if trick.hostile]))
         self.chance.shuffle(chosen)
         return chosen
@@ -345,6 +399,7 @@ class Program:
         start = self.ballast + "#define FN inline\n"
         if self.backend != "cpu":
             start = "#include <cuda_runtime.h>\n#define FN __host__ __device__ inline\n"
+            start += "#include <c10/macros/Macros.h>\n" * self.friendly
         return (
             f"#pragma once\n{start}"
             + "".join(f"#include <{name}>\n" for name in includes)
@@ -395,7 +450,8 @@ class Program:
         if self.backend == "cpu":
             names = [*self.chance.choices(in_source, k=3), self.chance.choice(elsewhere)]
         else:
-            names = [self.chance.choice(["host", "comment", "architecture"])]
+            last = self.chance.choice(["host", "comment", "architecture"])
+            names = ["comment" if self.friendly else last]
             names.insert(self.chance.randrange(2), self.chance.choice(in_source[:2] + elsewhere))
         for name in names:
             self.edit(name)

@@ -17,13 +17,17 @@ std::string with_attributes(std::string text) {
   return text;
 }
 
+std::string in_source(const std::string& text) {
+  return "# 1 \"/project/src/k.cu\"\n" + with_attributes(text) + "\n";
+}
+
 // Whether the host can tell one value in place of "?" from another.
-bool reaches_host(const std::string& source, const char* first = "1", const char* second = "2") {
-  const auto outline = [&](const char* value) {
-    const std::string text = with_attributes(replace_all(source, "?", value));
-    return host_outline({"# 1 \"/project/src/k.cu\"\n" + text + "\n"}, 0, "\nswap\nhash\n", true);
+bool reaches_host(const std::string& source, const char* first = "1", const char* second = "2",
+                  const HostFacts& facts = {}) {
+  const auto digest = [&](const char* value) {
+    return Outline({in_source(replace_all(source, "?", value))}).digest(facts);
   };
-  return outline(first) != outline(second);
+  return digest(first) != digest(second);
 }
 
 // Each token with its file and line.
@@ -50,10 +54,7 @@ TEST_CASE("the outline leaves out what only the device sees") {
   for (const char* source :
        {"@global void k(int* x) { *x = ?; }", "struct A { @device int f() { return ?; } }; A a;",
         "namespace { template <class T> @device T f() { return ?; } }",
-        "constexpr int n = ?; @global void k(int* x) { *x = n; }",
-        "@host @device inline int f() { return ?; } @global void k() { f(); }",
-        "struct Tile { int x[?]; }; @global void k() { Tile t; }",
-        "@device int table[2] = {0, ?}; void* f() { return table; }",
+        "#define N ?\n@global void k() {\n#pragma unroll N\nfor (;;); }",
         "void f() { run([&] { run(1, [] @host @device(int x) -> A<B{}> { return ?; }); }); }",
         "void f(int a) { auto g = [a] @device() mutable -> int { return a + ?; }; }",
         "@global void k() {\n#pragma unroll ?\nfor (;;); }"}) {
@@ -70,7 +71,12 @@ TEST_CASE("the outline holds all that the host can depend on") {
         "constexpr int n = ?; constexpr int m = n; int f() { return m; }",
         "@device constexpr int f() { return ?; } int x[f()];",
         "@device auto f() { return Size<?>(); } decltype(f()) x;",
-        "@host @device int f(); @device int f() { return ?; } int g() { return f(); }",
+        "constexpr int unnamed = ?;",
+        "struct Unnamed : Registered<Unnamed> { static int f() { return ?; } };",
+        "@device Array deduced = {Size<?>()};",
+        "#define N ?\n#pragma pack(N)\nstruct A;",
+        "@global void k() { static @managed int n = ?; }",
+        "#pragma clang force_cuda_host_device begin\n@device int f() { return ?; }",
         "struct Tile { int x[?]; }; @global void k(Tile) {}",
         "@managed int unnamed[?];",
         "@managed int first = ?;",
@@ -93,28 +99,71 @@ TEST_CASE("the outline holds all that the host can depend on") {
         "void f() { run([](int a = [] @host @device() -> int { return ?; }()) {}); }",
         "auto f = [] @host @device() -> int { return ?; };",
         "@global void k() {\n#pragma pack(?)\n}",
-        "void f() { check(\"k.cu\", ?); }"}) {
+        "Site site{\"k.cu\", ?};",
+        "constexpr int f() { return check(\"k.cu\", ?); }"}) {
     INFO(source);
     CHECK(reaches_host(source));
   }
   CHECK(reaches_host("int f(int a) { return a ? a; }", "+ +", "++"));
 }
 
-TEST_CASE("a line's number may lag only beside the file's name") {
-  const auto reaches = [](const std::string& call) {
-    const auto source = [&](const char* gap, const char* line) {
-      return std::string("@global void k() {") + gap + "}\nvoid f() { " +
-             replace_all(call, "L", line) + "; }";
-    };
-    return reaches_host("?", source("", "2").c_str(), source("\n\n", "4").c_str());
+TEST_CASE("a number beside the file's name is in the line table, or else in the digest") {
+  for (const char* call :
+       {R"(fail("/project/src/k.cu", static_cast<uint32_t>(?)))", R"(fail("k.cu" ":" "?"))",
+        R"(fail(?, "/project/src/k.cu"))", R"(fail("\"/project/src/k.cu\"" ":" "?"))"}) {
+    INFO(call);
+    const std::string source = std::string("void f() { ") + call + "; }";
+    CHECK_FALSE(reaches_host(source));
+    CHECK(reaches_host(source, "1", "2", {.has_line_table = false}));
+  }
+  const Outline outline({in_source(R"(void f() { g("k.cu", 258, "a\"k.cu" ":" "7"); })")});
+  CHECK(outline.line_table() == std::string("\2\1\0\0a\"k.cu:7\0\0\0\0", 16));
+  CHECK(reaches_host(R"(void f() { g("k.cu" ":" "?"); })", "9", "10"));
+  CHECK(reaches_host("void f() { launch<?>(); }"));
+}
+
+TEST_CASE("the host's compile tells which bodies and places count") {
+  const auto learned = [](const std::string& source, const char* object, bool is_clang = false) {
+    return Outline({in_source(source)})
+        .learn(in_source(source), object, {.instantiates_from_kernels = is_clang});
   };
-  CHECK_FALSE(reaches(R"(fail("/project/src/k.cu", static_cast<uint32_t>(L)))"));
-  CHECK_FALSE(reaches(R"(fail("/project/src/k.cu" ":" "L"))"));
-  CHECK_FALSE(reaches(R"(fail(L, "/project/src/k.cu"))"));
-  CHECK_FALSE(reaches(R"(fail("\"/project/src/k.cu\"" ":" "L"))"));
-  CHECK_FALSE(reaches(R"(check(256, "/project/src/k.cu", L))"));
-  CHECK(reaches("launch<L>()"));
-  CHECK(reaches(R"(x == L || fail("/project/src/k.cu"))"));
+  using Indices = std::set<std::size_t>;
+  const std::string source = "@global void k() { a; } @device int f() { return ?; }";
+  CHECK(Outline({in_source(source)}).marked(true).front().contains("device body 1;"));
+  const HostFacts facts = learned(source, "kbuild: the host has device body 1;");
+  CHECK(facts.reached_bodies == Indices{1});
+  CHECK(reaches_host(source, "1", "2", facts));
+
+  for (const char* acting :
+       {"template <class T> struct A { static inline int n = next(); };",
+        "template <class T> int A<T>::n = next();", "template <class T> Entry A<T>::entry(name);",
+        "template <int N> struct A { friend auto f(B) { return N; } };"}) {
+    INFO(acting);
+    CHECK(learned(acting + source, "", true).reached_bodies == Indices{0, 1});
+    CHECK(learned(acting + source, "").reached_bodies.empty());
+  }
+  CHECK(learned("template <int N> struct A { static const int n = N; };" + source, "", true)
+            .reached_bodies.empty());
+
+  const std::string library =
+      "# 1 \"/opt/kbuild/torch/a.h\"\nvoid note(int = __builtin_LINE());\n# 1 \"k.cu\"\n";
+  CHECK(learned(library + "void f() { note(); }", "").asks_for_places);
+  CHECK_FALSE(learned(library + "void f() {}", "").asks_for_places);
+  CHECK(reaches_host("@global void k() {?} void f();", "", "\n", {.asks_for_places = true}));
+}
+
+TEST_CASE("a pruned host pass keeps what acts though nothing names it") {
+  for (const char* acting :
+       {"static Entry entry(name);", "namespace { Entry entry(\"a\", 2); }",
+        "inline int a = start(), b;", "inline bool done = [] { constexpr int n = 1; return n; }();",
+        "struct A { static inline int a = start(), b; };",
+        "template <class T> struct R { static inline int done = start(); }; struct A : R<A> { A() "
+        "{ done; } };"}) {
+    INFO(acting);
+    const std::string text =
+        std::string("# 1 \"/opt/kbuild/torch/a.h\"\nnamespace n {") + acting + "}\n";
+    CHECK(LeanText(text, Purpose::host_pass).text == text);
+  }
 }
 
 TEST_CASE("compacting keeps each token in its place") {
@@ -148,10 +197,22 @@ TEST_CASE("a stand-in repeats each import's macros, and those that a pragma rest
   CHECK(text.names == Strings{std::string(prelude_stand_in), "a.h", "a.h"});
   CHECK(placed_tokens(text.own.back()) == Strings{"int # 2 \"own.h\"\n", "own; # 2 \"own.h\"\n"});
   const auto files = stand_ins(text, "#define FLAG 1\n#define KEPT 1\n");
-  CHECK(files.at("a.h").contains("#undef KEPT\n#define KEPT 1\n#elif"));
+  CHECK(files.at("a.h").contains("#undef KEPT\n#define KEPT 1\n#else"));
   CHECK_FALSE(files.at(std::string(prelude_stand_in)).contains("FLAG"));
   CHECK(restored_macros(R"x(_Pragma("pop_macro(\"min\")") PRAGMA(pop_macro(name)))x") ==
         std::set<std::string>{"", "min"});
+}
+
+TEST_CASE("a replay may make up names from the counter, and nothing else") {
+  const auto cut = [](const std::string& code) {
+    return CutText("# 0 \"k.cu\"\n# 0 \"<command-line>\"\n# 1 \"k.cu\"\n" +
+                   replace_all(code, "?", "0kbuild_counter") + "\n");
+  };
+  CHECK_NOTHROW(require_idle_counter(cut("int a_?;")));
+  CHECK_THROWS_AS(require_idle_counter(cut("f(\"a?\");")), Unprovable);
+  CHECK(is_faithful(cut("int a_?, b = a_?;"), cut("int a_7, b = a_7;")));
+  CHECK_FALSE(is_faithful(cut("int a_?, b = a_?;"), cut("int a_7, b = a_8;")));
+  CHECK_FALSE(is_faithful(cut("float2 a;"), cut("float4 a;")));
 }
 
 TEST_CASE("roots spell template kernels as source does") {

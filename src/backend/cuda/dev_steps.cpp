@@ -67,8 +67,9 @@ class NvccDevSteps final : public DevSteps {
     });
   }
 
-  bool has_idle_lambdas(const Blob& object) const override {
-    return !object.read().contains(lambda_call_mark);
+  // g++ never sees a kernel's body.
+  Outline::Compiler treatment_in(const Blob& object) const override {
+    return {.leaves_lambdas_idle = !object.read().contains(lambda_call_mark)};
   }
 
   std::optional<std::string> disagreement(const Blob& object) const override {

@@ -24,8 +24,8 @@ const Blob& ptx_of(const ActionResult& result) {
 
 }  // namespace
 
-Action DeviceUnits::unoptimised(const Blob& text) const {
-  Action action = call_.cicc(call_.steps().passes.back(), text);
+Action DeviceUnits::unoptimised(const DevicePass& pass, const Blob& text) const {
+  Action action = call_.cicc(pass, text);
   action.step = "cicc-trial";
   action.label += " trial";
   action.argv.emplace_back("-O0");
@@ -37,32 +37,42 @@ void DeviceUnits::try_out() {
   if (passes.size() < 2 || !compile_.wants_lean()) {
     return;
   }
-  preprocess(passes.back(), [this](const Blob& real) {
+  preprocess(passes.back(), [this, &last = passes.back()](const Blob& real) {
     last_text_ = real;
-    const auto trial = [this](const LeanSourcePtr& lean) {
-      compile_.attempt_lean(unoptimised(lean->text), [this](const ActionResult& result) {
-        runner_.graph().fall_back<Unprovable>(
-            [this, result] { try_unit(result); },
-            [this](const Unprovable& reason) {
-              compile_.explain(std::string("its device passes read the host code too, because ") +
-                               reason.what());
-            });
-      });
-    };
-    compile_.try_lean(real, trial, [] {});
+    run_trial(last, real, [this](const Trial& trial) {
+      passed_ = trial;
+      proven_.insert(trial.unit->facts.kernel_choice);
+    });
   });
 }
 
-void DeviceUnits::try_unit(const ActionResult& lean_result) {
-  const Blob& real = last_text_.value();
+void DeviceUnits::run_trial(const DevicePass& pass, const Blob& real, const Success& then) {
+  const auto compare = [=, this, &pass](const ActionResult& result) {
+    runner_.graph().fall_back<Unprovable>(
+        [=, this, &pass] { try_unit(pass, real, result, then); },
+        [this](const Unprovable& reason) {
+          compile_.explain(std::string("its device passes read the host code too, because ") +
+                           reason.what());
+        });
+  };
+  compile_.try_lean(
+      real,
+      [this, &pass, compare](const LeanSourcePtr& lean) {
+        compile_.attempt_lean(unoptimised(pass, lean->text), compare);
+      },
+      [] {});
+}
+
+void DeviceUnits::try_unit(const DevicePass& pass, const Blob& real,
+                           const ActionResult& lean_result, const Success& then) {
   const auto make = [real, ptx = ptx_of(lean_result)] {
     const std::string roots =
         kernel_roots(describe_code({}, ptx, symbols_in_ptx(ptx.read())).kernels);
     return std::pair(roots, unit_of(real, roots));
   };
-  const auto compare = [this, lean_result](const std::pair<std::string, LeanSourcePtr>& made) {
-    runner_.attempt(unoptimised(made.second->text),
-                    [this, lean_result, made](const ActionResult& result) {
+  const auto compare = [=, this, &pass](const std::pair<std::string, LeanSourcePtr>& made) {
+    runner_.attempt(unoptimised(pass, made.second->text),
+                    [lean_result, made, then](const ActionResult& result) {
                       if (!result.succeeded()) {
                         throw Unprovable("its kernels cannot be instantiated without that");
                       }
@@ -70,10 +80,10 @@ void DeviceUnits::try_unit(const ActionResult& lean_result) {
                           with_plain_variables_sorted(ptx_of(lean_result).read())) {
                         throw Unprovable("its device code differs without that");
                       }
-                      passed_ = {.roots = made.first,
-                                 .unit = made.second,
-                                 .lean_result = lean_result,
-                                 .unit_printed = result.printed};
+                      then({.roots = made.first,
+                            .unit = made.second,
+                            .lean_result = lean_result,
+                            .unit_printed = result.printed});
                     });
   };
   runner_.graph().compute(make, compare, real.size() * pruning_overhead);
@@ -95,8 +105,9 @@ void DeviceUnits::compile(const DevicePass& pass, const Blob& real,
     otherwise();
     return;
   }
-  const auto use = [this, &pass, then = std::move(then)](const LeanSourcePtr& unit) {
-    compile_unit(pass, unit, then);
+  const auto use = [this, &pass, real, then = std::move(then)](const LeanSourcePtr& unit) {
+    runner_.graph().after(trial_for(pass, real, unit->facts.kernel_choice),
+                          [this, &pass, unit, then] { compile_unit(pass, unit, then); });
   };
   runner_.graph().fall_back<Unprovable>(
       [this, &pass, real, use, trial = *passed_] {
@@ -114,10 +125,26 @@ void DeviceUnits::compile(const DevicePass& pass, const Blob& real,
       });
 }
 
+Nodes DeviceUnits::trial_for(const DevicePass& pass, const Blob& real, const std::string& choice) {
+  if (proven_.contains(choice)) {
+    return {};
+  }
+  if (!further_trials_.contains(choice)) {
+    const auto compare = [this, choice, first = passed_.value()](const Trial& trial) {
+      if (trial.roots == first.roots && trial.lean_result.printed == first.lean_result.printed) {
+        proven_.insert(choice);
+      }
+    };
+    further_trials_[choice] =
+        runner_.graph().after({}, [=, this, &pass] { run_trial(pass, real, compare); });
+  }
+  return {further_trials_.at(choice)};
+}
+
 void DeviceUnits::compile_unit(const DevicePass& pass, const LeanSourcePtr& unit,
                                const std::function<void(const FileSet&)>& then) {
   const Trial& trial = passed_.value();
-  if (unit->facts.kernel_choice != trial.unit->facts.kernel_choice) {
+  if (!proven_.contains(unit->facts.kernel_choice)) {
     throw Unprovable("that depends on the architecture");
   }
   runner_.attempt(call_.cicc(pass, unit->text), [=, this, &trial](const ActionResult& result) {

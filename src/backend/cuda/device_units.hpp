@@ -11,7 +11,9 @@ namespace kbuild {
 // Why a unit gives a pass's PTX, beyond the argument in lean/unit_selection.cpp:
 // - A trial compiles the last pass's lean text and its unit without optimisation, which is quick,
 //   and shows what the front end made of each. The two must be equal.
-// - So the unit's roots stand for the host code. They do in any pass that sees the same host code.
+// - So the unit's roots stand for the host code. They do in any pass that sees the same host code,
+// with the same declarations behind it.
+// - A pass that sees other ones has a trial of its own, which must find the same kernels.
 // - Each pass's symbols are examined as with lean headers.
 // The host's stub and the warnings come from the trial's lean text. A pass that prints anything
 // else is done again.
@@ -38,8 +40,14 @@ class DeviceUnits {
     std::string unit_printed;
   };
 
-  Action unoptimised(const Blob& text) const;
-  void try_unit(const ActionResult& lean_result);
+  using Success = std::function<void(const Trial&)>;
+
+  Action unoptimised(const DevicePass& pass, const Blob& text) const;
+  void run_trial(const DevicePass& pass, const Blob& real, const Success& then);
+  void try_unit(const DevicePass& pass, const Blob& real, const ActionResult& lean_result,
+                const Success& then);
+  // What must end before a pass with this hash_of_kernel_choice() can be a unit.
+  Nodes trial_for(const DevicePass& pass, const Blob& real, const std::string& choice);
   void compile_unit(const DevicePass& pass, const LeanSourcePtr& unit,
                     const std::function<void(const FileSet&)>& then);
 
@@ -47,7 +55,9 @@ class DeviceUnits {
   StepRunner& runner_;
   const NvccCall& call_;
   std::optional<Blob> last_text_;
-  std::optional<Trial> passed_;
+  std::optional<Trial> passed_;  // The last pass's.
+  std::map<std::string, NodeId> further_trials_;
+  std::set<std::string> proven_;
 };
 
 }  // namespace kbuild

@@ -5,7 +5,6 @@
 #include "backend/cuda/device_units.hpp"
 #include "backend/cuda/nvcc_call.hpp"
 #include "backend/cuda/nvcc_output.hpp"
-#include "lean/placeless.hpp"
 #include "lean/symbol_order.hpp"
 
 namespace kbuild {
@@ -21,23 +20,6 @@ constexpr const char* host_assembly = "host.s";
 FileSet require_real_output(const FileSet& outputs, const LeanText& lean) {
   require_settled_order(symbols_in_ptx(outputs.at(NvccSteps::device_ptx).read()), lean);
   return outputs;
-}
-
-// Throws Unprovable if an option gives weight to the host's line numbers, or to its warnings.
-void require_places_idle(const NvccSteps& steps) {
-  Strings flags = steps.cudafe;
-  append(flags, steps.host_compile);
-  std::string level = "-O0";
-  for (const std::string& flag : flags) {
-    if (match(flag, "--?(promote|diag_(error|warning|remark)|remarks|fsanitize|fcontract).*")) {
-      throw Unprovable("of the option " + flag);
-    }
-    level = flag.starts_with("-O") ? flag : level;
-  }
-  // GCC then keeps an instruction for each line.
-  if (level == "-O0" || level == "-Og") {
-    throw Unprovable("of the option " + level);
-  }
 }
 
 // Two of the steps depart from nvcc's. g++ stops at assembly, which `as` then reads as it would
@@ -76,7 +58,7 @@ class SplitNvcc final : public CompileMethod {
       const bool is_last = &pass == &steps_.passes.back();
       const NodeId ptx = runner_.ranked(is_last ? first_rank : device_rank, {tried},
                                         [this, &pass] { device_front_end(pass); });
-      ends.push_back(runner_.deferred({ptx}, [this, &pass] { call_.assemble_ptx(pass, images_); }));
+      ends.push_back(runner_.deferred({ptx}, [this, &pass] { assemble_ptx(pass); }));
       if (is_last) {
         host_needs.push_back(ptx);
       }
@@ -86,60 +68,26 @@ class SplitNvcc final : public CompileMethod {
   }
 
   void host_front_end() {
-    runner_.run(
-        call_.preprocess(steps_.preprocess, steps_.preprocessed), [this](const FileSet& files) {
-          const Blob real = files.begin()->second;
-          runner_.graph().fall_back<Unprovable>(
-              [this, real] { placeless_front_end(real); },
-              [this, real](const Unprovable& reason) {
-                compile_.explain(std::string("its host pass reads the device code too, because ") +
-                                 reason.what());
-                runner_.run(call_.cudafe(real),
-                            [this](const FileSet& outputs) { keep_host_source(outputs); });
-              });
-        });
+    runner_.run(call_.preprocess(steps_.preprocess, steps_.preprocessed),
+                [this](const FileSet& files) {
+                  runner_.run(call_.cudafe(files.begin()->second),
+                              [this](const FileSet& outputs) { keep_host_source(outputs); });
+                });
   }
 
-  void placeless_front_end(const Blob& real) {
-    require_places_idle(steps_);
-    const auto make = [real] {
-      auto placeless = std::make_shared<PlacelessText>(real.read());
-      return std::pair(Blob(placeless->take_text()), placeless);
-    };
-    const auto translate = [this](const std::pair<Blob, std::shared_ptr<PlacelessText>>& made) {
-      Action action = call_.cudafe(made.first);
-      // What only device code uses would seem unused. The device passes know better.
-      action.argv.insert(action.argv.begin() + 1, "--diag_suppress=177,550");
-      runner_.attempt(action, [this, placeless = made.second](const ActionResult& result) {
-        if (!result.succeeded()) {
-          throw Unprovable("it does not compile without that");
-        }
-        keep_host_source(files_under(result.outputs, "/tmp"), placeless, result.printed);
-      });
-    };
-    runner_.graph().compute(make, translate, real.size() * pruning_overhead * 2);
+  void keep_host_source(const FileSet& outputs) {
+    module_ids_.insert(outputs.at(NvccSteps::module_id).digest());
+    runner_.graph().compute(
+        [source = outputs.at(steps_.host_source)] {
+          return Blob(prepared_host_source(source.read()));
+        },
+        [this](const Blob& source) { host_files_.emplace(steps_.host_source, source); });
   }
 
-  void keep_host_source(const FileSet& outputs,
-                        const std::shared_ptr<PlacelessText>& placeless = {},
-                        const std::string& printed = {}) {
-    const auto prepare = [source = outputs.at(steps_.host_source), placeless] {
-      const auto code = placeless ? placeless->with_line_numbers(source.read()) : source.read();
-      if (!code) {
-        throw Unprovable("it computes with the number of a line");
-      }
-      return Blob(prepared_host_source(*code));
-    };
-    runner_.graph().compute(prepare, [=, this](const Blob& source) {
-      placeless_ = placeless;
-      runner_.print(with_places(printed));
-      module_ids_.insert(outputs.at(NvccSteps::module_id).digest());
-      host_files_.emplace(steps_.host_source, source);
-    });
-  }
-
-  std::string with_places(const std::string& messages) const {
-    return placeless_ ? placeless_->with_places(messages) : messages;
+  void assemble_ptx(const NvccSteps::DevicePass& pass) {
+    runner_.doubt_if(
+        compile_.any_pass_was_lean(), [this, &pass] { call_.assemble_ptx(pass, images_); },
+        [this] { ptxas_failed_ = true; });
   }
 
   void keep_ptx(const NvccSteps::DevicePass& pass, const FileSet& outputs) {
@@ -182,13 +130,13 @@ class SplitNvcc final : public CompileMethod {
     value_of(argv, "-o") = in_tmp(host_assembly);
     runner_.attempt(
         call_.project_step("host", argv, std::exchange(host_files_, {}), {host_assembly}),
-        [this](const ActionResult& result) {
-          host_result_ = result;
-          host_result_.printed = with_places(result.printed);
-        });
+        [this](const ActionResult& result) { host_result_ = result; });
   }
 
   std::optional<std::string> disagreement() const {
+    if (ptxas_failed_) {
+      return "ptxas refuses the code that they give";
+    }
     if (module_ids_.size() > 1) {
       return "its passes name the module differently";
     }
@@ -232,11 +180,11 @@ class SplitNvcc final : public CompileMethod {
   NvccCall call_;
   const NvccSteps& steps_;
   DeviceUnits units_;
-  std::shared_ptr<PlacelessText> placeless_;
   FileSet host_files_;
   FileSet images_;
   std::set<Digest> module_ids_;
   ActionResult host_result_;
+  bool ptxas_failed_ = false;
 };
 
 }  // namespace

@@ -71,6 +71,10 @@ class HipDevSteps final : public DevSteps {
     runner_.attempt(std::move(action), std::move(then));
   }
 
+  Outline::Compiler treatment_in(const Blob& /*object*/) const override {
+    return {.instantiates_from_kernels = true};
+  }
+
   std::optional<std::string> disagreement(const Blob& object) const override {
     return hip_disagreement(object, images_);
   }
