@@ -87,7 +87,6 @@ class BackendRules {
 
   // The images are valid as long as `library`.
   virtual DeviceImages read_images(const ElfFile& /*library*/) const { return {}; }
-  virtual std::vector<KernelResources> read_kernels(const ElfFile& /*image*/) const { return {}; }
   // Null if it has no images.
   virtual const CodeReader* code_reader() const { return nullptr; }
 

@@ -59,11 +59,13 @@ HeaderIndex::Hashes HeaderIndex::load(const Layer& layer) const {
       return hashes;
     }
   }
+  store_.check_layer(layer.digest);
   const Hashes hashes = scan_layer(layer, store_.layer_root(layer.digest), stop_);
   const std::string bytes =
       sealed({reinterpret_cast<const char*>(hashes.data()), hashes.size() * sizeof(std::uint32_t)});
   try {
     write_file_atomically(places.front(), bytes);
+    fs::permissions(places.front(), fs::perms(0444));
   } catch (const std::runtime_error&) {
     write_file_atomically(places.back(), bytes);
   }

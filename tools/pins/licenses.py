@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 from resolvers import Pin, debian_mirror, output_of
+from torch_wheels import wheel_metadata
 
 # An SPDX expression; or the package's own words, if they are none; or nothing, if it is unknown.
 License = str | list[str] | None
@@ -42,16 +43,8 @@ def conda_license(micromamba: str, pin: Pin) -> License:
 
 def wheel_license(pin: Pin) -> License:
     python, _, platforms = pin["build"].split("-")[-3:]
-    with tempfile.TemporaryDirectory() as scratch:
-        # fast-deps reads the metadata out of a wheel without downloading the rest.
-        report = output_of(
-            *(sys.executable, "-m", "pip", "install", "--dry-run", "--report=-", "-qq"),
-            *("--no-deps", "--no-cache-dir", "--only-binary=:all:", "--use-feature=fast-deps"),
-            *("--target", scratch, "--python-version", f"3.{python[3:] or 12}"),
-            *(f"--platform={platform}" for platform in platforms.split(".")),
-            f"{pin['name']}=={pin['version']}",
-        )
-    metadata = json.loads(report)["install"][0]["metadata"]
+    requirement = f"{pin['name']}=={pin['version']}"
+    metadata = wheel_metadata(requirement, f"3.{python[3:] or 12}", platforms.split("."))
     field = metadata.get("license_expression") or metadata.get("license", "")
     # The older field may hold a licence's whole text.
     if field and "\n" not in field.strip() and field != "UNKNOWN":

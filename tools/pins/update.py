@@ -10,6 +10,7 @@ from typing import Any
 import tomllib
 from licenses import update_licenses
 from resolvers import Pin, platform_of, resolve_conda, resolve_debs, resolve_wheel
+from torch_wheels import update_torch_wheels
 
 ROOT = Path(__file__).resolve().parents[2]
 PINS = ROOT / "catalog/pins.json"
@@ -47,6 +48,7 @@ def update_catalog(micromamba: str, refresh: list[str] | None) -> None:
         PINS.write_text(format_pins(layers))
     pins = [pin for pins in layers.values() for pin in pins]
     update_licenses(micromamba, pins, ROOT / "catalog/licenses.json")
+    update_torch_wheels(pins, ROOT / "catalog/abi/torch_wheels.json")
 
 
 def environment_lock(pins: list[Pin]) -> dict[str, Any]:

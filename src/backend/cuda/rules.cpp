@@ -163,10 +163,6 @@ class CudaRules final : public BackendRules {
     return read_cuda_library(library);
   }
 
-  std::vector<KernelResources> read_kernels(const ElfFile& image) const override {
-    return read_cuda_kernels(image);
-  }
-
   const CodeReader* code_reader() const override { return &cuda_code_reader(); }
 
   std::optional<InstalledSdk> read_installed_sdk(const fs::path& root) const override {

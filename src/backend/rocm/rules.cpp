@@ -189,10 +189,6 @@ class RocmRules final : public BackendRules {
     return read_hip_images(library.section(".hip_fatbin"));
   }
 
-  std::vector<KernelResources> read_kernels(const ElfFile& image) const override {
-    return read_hip_kernels(image);
-  }
-
   const CodeReader* code_reader() const override { return &hip_code_reader(); }
 
   std::optional<InstalledSdk> read_installed_sdk(const fs::path& root) const override {
