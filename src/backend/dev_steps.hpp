@@ -29,6 +29,8 @@ class DevSteps {
 
   // For the host's pass without `pass`. It has one output.
   virtual Action preprocess(std::optional<std::size_t> pass) const = 0;
+  // Throws Unprovable if the compiler would take preprocessed text otherwise than the source.
+  virtual void require_same_as_source(const LeanText& /*lean*/) const {}
   virtual Action compile_text(std::size_t pass, const Blob& preprocessed) const = 0;
   // As the driver would.
   virtual void compile_source(std::size_t pass, std::function<void(const FileSet&)> then) = 0;

@@ -200,7 +200,9 @@ void Compile::require_shortened_success(const ActionResult& result, const std::s
   if (was_killed(result)) {
     accept(result);
   }
-  if (blames_the_project(result.printed)) {
+  // A warning that counts as an error may well be about what the text lacks.
+  if (blames_the_project(result.printed) &&
+      !match(first_error(result.printed), ".*(\\[-Werror|-D:).*")) {
     announce(action_failure(whole_call_, result, scope_.project, rules_for(job_.variant.backend)));
   }
   const std::string line = with_user_paths(first_error(result.printed), scope_.project);

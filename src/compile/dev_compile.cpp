@@ -180,6 +180,7 @@ class DevCompile final : public CompileMethod {
 
   void pruned_pass(std::size_t index, Purpose purpose) {
     with_pruned(pass(index), purpose, [this, index, purpose](const LeanSourcePtr& lean) {
+      steps_->require_same_as_source(lean->facts);
       compile_.attempt(steps_->compile_text(index, lean->text), [=,
                                                                  this](const ActionResult& result) {
         compile_.require_shortened_success(result, "a device pass does not compile with them");
@@ -226,6 +227,7 @@ class DevCompile final : public CompileMethod {
       return;
     }
     with_pruned(pass(index), Purpose::device_unit, [this, index](const LeanSourcePtr& unit) {
+      steps_->require_same_as_source(unit->facts);
       const auto& pruned = pass(index).base.pruned;
       // Sizes stand for times. The test costs a second pass, and saves only the parsing.
       if (pruned.at(Purpose::device_unit).text.size() + (code_[index].code.size() / 3) >
@@ -249,11 +251,8 @@ class DevCompile final : public CompileMethod {
   void keep_host_if_it_fits() {
     for (std::size_t i = 0; i < code_.size(); ++i) {
       const PassBase& base = pass(i).base;
-      const auto is_held = [&](const std::string& name) {
-        return contains(code_[i].variables, name);
-      };
       if (!std::ranges::is_permutation(base.registered_kernels, code_[i].kernels) ||
-          !std::ranges::all_of(base.registered_variables, is_held)) {
+          !std::ranges::is_permutation(base.registered_variables, code_[i].variables)) {
         compile_.explain(
             "its host code is compiled again, because it registers other kernels or variables");
         host_pass({});

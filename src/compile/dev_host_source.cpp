@@ -34,7 +34,8 @@ class PrunedCompile final : public CompileMethod {
   void compile_lean(const Blob& text) {
     Strings argv(argv_.begin(), argv_.end() - 1);
     append(argv, dev_host_flags(compile_));
-    append(argv, {"-x", "c++-cpp-output", in_tmp(preprocessed)});
+    // The text has lost its "fall through" comments.
+    append(argv, {"-Wno-implicit-fallthrough", "-x", "c++-cpp-output", in_tmp(preprocessed)});
     Action action = compile_.step("host", argv, compile_.whole_call().outputs);
     action.tmp_files.emplace(preprocessed, text);
     compile_.attempt(action, [this](const ActionResult& result) {
@@ -64,9 +65,17 @@ Strings dev_host_flags(const Compile& compile) {
       std::ranges::any_of(compile.command().group->flags, [](const std::string& flag) {
         return match(flag, "(.*[=, ])?(-O([0-3sgz]|fast)?|--optimize)([=, ].*)?").has_value();
       });
+  // With fused instructions or loose rules, the level decides how arithmetic rounds.
+  const bool level_changes_results =
+      compile.job().variant.target.machine->cpu != "x86_64" ||
+      std::ranges::any_of(compile.whole_call().argv, [](const std::string& flag) {
+        return match(flag, "(.*[=, ])?-(m(arch|fma|avx512|avx10|fpmath)|f[a-z-]*math|ffp-).*")
+            .has_value();
+      });
   // Without any optimisation, some code that a release links would miss a definition.
-  return has_own_level || compile.job().variant.backend == Backend::cpu ? Strings{}
-                                                                        : Strings{"-O1"};
+  return has_own_level || level_changes_results || compile.job().variant.backend == Backend::cpu
+             ? Strings{}
+             : Strings{"-O1"};
 }
 
 std::unique_ptr<CompileMethod> with_pruned_headers(Compile& compile) {

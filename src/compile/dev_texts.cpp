@@ -15,8 +15,9 @@ namespace {
 
 using CutTextPtr = std::shared_ptr<const CutText>;
 
+// Of a replayed text. While this is the same, so is what is_faithful() has shown.
 std::string history_of(const CutText& text, std::size_t first_free) {
-  return Digest::of(text.import_history(first_free + 1)).hex();
+  return Digest::of(text.import_history(first_free + 1) + counted_names(text)).hex();
 }
 
 // Whether a header that the text imports may restore a macro that is ever defined.
@@ -48,7 +49,6 @@ DevPass recorded(const std::shared_ptr<CutText>& text, const std::string& last_m
     imports[i] = compacted(imports[i]);
   }
   base.imports = Blob(spliced(imports, {}));
-  base.import_history = history_of(*text, base.first_free);
   return {.base = std::move(base), .text = text};
 }
 
@@ -99,9 +99,7 @@ void DevTexts::replay(std::size_t pass, std::function<void(CutTextPtr)> then) {
     }
     compile_.graph().compute(
         [listing = result.outputs.begin()->second] {
-          auto text = std::make_shared<const CutText>(listing.read());
-          require_idle_counter(*text);
-          return text;
+          return std::make_shared<const CutText>(listing.read());
         },
         [this, then, printed = result.printed](const CutTextPtr& text) {
           then(text);
@@ -228,6 +226,8 @@ void DevTexts::check_recording(std::size_t pass) {
           if (!is_faithful(*replayed, *passes_[pass].text)) {
             throw Unprovable("its own files preprocess differently without them");
           }
+          PassBase& base = passes_[pass].base;
+          base.import_history = history_of(*replayed, base.first_free);
           take_text(pass, replayed);
         });
       },

@@ -26,14 +26,6 @@ std::optional<std::string> missing_header(const std::string& output) {
   return std::nullopt;
 }
 
-constexpr std::string_view unspelled_name_advice =
-    "a compile sees only the listed files whose names it spells out; name this one in any "
-    "directive, such as a #define, or build with --plain";
-
-bool is_spelled_out(const std::string& header, const Project& project) {
-  return !project.includes->files_seeing(fs::path(header).filename().native()).empty();
-}
-
 // Empty if the project has no such file.
 std::string header_advice(const std::string& header, const Project& project) {
   std::string tail = fs::path(header).lexically_normal();
@@ -55,9 +47,7 @@ std::string header_advice(const std::string& header, const Project& project) {
     advice = fmt::format("'{}' is listed but not on the include path; add \"{}\" to include", path,
                          path == tail ? "." : path.substr(0, path.size() - tail.size() - 1));
   }
-  return advice.empty() || is_spelled_out(header, project)
-             ? advice
-             : advice + ". If it is there: " + std::string(unspelled_name_advice);
+  return advice;
 }
 
 std::string registration_advice(const Project& project) {
@@ -159,9 +149,6 @@ std::string advice_for(const Action& action, const ActionResult& result, const P
   if (match(first_error(result.printed),
             ".*u?int(8|16|32|64|ptr)_t['\"] (is undefined|does not name|was not|has not).*")) {
     return R"(from GCC 13 on, other standard headers no longer bring <cstdint>; include it, or add "-include", "cstdint" to this table's flags)";
-  }
-  if (result.printed.contains("Error: file not found")) {
-    return std::string(unspelled_name_advice);
   }
   if (result.printed.contains("`__kmpc_")) {
     return openmp_advice;

@@ -175,6 +175,19 @@ std::string taking_turns(Strings effects, std::size_t number) {
   return fmt::format("{}#else\n{}#endif\n", text, effects.back());
 }
 
+// A project's header that is skipped looks like an import. If one of the toolchain has its name, it
+// would be given a turn of that stand-in, and not take it.
+bool has_one_file_for_each_name(const CutText& replay) {
+  std::map<std::string_view, bool> is_skipped;
+  for (std::size_t i = 0; i < replay.names.size(); ++i) {
+    const bool skipped = replay.imports[i].empty();
+    if (is_skipped.emplace(replay.names[i], skipped).first->second != skipped) {
+      return false;
+    }
+  }
+  return true;
+}
+
 // Whether `replayed` is `real` with the stand-in in place of a count.
 bool is_counted_name(std::string_view replayed, std::string_view real) {
   const std::size_t at = replayed.find(counter_stand_in);
@@ -293,17 +306,22 @@ Strings replaying(const Strings& argv) {
   return result;
 }
 
-void require_idle_counter(const CutText& replay) {
+std::string counted_names(const CutText& replay) {
   const std::string own = join(replay.own, "");
+  std::string names;
   if (!own.contains(counter_stand_in)) {
-    return;
+    return names;
   }
   for (const Preprocessed::Token& token :
        Preprocessed(own, Preprocessed::Brackets::ignored).tokens) {
-    if (!token.is_word && token.text.contains(counter_stand_in)) {
-      throw Unprovable("a macro takes a value from __COUNTER__");
+    if (token.text.contains(counter_stand_in)) {
+      if (!token.is_word) {
+        throw Unprovable("a macro takes a value from __COUNTER__");
+      }
+      names.append(token.text) += '\n';
     }
   }
+  return names;
 }
 
 bool is_faithful(const CutText& replay, const CutText& real) {
@@ -316,7 +334,7 @@ bool is_faithful(const CutText& replay, const CutText& real) {
            (is_counted_name(one.text, other.text) &&
             real_names.emplace(one.text, other.text).first->second == other.text);
   };
-  return replay.names == real.names &&
+  return replay.names == real.names && has_one_file_for_each_name(replay) &&
          std::ranges::equal(Preprocessed(replayed_text, Preprocessed::Brackets::ignored).tokens,
                             Preprocessed(real_text, Preprocessed::Brackets::ignored).tokens, agree);
 }

@@ -47,9 +47,9 @@ std::map<std::string, std::string> stand_ins(const CutText& real, std::string_vi
 // A preprocessor's command, made to read stand_in_folder.
 Strings replaying(const Strings& argv);
 
-// A replay cannot know __COUNTER__. This throws Unprovable if that does more than to make up a
-// name, as it does for TORCH_LIBRARY_IMPL.
-void require_idle_counter(const CutText& replay);
+// A replay cannot know __COUNTER__. This gives each use of a name that is made up from that, as
+// TORCH_LIBRARY_IMPL does, and throws Unprovable if it is used in any other way.
+std::string counted_names(const CutText& replay);
 
 // Whether a replay gave the real tokens. Names may differ in their number from __COUNTER__.
 bool is_faithful(const CutText& replay, const CutText& real);

@@ -9,19 +9,33 @@ namespace kbuild {
 namespace {
 
 // What a compiler looks up though no source spells it: for braced lists, range-for, structured
-// bindings, typeid, new and <=>.
-constexpr std::array implicit_names{"std",           "initializer_list",
-                                    "begin",         "end",
-                                    "get",           "tuple_size",
-                                    "tuple_element", "type",
-                                    "value",         "type_info",
-                                    "align_val_t",   "destroying_delete_t",
-                                    "byte",          "strong_ordering",
-                                    "weak_ordering", "partial_ordering",
-                                    "less",          "equal",
-                                    "equivalent",    "greater",
-                                    "unordered",     "__impl",
-                                    "__cxxabiv1",    "terminate"};
+// bindings, typeid, new, <=> and <<<>>>.
+constexpr std::array implicit_names{"std",
+                                    "initializer_list",
+                                    "begin",
+                                    "end",
+                                    "get",
+                                    "tuple_size",
+                                    "tuple_element",
+                                    "type",
+                                    "value",
+                                    "type_info",
+                                    "align_val_t",
+                                    "destroying_delete_t",
+                                    "byte",
+                                    "strong_ordering",
+                                    "weak_ordering",
+                                    "partial_ordering",
+                                    "less",
+                                    "equal",
+                                    "equivalent",
+                                    "greater",
+                                    "unordered",
+                                    "__impl",
+                                    "__cxxabiv1",
+                                    "terminate",
+                                    "__hipPushCallConfiguration",
+                                    "__cudaPushCallConfiguration"};
 
 bool is_builtin_type(std::string_view word) {
   return is_one_of(word, {"int", "char", "long", "short", "bool", "float", "double"}) ||

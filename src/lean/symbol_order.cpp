@@ -37,13 +37,27 @@ bool is_plain_variable(const DeviceSymbol& symbol) {
          !demangled(symbol.name).contains('<');
 }
 
-bool has_settled_place(const DeviceSymbol& symbol, const LeanText& lean) {
-  const std::string_view owner = outermost_name(symbol.name);
-  // A unit also drops the author's host code, which can be the first to use the author's templates.
-  if (!lean.kernel_choice.empty() && symbol.kind == Kind::function &&
-      demangled(symbol.name).contains('<')) {
+// A unit also drops the author's host code, which can be the first to use the author's templates.
+// The roots instantiate the kernels, with their own variables, as that code did.
+bool may_follow_host_code(const DeviceSymbol& symbol, const std::vector<DeviceSymbol>& all,
+                          const LeanText& lean) {
+  const std::string name = demangled(symbol.name);
+  if (lean.kernel_choice.empty() || symbol.kind == Kind::kernel || !name.contains('<')) {
     return false;
   }
+  const auto owns = [&](const DeviceSymbol& kernel) {
+    return kernel.kind == Kind::kernel && kernel.name.starts_with("_Z") &&
+           symbol.name.starts_with(fmt::format("_ZZ{}E", kernel.name.substr(2)));
+  };
+  return symbol.kind == Kind::function ||
+         (std::ranges::any_of(
+              split(name, " <>(),:*&[]+-/=!|^%~"),
+              [&](const std::string& word) { return lean.host_templates.contains(word); }) &&
+          std::ranges::none_of(all, owns));
+}
+
+bool has_settled_place(const DeviceSymbol& symbol, const LeanText& lean) {
+  const std::string_view owner = outermost_name(symbol.name);
   return symbol.kind == Kind::kernel || is_plain_variable(symbol) ||
          (lean.author_words.contains(owner) && !lean.toolchain_names.contains(owner));
 }
@@ -125,7 +139,8 @@ void require_settled_order(const std::vector<DeviceSymbol>& symbols, const LeanT
       throw Unprovable("its device code names a lambda or another type by its number in the file");
     }
     const bool prints = symbol.name == "vprintf" && !lean.device_literals.empty();
-    if (has_settled_place(symbol, lean) || lean.device_literals.contains(symbol.literal) ||
+    if ((has_settled_place(symbol, lean) && !may_follow_host_code(symbol, symbols, lean)) ||
+        lean.device_literals.contains(symbol.literal) ||
         ((is_linked_in(symbol.name) || prints) &&
          linked_in.emplace(symbol.kind, symbol.name).first->second == symbol.name)) {
       continue;

@@ -185,6 +185,43 @@ def test_an_error_in_shortened_text_alone_fails_nothing(project, tmp_path, step)
     assert short == machine_code(project.shared_object(CUDA))
 
 
+ANONYMOUS = "#include <c10/macros/Macros.h>\n#define ENTRY int C10_ANONYMOUS_VARIABLE(entry);\n"
+SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
+
+
+@pytest.mark.parametrize(
+    ("backend", "start", "edit"),
+    [
+        ("cuda", f"{ANONYMOUS}ENTRY // more", ("// more", "ENTRY")),
+        ("cuda", f"{SAME_NAME}#ifndef FLT_DIG\n#define FLT_DIG 1\n#endif", ("= 2", "= FLT_DIG")),
+        ("cuda", "template <class T> __device__ T gain = 3;", ("= 2", "= gain<float>")),
+        (
+            "rocm",
+            "#define TURNS 4",
+            ("x[", "\n#pragma unroll TURNS\nfor (int i = 0; i < 8; ++i) x["),
+        ),
+        ("rocm", "#define IS_FIRST(i) ((i) == 0)", ("x[", "if (IS_FIRST(*x)) x[")),
+    ],
+)
+def test_an_edit_gives_the_code_and_the_silence_of_plain(project, recorder, backend, start, edit):
+    variant = {"cuda": CUDA, "rocm": ROCM7}[backend]
+    source = f'{start}{gpu_source()}extern "C" void host_view() {{}}\n'
+    files = {"k.cu": source, "float.h": "#pragma once\n"}
+    selection = ("--variant", variant, "--gpu-arch=sm_90,gfx942")
+    project.torch(kernel("k", backend, list(files)), files).kbuild("build", *selection, "--dev")
+    project.edit("k.cu", *edit)
+    said = project.kbuild("build", *selection, "--dev").stderr
+    assert "error" not in said and "warning" not in said
+
+    def seen():
+        library = project.shared_object(variant)
+        return machine_code(library), host_view(library, recorder)
+
+    short = seen()
+    project.kbuild("build", *selection, "--plain")
+    assert short == seen()
+
+
 def test_a_forced_header_may_come_to_be_included(project, recorder):
     files = {
         "k.cu": f'#include <cstdio>{gpu_source()}extern "C" void host_view() {{}}\n',
@@ -274,6 +311,10 @@ def test_host_code_is_optimised_less_unless_it_is_a_kernel_or_the_author_says(pr
     release = text_of(LIBRARY_CUDA, "cuda", "k.cu")
     assert text_of(LIBRARY_CUDA, "cuda", "k.cu", "--dev") != release
     assert text_of(LIBRARY_CUDA, "cuda", "k.cu", "--dev", cuda_flags=["-O3"]) == release
+    fused = {"cuda_flags": ["-Xcompiler=-mfma"]}
+    assert text_of(LIBRARY_CUDA, "cuda", "k.cu", "--dev", **fused) == text_of(
+        LIBRARY_CUDA, "cuda", "k.cu", **fused
+    )
     assert text_of(PLAIN, "cpu", "k.cpp", "--dev") == text_of(PLAIN, "cpu", "k.cpp")
 
 

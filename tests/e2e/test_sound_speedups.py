@@ -85,6 +85,7 @@ def test_lean_headers_stay_off(project, backend, trick, reason):
         ("kernels-by-architecture", "because that depends on the architecture"),
         ("kernels-by-library-constant", "because that depends on the architecture"),
         ("own-instances", "read the host code too, because its device code differs"),
+        ("own-tables", "reads the host code too, because its device code holds"),
         ("variable-template", "can instantiate a template of a device variable"),
         ("extended-lambda", "its kernels cannot be instantiated without that"),
     ],

@@ -251,6 +251,16 @@ ON_GPU = [
         includes=HALF,
     ),
     Trick(
+        "own-tables",
+        "looked_up<1>(x) + IN_FIRST_PASS",
+        body="template <int N> FN float looked_up(int i) {\n"
+        "  static const float row[4] = {N, 2 * N, 5 * N, 7 * N};\n  return row[i];\n}\n"
+        "float reference(int i) { return looked_up<2>(i) + looked_up<1>(i); }\n"
+        "#if __CUDA_ARCH__ == 800\n#define IN_FIRST_PASS looked_up<2>(x + 1)\n"
+        "#else\n#define IN_FIRST_PASS 0\n#endif",
+        includes=HALF,
+    ),
+    Trick(
         "extended-lambda",
         body="template <class F> __global__ void apply(F f, float* x) { *x = f(*x); }\n"
         "void launch_lambda(float* x, float y) {\n"

@@ -208,8 +208,8 @@ TEST_CASE("a replay may make up names from the counter, and nothing else") {
     return CutText("# 0 \"k.cu\"\n# 0 \"<command-line>\"\n# 1 \"k.cu\"\n" +
                    replace_all(code, "?", "0kbuild_counter") + "\n");
   };
-  CHECK_NOTHROW(require_idle_counter(cut("int a_?;")));
-  CHECK_THROWS_AS(require_idle_counter(cut("f(\"a?\");")), Unprovable);
+  CHECK(counted_names(cut("int a_?;")) == "a_0kbuild_counter\n");
+  CHECK_THROWS_AS(counted_names(cut("f(\"a?\");")), Unprovable);
   CHECK(is_faithful(cut("int a_?, b = a_?;"), cut("int a_7, b = a_7;")));
   CHECK_FALSE(is_faithful(cut("int a_?, b = a_?;"), cut("int a_7, b = a_8;")));
   CHECK_FALSE(is_faithful(cut("float2 a;"), cut("float4 a;")));

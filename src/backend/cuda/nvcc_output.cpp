@@ -51,6 +51,9 @@ std::string with_lambda_calls_marked(std::string_view host_source) {
   const std::string call = "return __nv_hdl_helper<";
   const std::string mark = fmt::format(
       R"(static const char kbuild_mark[] __attribute__((used)) = "{}"; )", lambda_call_mark);
+  if (!host_source.contains("__nv_hdl_create_wrapper_t<")) {
+    return std::string(host_source);  // The host gets no body of a lambda for the device alone.
+  }
   return host_source.contains(call) ? replace_all(host_source, call, mark + call)
                                     : fmt::format("{}\n{}\n", host_source, mark);
 }

@@ -20,6 +20,10 @@ class HipDevSteps final : public DevSteps {
     return call_.preprocess(pass ? steps_.passes[*pass].compile : steps_.host_compile);
   }
 
+  void require_same_as_source(const LeanText& lean) const override {
+    require_same_when_preprocessed(lean);
+  }
+
   Action compile_text(std::size_t pass, const Blob& preprocessed) const override {
     return call_.compile_text(steps_.passes[pass], preprocessed);
   }
@@ -34,7 +38,6 @@ class HipDevSteps final : public DevSteps {
   }
 
   void require_real(const DeviceCode& code, const LeanText& lean) const override {
-    require_same_when_preprocessed(lean);
     const ElfFile object(code.code);
     require_settled_order(symbols_in_hip_object(object), lean);
     if (const Strings names = object.undefined_symbols(); !names.empty()) {

@@ -62,6 +62,9 @@ Strings compiling_preprocessed(const Strings& compile) {
       argv.push_back(word);
     }
   }
+  // Clang holds these back for code from a macro, or that other code uses. Neither shows here.
+  append(argv, {"-Wno-parentheses-equality", "-Wno-self-assign", "-Wno-tautological-compare",
+                "-Wno-constant-logical-operand", "-Wno-unused-value", "-Wno-unused-function"});
   append(argv, {"-undef", "-x", "hip-cpp-output", in_tmp(HipSteps::device_source)});
   return argv;
 }
