@@ -105,41 +105,6 @@ std::string hash_of_kernel_choice(const Preprocessed& text, const std::vector<De
   return hash.finish().hex();
 }
 
-std::set<std::string> templates_behind(const Preprocessed& text,
-                                       const std::vector<Declaration>& all,
-                                       const std::vector<bool>& dropped) {
-  std::vector<std::string_view> words{""};  // The first stands for an operator's name.
-  for (std::size_t i = 0; i < dropped.size(); ++i) {
-    if (dropped[i] && text.tokens[i].origin == TextOrigin::author) {
-      words.push_back(text.at(i));
-    }
-  }
-  std::unordered_map<std::string_view, std::vector<const Declaration*>> by_name;
-  for (const Declaration& one : all) {
-    if (one.kind != Kind::scope && all[one.parent].kind == Kind::scope &&
-        text.tokens[one.begin].origin == TextOrigin::author && !own_marks(text, one).kernel) {
-      by_name[one.is_qualified    ? one.prerequisites.back()
-              : one.names.empty() ? ""
-                                  : one.names.front()]
-          .push_back(&one);
-    }
-  }
-  std::set<std::string> templates;
-  while (!words.empty()) {
-    const auto named = by_name.extract(words.back());
-    words.pop_back();
-    for (const Declaration* one : named ? named.mapped() : std::vector<const Declaration*>{}) {
-      for (std::size_t i = one->begin; i < one->end; ++i) {
-        words.push_back(text.at(i));
-        if (text.at(i) == "template") {
-          templates.emplace(named.key().empty() ? "operator" : named.key());
-        }
-      }
-    }
-  }
-  return templates;
-}
-
 std::string kernel_roots(const Strings& symbols) {
   std::string uses;
   for (const std::string& symbol : symbols) {

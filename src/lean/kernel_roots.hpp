@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <string>
 
 #include "lean/declarations.hpp"
@@ -15,11 +14,5 @@ std::string kernel_roots(const Strings& symbols);
 // Equal for two device passes of one source if their host code is the same: the author's text less
 // the device's functions, and all declarations whose names that leads to.
 std::string hash_of_kernel_choice(const Preprocessed& text, const std::vector<Declaration>& all);
-
-// The names of the author's templates that the `dropped` tokens can instantiate, other than through
-// a kernel.
-std::set<std::string> templates_behind(const Preprocessed& text,
-                                       const std::vector<Declaration>& all,
-                                       const std::vector<bool>& dropped);
 
 }  // namespace kbuild

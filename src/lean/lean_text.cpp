@@ -175,17 +175,13 @@ LeanText::LeanText(std::string_view preprocessed, Purpose purpose, const Strings
   const std::vector<Declaration> all = read_declarations(real);
   Selected selected = select_declarations(real, all, purpose, also_spelled);
   drop_repeated_names(all, selected.fates);
-  const std::vector<Fate> fates = token_fates(real, all, selected.fates, purpose);
-  text = with_names_kept(without_dropped(preprocessed, real, fates), preprocessed, real, all,
-                         selected.fates);
+  text = with_names_kept(
+      without_dropped(preprocessed, real, token_fates(real, all, selected.fates, purpose)),
+      preprocessed, real, all, selected.fates);
   spelled = std::move(selected.spelled);
   awaited = std::move(selected.awaited);
   if (purpose == Purpose::device_unit) {
     kernel_choice = hash_of_kernel_choice(real, all);
-    std::vector<bool> dropped;
-    std::ranges::transform(fates, std::back_inserter(dropped),
-                           [](Fate fate) { return fate == Fate::dropped; });
-    host_templates = templates_behind(real, all, dropped);
   }
   macro_in_pragma = first_macro_in_pragma(real);
   for (const Declaration& one : all) {

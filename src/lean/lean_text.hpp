@@ -38,8 +38,7 @@ struct LeanText {
   // The namespaces, classes, functions and variables that the toolchain declares at file scope.
   std::set<std::string, std::less<>> toolchain_names;
   std::set<std::string, std::less<>> author_words;
-  std::string kernel_choice;             // Of a device unit; see kernel_roots.hpp.
-  std::set<std::string> host_templates;  // Likewise: those behind the code that it drops.
+  std::string kernel_choice;  // Of a device unit; see kernel_roots.hpp.
   // Only --dev fills this in: string literals that no code but the author's device code has.
   // Dropped code can change their symbols' numbers, but not their order, and so not the machine
   // code.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "support/text.hpp"
 
 namespace kbuild {
@@ -63,14 +65,28 @@ LineLiteral number_at(std::size_t token, std::uint64_t number) {
   return literal;
 }
 
+// Another source may initialise such a function's static variable as a constant.
+bool shares_a_variable(const Preprocessed& text, const Declaration& one,
+                       const Declaration& parent) {
+  if (parent.kind == Declaration::Kind::scope && !one.is_template &&
+      !head_has(text, one, {"inline", "__inline", "__inline__", "auto"})) {
+    return false;
+  }
+  return std::ranges::any_of(std::views::iota(one.body, one.end), [&](std::size_t i) {
+    return is_one_of(text.at(i), {"static", "thread_local"}) && text.at(i - 1) != "constexpr" &&
+           text.at(i + 1) != "constexpr";
+  });
+}
+
 // Elsewhere, an entry could turn a constant initialiser into one that runs later. The registrars of
 // TORCH_LIBRARY run at load time in any case.
-std::size_t start_of_run_time_code(const Preprocessed& text, const Declaration& one) {
+std::size_t start_of_run_time_code(const Preprocessed& text, const Declaration& one,
+                                   const Declaration& parent) {
   if (one.kind != Declaration::Kind::function || head_has(text, one, {"constexpr", "consteval"})) {
     return one.end;
   }
   if (one.body != 0) {
-    return one.body;
+    return shares_a_variable(text, one, parent) ? one.end : one.body;
   }
   return has_specifier(text, one, {"TorchLibraryInit", "StableTorchLibraryInit"}) ? one.begin
                                                                                   : one.end;
@@ -104,9 +120,10 @@ std::vector<LineMarker> token_places(std::string_view source, const Preprocessed
 }
 
 std::vector<LineLiteral> line_literals(const Preprocessed& text, const Declaration& one,
+                                       const Declaration& parent,
                                        const std::vector<LineMarker>& places) {
   std::vector<LineLiteral> literals;
-  for (std::size_t i = start_of_run_time_code(text, one); i < one.end; ++i) {
+  for (std::size_t i = start_of_run_time_code(text, one, parent); i < one.end; ++i) {
     const auto number = line_number_in(text, i, places[i]);
     if (!number) {
       continue;

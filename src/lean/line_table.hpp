@@ -27,6 +27,7 @@ std::vector<LineMarker> token_places(std::string_view source, const Preprocessed
 
 // Those that stand next to their file's name, in code that only ever runs with the program.
 std::vector<LineLiteral> line_literals(const Preprocessed& text, const Declaration& one,
+                                       const Declaration& parent,
                                        const std::vector<LineMarker>& places);
 
 // The expression that stands for the literal with this index.

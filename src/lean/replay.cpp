@@ -279,9 +279,19 @@ std::map<std::string, std::string> stand_ins(const CutText& real, std::string_vi
       turns[join(split(real.names[i], "/"), "/")].push_back(std::move(effects[i]));
     }
   }
+  std::set<std::string> own_names;
+  for (const std::string& file : real.own_files) {
+    for (std::size_t slash = file.find('/'); slash != std::string::npos;
+         slash = file.find('/', slash + 1)) {
+      own_names.insert(file.substr(slash + 1));
+    }
+  }
   std::map<std::string, std::string> files;
   for (auto& [name, list] : turns) {
-    files.emplace(name, taking_turns(std::move(list), files.size()));
+    // A project's header that was skipped needs none, and __has_include must not find one.
+    if (!own_names.contains(name) || !join(list, "").empty()) {
+      files.emplace(name, taking_turns(std::move(list), files.size()));
+    }
   }
   return files;
 }

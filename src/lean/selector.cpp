@@ -9,7 +9,7 @@ namespace kbuild {
 namespace {
 
 // What a compiler looks up though no source spells it: for braced lists, range-for, structured
-// bindings, typeid, new, <=> and <<<>>>.
+// bindings, typeid, new, coroutines, <=> and <<<>>>.
 constexpr std::array implicit_names{"std",
                                     "initializer_list",
                                     "begin",
@@ -35,7 +35,15 @@ constexpr std::array implicit_names{"std",
                                     "__cxxabiv1",
                                     "terminate",
                                     "__hipPushCallConfiguration",
-                                    "__cudaPushCallConfiguration"};
+                                    "__cudaPushCallConfiguration",
+                                    "coroutine_traits",
+                                    "coroutine_handle",
+                                    "promise_type",
+                                    "from_address",
+                                    "await_ready",
+                                    "await_suspend",
+                                    "await_resume",
+                                    "await_transform"};
 
 bool is_builtin_type(std::string_view word) {
   return is_one_of(word, {"int", "char", "long", "short", "bool", "float", "double"}) ||

@@ -37,23 +37,29 @@ bool is_plain_variable(const DeviceSymbol& symbol) {
          !demangled(symbol.name).contains('<');
 }
 
-// A unit also drops the author's host code, which can be the first to use the author's templates.
-// The roots instantiate the kernels, with their own variables, as that code did.
-bool may_follow_host_code(const DeviceSymbol& symbol, const std::vector<DeviceSymbol>& all,
-                          const LeanText& lean) {
-  const std::string name = demangled(symbol.name);
-  if (lean.kernel_choice.empty() || symbol.kind == Kind::kernel || !name.contains('<')) {
-    return false;
+// A unit has roots in place of the host code. They give the kernels in the same order, with their
+// own variables, but may instantiate any other template earlier or later.
+void require_order_without_host_code(const std::vector<DeviceSymbol>& symbols) {
+  std::set<std::string, std::less<>> kernels;
+  for (const DeviceSymbol& symbol : symbols) {
+    if (symbol.kind == Kind::kernel && symbol.name.starts_with("_Z")) {
+      kernels.insert(fmt::format("_ZZ{}E", symbol.name.substr(2)));
+    }
   }
-  const auto owns = [&](const DeviceSymbol& kernel) {
-    return kernel.kind == Kind::kernel && kernel.name.starts_with("_Z") &&
-           symbol.name.starts_with(fmt::format("_ZZ{}E", kernel.name.substr(2)));
-  };
-  return symbol.kind == Kind::function ||
-         (std::ranges::any_of(
-              split(name, " <>(),:*&[]+-/=!|^%~"),
-              [&](const std::string& word) { return lean.host_templates.contains(word); }) &&
-          std::ranges::none_of(all, owns));
+  for (const DeviceSymbol& symbol : symbols) {
+    const auto after = kernels.upper_bound(symbol.name);
+    const bool is_kernels_own =
+        after != kernels.begin() && symbol.name.starts_with(*std::prev(after));
+    if (symbol.kind != Kind::kernel && !is_kernels_own && demangled(symbol.name).contains('<')) {
+      throw Unprovable(
+          fmt::format("its device code holds {}, whose place may follow from host code",
+                      demangled(symbol.name)));
+    }
+  }
+  // Such a template may also be the first to use a variable.
+  if (std::ranges::count(symbols, Kind::variable, &DeviceSymbol::kind) > 1) {
+    throw Unprovable("the order of its device variables may follow from host code");
+  }
 }
 
 bool has_settled_place(const DeviceSymbol& symbol, const LeanText& lean) {
@@ -132,6 +138,9 @@ std::vector<DeviceSymbol> symbols_in_hip_object(const ElfFile& object) {
 }
 
 void require_settled_order(const std::vector<DeviceSymbol>& symbols, const LeanText& lean) {
+  if (!lean.kernel_choice.empty()) {
+    require_order_without_host_code(symbols);
+  }
   // One function and one table of that library cannot be out of order.
   std::map<Kind, std::string> linked_in;
   for (const DeviceSymbol& symbol : symbols) {
@@ -139,8 +148,7 @@ void require_settled_order(const std::vector<DeviceSymbol>& symbols, const LeanT
       throw Unprovable("its device code names a lambda or another type by its number in the file");
     }
     const bool prints = symbol.name == "vprintf" && !lean.device_literals.empty();
-    if ((has_settled_place(symbol, lean) && !may_follow_host_code(symbol, symbols, lean)) ||
-        lean.device_literals.contains(symbol.literal) ||
+    if (has_settled_place(symbol, lean) || lean.device_literals.contains(symbol.literal) ||
         ((is_linked_in(symbol.name) || prints) &&
          linked_in.emplace(symbol.kind, symbol.name).first->second == symbol.name)) {
       continue;

@@ -186,6 +186,13 @@ def test_an_error_in_shortened_text_alone_fails_nothing(project, tmp_path, step)
 
 
 ANONYMOUS = "#include <c10/macros/Macros.h>\n#define ENTRY int C10_ANONYMOUS_VARIABLE(entry);\n"
+SKIPPED_TWICE = '#include "sub/both.h"\n'
+TABLES = """
+template <int N> __device__ float row(int i) { static const float r[] = {N, 2, 5, 7}; return r[i]; }
+template <int N> __global__ void fill(float* x) { *x = N; }
+template <int N> void launch(cudaStream_t s) { fill<N><<<1, 4, 0, s>>>(nullptr); }
+void launch_both(cudaStream_t s) { launch<1>(s); fill<2><<<1, 4, 0, s>>>(nullptr); }
+"""
 SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
 
 
@@ -200,13 +207,16 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
             "#define TURNS 4",
             ("x[", "\n#pragma unroll TURNS\nfor (int i = 0; i < 8; ++i) x["),
         ),
+        ("cuda", SKIPPED_TWICE, ("= 2;", '= 2;\n#if __has_include("own.h")\n*x = 7;\n#endif\n')),
+        ("cuda", TABLES, ("= N;", "= row<N>(*x);")),
         ("rocm", "#define IS_FIRST(i) ((i) == 0)", ("x[", "if (IS_FIRST(*x)) x[")),
     ],
 )
 def test_an_edit_gives_the_code_and_the_silence_of_plain(project, recorder, backend, start, edit):
     variant = {"cuda": CUDA, "rocm": ROCM7}[backend]
     source = f'{start}{gpu_source()}extern "C" void host_view() {{}}\n'
-    files = {"k.cu": source, "float.h": "#pragma once\n"}
+    files = {"k.cu": source, "float.h": "#pragma once\n", "sub/own.h": "#pragma once\n"}
+    files["sub/both.h"] = '#include "own.h"\n#include "own.h"\n'
     selection = ("--variant", variant, "--gpu-arch=sm_90,gfx942")
     project.torch(kernel("k", backend, list(files)), files).kbuild("build", *selection, "--dev")
     project.edit("k.cu", *edit)
@@ -255,6 +265,31 @@ def test_a_line_added_to_a_kernel_moves_the_lines_below(
     project.edit("k.cu", "*= 2;", "*= 3;\n")
     assert project.build(*selection)["speedups"]["host_reused"] == keeps_host
     assert host_view(project.shared_object(variant), recorder)[1] == ["8"]
+
+
+def test_a_static_that_sources_share_has_its_line(project, recorder):
+    shared = "struct Site { const char* file; int line; };\n"
+    shared += "inline Site& site() { static Site here{__FILE__, __LINE__}; return here; }\n"
+    view = '#include <cstdio>\nextern "C" void host_view() { printf("%d", site().line); }\n'
+    files = {
+        "site.h": shared,
+        "k.cu": f'#include "site.h"{gpu_source()}int line() {{ return site().line; }}\n',
+        "z.cpp": f'#include "site.h"\n{view}',
+    }
+    dev(project.library(kernel("k", "cuda", list(files)), files))
+    assert host_view(project.shared_object(LIBRARY_CUDA), recorder)[1] == ["2"]
+
+
+def test_a_lambda_that_clang_names_by_its_place_moves_too(project, recorder):
+    source = f"#include <cstdio>{gpu_source()}"
+    source += "template <class F> void say(F) { puts(__PRETTY_FUNCTION__); }\n"
+    source += 'extern "C" void host_view() { say([] {}); }\n'
+    selection = (LIBRARY_ROCM, "--dev", "--gpu-arch=gfx942")
+    project.library(kernel("k", "rocm", ["k.cu"]), {"k.cu": source}).build(*selection)
+    project.edit("k.cu", "*= 2;", "*= 3;\n")
+    project.build(*selection)
+    (said,) = host_view(project.shared_object(LIBRARY_ROCM), recorder)[1]
+    assert "k.cu:7:35)" in said
 
 
 def test_it_is_marked_refused_for_release_and_replaced(project, tmp_path):

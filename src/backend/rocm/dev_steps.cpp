@@ -79,6 +79,11 @@ class HipDevSteps final : public DevSteps {
   }
 
   std::optional<std::string> disagreement(const Blob& object) const override {
+    // Clang writes such a type's line and column into __PRETTY_FUNCTION__.
+    if (const std::string bytes = object.read();
+        bytes.contains("(lambda at ") || bytes.contains("(unnamed ")) {
+      return "its host code spells out the place of a lambda or an unnamed type";
+    }
     return hip_disagreement(object, images_);
   }
 
