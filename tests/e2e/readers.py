@@ -67,8 +67,10 @@ def needed_beyond_the_system(library):
 def assert_portable(library):
     assert versions_past_manylinux(library) == []
     assert dynamic_tags(library, "rpath") | dynamic_tags(library, "runpath") == set()
-    bindings = {symbol["st_info"]["bind"] for symbol in dynamic_symbols(library)}
-    assert bindings <= {"STB_LOCAL", "STB_GLOBAL", "STB_WEAK"}, "a GNU-unique symbol"
+    for symbol in dynamic_symbols(library):
+        # Only the state in Torch's headers may be GNU-unique.
+        is_plain = symbol["st_info"]["bind"] in ("STB_LOCAL", "STB_GLOBAL", "STB_WEAK")
+        assert is_plain or re.match(r"_Z(GV)?Z*NK?(2at|3c10|5torch|6caffe2)", symbol.name)
     run(sys.executable, "-m", "abi3audit", "--strict", "--assume-minimum-abi3", "3.9", library)
 
 

@@ -213,11 +213,11 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
     ],
 )
 def test_an_edit_gives_the_code_and_the_silence_of_plain(project, recorder, backend, start, edit):
-    variant = {"cuda": CUDA, "rocm": ROCM7}[backend]
+    variant, arch = {"cuda": (CUDA, "sm_90"), "rocm": (ROCM7, "gfx942")}[backend]
     source = f'{start}{gpu_source()}extern "C" void host_view() {{}}\n'
     files = {"k.cu": source, "float.h": "#pragma once\n", "sub/own.h": "#pragma once\n"}
     files["sub/both.h"] = '#include "own.h"\n#include "own.h"\n'
-    selection = ("--variant", variant, "--gpu-arch=sm_90,gfx942")
+    selection = ("--variant", variant, "--gpu-arch", arch)
     project.torch(kernel("k", backend, list(files)), files).kbuild("build", *selection, "--dev")
     project.edit("k.cu", *edit)
     said = project.kbuild("build", *selection, "--dev").stderr

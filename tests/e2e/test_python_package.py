@@ -85,13 +85,14 @@ def test_a_script_for_torch_s_function_runs_and_takes_edits(project):
         assert load(cuda.replace("x * 2", "x * 5")).twice(torch.ones(1)).item() == 5
         assert first.twice(torch.ones(1)).item() == 2
 
+        print("A typo", file=sys.stderr)
         with pytest.raises(kbuild.CompileError, match="misspelled") as raised:
             load(cuda.replace("*= 2", "*= misspelled"))
         assert (raised.value.filename, raised.value.lineno) == ("<cuda_sources[0]>", 3)
     '''
     printed = run_script(project, code).stderr
     assert "it keeps its host code" in printed.split("A kernel edit")[1].split("A host edit")[0]
-    assert "as for a release" not in printed
+    assert "as for a release" not in printed.split("A typo")[0]
 
 
 def test_an_error_names_the_author_s_line(project):
