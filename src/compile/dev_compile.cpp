@@ -70,7 +70,7 @@ class DevCompile final : public CompileMethod {
 
   void add_passes() {
     if (!std::ranges::all_of(texts_.passes(),
-                             [](const DevPass& one) { return bool(one.outline); })) {
+                             [](const DevPass& one) { return one.outline != nullptr; })) {
       show_syntax_error();
       return;
     }

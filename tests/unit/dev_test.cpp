@@ -158,8 +158,8 @@ TEST_CASE("a pruned host pass keeps what acts though nothing names it") {
        {"static Entry entry(name);", "namespace { Entry entry(\"a\", 2); }",
         "inline int a = start(), b;", "inline bool done = [] { constexpr int n = 1; return n; }();",
         "struct A { static inline int a = start(), b; };",
-        "template <class T> struct R { static inline int done = start(); }; struct A : R<A> { A() "
-        "{ done; } };"}) {
+        R"(template <class T> struct R { static inline int done = start(); };
+           struct A : R<A> { A() { done; } };)"}) {
     INFO(acting);
     const std::string text =
         std::string("# 1 \"/opt/kbuild/torch/a.h\"\nnamespace n {") + acting + "}\n";
