@@ -54,7 +54,7 @@ SourceViews::Search SourceViews::search_for(const CompileGroup& group) const {
         append(search.roots, graph_.named_like(word));
       }
     }
-    search.probe_pieces.merge(probe_pieces_in(flag));
+    search.probe_pieces.merge(probe_pieces_in(replace_all(flag, "-include", "")));
     // GCC also takes the name without a space before it.
     if (const auto joined = match(flag, "(.*)-(include|imacros)(.+)")) {
       append(search.roots, graph_.named_like(joined->back()));

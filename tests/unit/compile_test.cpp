@@ -101,10 +101,11 @@ TEST_CASE("the scanner tells whether pieces can be pasted into a probe") {
 
 TEST_CASE("a compile sees the files that it can ask for, and all if that cannot be told") {
   const Folder home;
-  const Store store(home.path());
+  Store store(home.path());
   const Toolchain toolchain{.layers = {make_layer("headers", {}, {}, {})}};
-  write_file(store.layer_root(toolchain.layers.front()->digest) / "include/vector",
-             "#if __has_include(<bits/tuning.h>)\n#endif\n");
+  const TempDir tree = store.scratch();
+  write_file(tree.path() / "root/include/vector", "#if __has_include(<bits/tuning.h>)\n#endif\n");
+  store.commit_layer(toolchain.layers.front()->digest, "headers", tree.path() / "root", {});
   const IncludeGraph graph(
       {{"a/k.cpp",
         Blob("#include \"same.h\"\n#include <lib.h>\n#define PLUGIN STRING(plugin.h)\n")},
