@@ -47,7 +47,6 @@ class DevSteps {
 
   struct HostPass {
     LeanSourcePtr lean;
-    Strings flags;      // Further ones for the host's compiler.
     Nodes device_done;  // After which `passes` is complete.
     const std::vector<DeviceCode>* passes = nullptr;
   };

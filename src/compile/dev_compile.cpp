@@ -158,8 +158,6 @@ class DevCompile final : public CompileMethod {
         [this, index] { pruned_pass(index, Purpose::device_unit); },
         [this, index](const Unprovable& reason) {
           compile_.explain(std::string("it is no device unit, because ") + reason.what());
-          pass(index).base.has_unit = false;
-          has_news_ = true;
           lean_or_real_pass(index);
         });
   }
@@ -228,6 +226,7 @@ class DevCompile final : public CompileMethod {
     }
     with_pruned(pass(index), Purpose::device_unit, [this, index](const LeanSourcePtr& unit) {
       steps_->require_same_as_source(unit->facts);
+      steps_->require_real(code_[index], unit->facts);
       const auto& pruned = pass(index).base.pruned;
       // Sizes stand for times. The test costs a second pass, and saves only the parsing.
       if (pruned.at(Purpose::device_unit).text.size() + (code_[index].code.size() / 3) >
@@ -266,10 +265,7 @@ class DevCompile final : public CompileMethod {
   void host_pass(const Nodes& device) {
     with_pruned(host(), Purpose::host_pass, [this, device](const LeanSourcePtr& lean) {
       steps_->compile_host(
-          {.lean = lean,
-           .flags = dev_host_flags(compile_),
-           .device_done = device,
-           .passes = &code_},
+          {.lean = lean, .device_done = device, .passes = &code_},
           [this, device, lean](const ActionResult& result) {
             // A warning about an entry would be one that the source does not deserve.
             const bool may_be_table =

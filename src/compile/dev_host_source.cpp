@@ -6,6 +6,17 @@ namespace {
 
 constexpr const char* preprocessed = "source.ii";
 
+Blob pruned(const Blob& real) {
+  const LeanText lean(real.read(), Purpose::host_pass);
+  // The preprocessor moves tokens.
+  for (const char* word : {"__builtin_COLUMN", "__builtin_LINE", "source_location"}) {
+    if (lean.author_words.contains(word)) {
+      throw Unprovable(std::string("it uses ") + word);
+    }
+  }
+  return Blob(compacted(lean.text));
+}
+
 // A C++ source of a --dev build, compiled from its preprocessed text less the library code that it
 // does not name.
 class PrunedCompile final : public CompileMethod {
@@ -25,15 +36,14 @@ class PrunedCompile final : public CompileMethod {
   void preprocess() {
     compile_.run(preprocess_whole(compile_), [this](const FileSet& files) {
       const Blob real = files.begin()->second;
-      compile_.graph().compute(
-          [real] { return Blob(compacted(LeanText(real.read(), Purpose::host_pass).text)); },
-          [this](const Blob& lean) { compile_lean(lean); }, real.size() * pruning_overhead);
+      compile_.graph().compute([real] { return pruned(real); },
+                               [this](const Blob& lean) { compile_lean(lean); },
+                               real.size() * pruning_overhead);
     });
   }
 
   void compile_lean(const Blob& text) {
     Strings argv(argv_.begin(), argv_.end() - 1);
-    append(argv, dev_host_flags(compile_));
     // The text has lost its "fall through" comments.
     append(argv, {"-Wno-implicit-fallthrough", "-x", "c++-cpp-output", in_tmp(preprocessed)});
     Action action = compile_.step("host", argv, compile_.whole_call().outputs);
@@ -59,24 +69,6 @@ bool is_built_for_speed(const Compile& compile) {
 }
 
 }  // namespace
-
-Strings dev_host_flags(const Compile& compile) {
-  const bool has_own_level =
-      std::ranges::any_of(compile.command().group->flags, [](const std::string& flag) {
-        return match(flag, "(.*[=, ])?(-O([0-3sgz]|fast)?|--optimize)([=, ].*)?").has_value();
-      });
-  // With fused instructions or loose rules, the level decides how arithmetic rounds.
-  const bool level_changes_results =
-      compile.job().variant.target.machine->cpu != "x86_64" ||
-      std::ranges::any_of(compile.whole_call().argv, [](const std::string& flag) {
-        return match(flag, "(.*[=, ])?-(m(arch|fma|avx512|avx10|fpmath)|f[a-z-]*math|ffp-).*")
-            .has_value();
-      });
-  // Without any optimisation, some code that a release links would miss a definition.
-  return has_own_level || level_changes_results || compile.job().variant.backend == Backend::cpu
-             ? Strings{}
-             : Strings{"-O1"};
-}
 
 std::unique_ptr<CompileMethod> with_pruned_headers(Compile& compile) {
   const bool is_cpu_kernel =

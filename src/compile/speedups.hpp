@@ -13,8 +13,6 @@ std::unique_ptr<CompileMethod> in_driver_steps(Compile& compile);
 std::unique_ptr<CompileMethod> for_development(Compile& compile);
 // For --dev, and a C++ source that is no CPU kernel. Null if it has no heavy headers.
 std::unique_ptr<CompileMethod> with_pruned_headers(Compile& compile);
-// What a --dev build adds to the flags of the host's compiler.
-Strings dev_host_flags(const Compile& compile);
 
 // Without Torch's headers there is little to drop. A wrong guess costs only time.
 bool may_include_torch(const Compile& compile);

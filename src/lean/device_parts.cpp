@@ -87,7 +87,7 @@ std::vector<DeviceBody> device_bodies(const Preprocessed& text,
 
 bool forces_host_device(const Preprocessed& text) {
   return std::ranges::any_of(text.directives, [&](const Preprocessed::Directive& directive) {
-    return directive.pragma().contains("force_cuda_host_device") &&
+    return directive.pragma().contains("force_cuda_host_device begin") &&
            directive.next_token < text.tokens.size() &&
            text.tokens[directive.next_token].origin == TextOrigin::author;
   });

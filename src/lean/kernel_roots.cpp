@@ -114,8 +114,7 @@ std::string kernel_roots(const Strings& symbols) {
       uses += fmt::format("  *roots++ = (void*)&::{};\n", with_plain_addresses(std::string(name)));
     }
   }
-  return fmt::format("# 1 \"{}\"\nvoid {}roots(void** roots) {{\n{}}}\n", roots_file, unit_prefix,
-                     uses);
+  return fmt::format("# 1 \"<kernels>\"\nvoid {}roots(void** roots) {{\n{}}}\n", unit_prefix, uses);
 }
 
 }  // namespace kbuild

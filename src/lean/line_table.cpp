@@ -65,16 +65,16 @@ LineLiteral number_at(std::size_t token, std::uint64_t number) {
   return literal;
 }
 
-// Another source may initialise such a function's static variable as a constant.
+// Another source may initialise such a function's static variable as a constant, and any code can
+// read one in a named section before the function has run.
 bool shares_a_variable(const Preprocessed& text, const Declaration& one,
                        const Declaration& parent) {
-  if (parent.kind == Declaration::Kind::scope && !one.is_template &&
-      !head_has(text, one, {"inline", "__inline", "__inline__", "auto"})) {
-    return false;
-  }
+  const bool is_shared = parent.kind != Declaration::Kind::scope || one.is_template ||
+                         head_has(text, one, {"inline", "__inline", "__inline__", "auto"});
   return std::ranges::any_of(std::views::iota(one.body, one.end), [&](std::size_t i) {
-    return is_one_of(text.at(i), {"static", "thread_local"}) && text.at(i - 1) != "constexpr" &&
-           text.at(i + 1) != "constexpr";
+    return is_one_of(text.at(i), {"section", "__section__"}) ||
+           (is_shared && is_one_of(text.at(i), {"static", "thread_local"}) &&
+            text.at(i - 1) != "constexpr" && text.at(i + 1) != "constexpr");
   });
 }
 

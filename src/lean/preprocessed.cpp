@@ -78,6 +78,11 @@ std::string_view Preprocessed::Directive::file() const {
   return is_marker ? line.substr(open + 1, close - open - 1) : "";
 }
 
+bool Preprocessed::Directive::marks_prelude() const {
+  constexpr std::array names{"<built-in>", "<command-line>", "<command line>", "<prelude>"};
+  return contains(names, file());
+}
+
 std::string_view Preprocessed::Directive::macro() const {
   if (!line.starts_with("#define ") && !line.starts_with("#undef ")) {
     return "";
@@ -99,7 +104,7 @@ Preprocessed::Preprocessed(std::string_view text, Brackets brackets) {
       directives.push_back({.line = text.substr(0, length), .next_token = tokens.size()});
       if (const std::string_view file = directives.back().file(); !file.empty()) {
         origin = origin_of(file);
-        if (file.starts_with('<') && file != roots_file) {
+        if (directives.back().marks_prelude()) {
           prelude_end = tokens.size();
         }
       }

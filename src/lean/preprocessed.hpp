@@ -14,9 +14,6 @@ class Unprovable : public Error {
   using Error::Error;
 };
 
-// The file that the text of kernel_roots() is in.
-inline constexpr std::string_view roots_file = "<kernels>";
-
 // Whose text a token is.
 enum class TextOrigin : std::uint8_t {
   author,   // The project, and the header libraries that it asks for.
@@ -42,6 +39,8 @@ struct Preprocessed {
     std::string_view pragma() const;
     // The file of a line marker. Empty for any other directive.
     std::string_view file() const;
+    // Whether it is a marker for text that the compiler or its options put before the source.
+    bool marks_prelude() const;
     // The name after "#define" or "#undef", which -dD lists. Empty for any other directive.
     std::string_view macro() const;
   };

@@ -60,7 +60,7 @@ class Cutter {
   void take_import(std::string_view name, std::size_t first, std::size_t end) {
     for (std::size_t i = std::max<std::size_t>(first, 1); i < end; ++i) {
       const auto marker = LineMarker::parse(directives_[i].line);
-      if (marker && marker->enters && !marker->file.starts_with('<')) {
+      if (marker && marker->enters && !directives_[i].marks_prelude()) {
         (is_imported(marker->file) ? cut_.toolchain_files : cut_.imported_files)
             .emplace(marker->file);
       }
@@ -72,7 +72,7 @@ class Cutter {
 
   void cut_prelude() {
     for (std::size_t i = 0; i < directives_.size(); ++i) {
-      next_ = directives_[i].file().starts_with('<') ? i + 1 : next_;
+      next_ = directives_[i].marks_prelude() ? i + 1 : next_;
     }
     while (next_ < directives_.size() && directives_[next_].file().empty()) {
       ++next_;
@@ -153,7 +153,7 @@ std::vector<Directive> macro_lines(std::string_view text) {
   for (const auto part : std::views::split(text, '\n')) {
     const Directive directive{.line = std::string_view(part)};
     if (directive.line.starts_with("# ")) {
-      is_own = directive.file().starts_with('<');
+      is_own = directive.marks_prelude();
     } else if (!is_own && !directive.macro().empty()) {
       lines.push_back(directive);
     }

@@ -56,9 +56,15 @@ void require_order_without_host_code(const std::vector<DeviceSymbol>& symbols) {
                       demangled(symbol.name)));
     }
   }
-  // Such a template may also be the first to use a variable.
-  if (std::ranges::count(symbols, Kind::variable, &DeviceSymbol::kind) > 1) {
-    throw Unprovable("the order of its device variables may follow from host code");
+  // Such a template may also be the first to use a string or, under Clang, any variable.
+  const auto is_string = [](const DeviceSymbol& symbol) { return !symbol.literal.empty(); };
+  const auto is_placed_by_use = [&](const DeviceSymbol& symbol) {
+    return symbol.kind == Kind::variable || is_string(symbol) ||
+           (symbol.name.starts_with("_ZZ") && !symbol.is_shared &&
+            std::ranges::any_of(symbols, is_string));
+  };
+  if (std::ranges::count_if(symbols, is_placed_by_use) > 1) {
+    throw Unprovable("the order of its device variables or strings may follow from host code");
   }
 }
 

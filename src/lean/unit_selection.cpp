@@ -31,11 +31,30 @@ class UnitSelector final : public Selector {
     return !token.text.starts_with(unit_prefix);
   }
 
+  // Otherwise the roots would keep a kernel that an edit to a device body has dropped.
+  void require_kernels_chosen_by_host() const {
+    WordSet kernels;
+    for (const Declaration& one : all()) {
+      if (one.is_template && own_marks(text(), one).kernel) {
+        kernels.insert(one.names.begin(), one.names.end());
+      }
+    }
+    for (const Declaration& one : all()) {
+      const bool counts = one.body != 0 && is_authors(one) && has_device_body(text(), one);
+      for (std::size_t i = one.body; counts && i < one.end; ++i) {
+        if (text().at(i + 1) == "<" && kernels.contains(text().at(i))) {
+          throw Unprovable("its device code instantiates a kernel too");
+        }
+      }
+    }
+  }
+
   // The author's device code stays even if nothing uses it yet, so that its errors show.
   void pin_what_is_emitted() override {
     if (forces_host_device(text())) {
       throw Unprovable("a pragma makes that device code too");
     }
+    require_kernels_chosen_by_host();
     for (std::size_t i = 1; i < all().size(); ++i) {
       const Declaration& one = all()[i];
       if (one.kind == Kind::scope) {

@@ -6,7 +6,7 @@ import sys
 import pytest
 from differential import compare_dev
 from editable import EDITS, EditableProgram
-from harness import CUDA, PLAIN, ROCM7, failing_once, gpu_source, kernel, returning, write_program
+from harness import CUDA, ROCM7, failing_once, gpu_source, kernel, returning, write_program
 from host_view import build_recorder, host_view
 from readers import dynamic_tags, function_code, machine_code, returned_constant
 
@@ -187,7 +187,9 @@ def test_an_error_in_shortened_text_alone_fails_nothing(project, tmp_path, step)
 
 ANONYMOUS = "#include <c10/macros/Macros.h>\n#define ENTRY int C10_ANONYMOUS_VARIABLE(entry);\n"
 SKIPPED_TWICE = '#include "sub/both.h"\n'
-TABLES = """
+TABLES = """#include <c10/util/Exception.h>
+#include <cstdio>
+template <int N> __device__ void trace() { printf(N == 1 ? "trace a" : "trace b"); }
 template <int N> __device__ float row(int i) { static const float r[] = {N, 2, 5, 7}; return r[i]; }
 template <int N> __global__ void fill(float* x) { *x = N; }
 template <int N> void launch(cudaStream_t s) { fill<N><<<1, 4, 0, s>>>(nullptr); }
@@ -209,6 +211,13 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
         ),
         ("cuda", SKIPPED_TWICE, ("= 2;", '= 2;\n#if __has_include("own.h")\n*x = 7;\n#endif\n')),
         ("cuda", TABLES, ("= N;", "= row<N>(*x);")),
+        ("cuda", TABLES, ("= N;", "= N; trace<N>();")),
+        (
+            "cuda",
+            f"{TABLES}__global__ void pick(void** x) {{ *x = (void*)fill<3>; }}",
+            ("(void*)fill<3>", "x"),
+        ),
+        ("cuda", '__global__ void above(int* x) { *x = 1; }\n#line 1 "<made>"', ("= 1", "= 7")),
         ("rocm", "#define IS_FIRST(i) ((i) == 0)", ("x[", "if (IS_FIRST(*x)) x[")),
     ],
 )
@@ -334,23 +343,14 @@ def test_it_builds_one_variant_for_the_local_gpu(project, tmp_path):
     assert "--gpu-arch" in project.fail("build", "--dev", *choices[:2], status=2, env=env)
 
 
-def test_host_code_is_optimised_less_unless_it_is_a_kernel_or_the_author_says(project):
-    # Only the higher level vectorises this.
+def test_host_code_is_optimised_as_for_a_release(project):
+    # Only a high level vectorises this.
     loop = 'extern "C" void answer(float* x, int n) { for (int i = 0; i < n; ++i) x[i] += x[i]; }\n'
-
-    def text_of(variant, backend, name, *options, **flags):
-        project.library(kernel("k", backend, [name], **flags), {name: loop})
-        project.build(variant, "--gpu-arch=sm_90", *options)
-        return function_code(project.shared_object(variant), "answer")
-
-    release = text_of(LIBRARY_CUDA, "cuda", "k.cu")
-    assert text_of(LIBRARY_CUDA, "cuda", "k.cu", "--dev") != release
-    assert text_of(LIBRARY_CUDA, "cuda", "k.cu", "--dev", cuda_flags=["-O3"]) == release
-    fused = {"cuda_flags": ["-Xcompiler=-mfma"]}
-    assert text_of(LIBRARY_CUDA, "cuda", "k.cu", "--dev", **fused) == text_of(
-        LIBRARY_CUDA, "cuda", "k.cu", **fused
-    )
-    assert text_of(PLAIN, "cpu", "k.cpp", "--dev") == text_of(PLAIN, "cpu", "k.cpp")
+    project.library(kernel("k", "cuda", ["k.cu"]), {"k.cu": loop})
+    dev(project)
+    short = function_code(project.shared_object(LIBRARY_CUDA), "answer")
+    project.build(LIBRARY_CUDA, "--gpu-arch=sm_90")
+    assert short == function_code(project.shared_object(LIBRARY_CUDA), "answer")
 
 
 def test_test_runs_a_dev_build_whose_source_needs_the_id(project):

@@ -99,7 +99,6 @@ class NvccDevSteps final : public DevSteps {
         prepare, [this, host, then, printed = front.printed](const Blob& source) {
           Strings argv = steps_.host_compile;
           value_of(argv, "-o") = in_tmp(host_object);
-          append(argv, host.flags);
           const FileSet files{{steps_.host_source, source},
                               {steps_.stub, host.passes->back().files.at(NvccSteps::device_stub)},
                               {steps_.fatbin_source, Blob(call_.empty_fatbin_source())}};

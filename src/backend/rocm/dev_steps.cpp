@@ -65,7 +65,6 @@ class HipDevSteps final : public DevSteps {
     const bool is_lean = !why_preprocessing_matters(host.lean->facts);
     Strings argv = is_lean ? compiling_preprocessed(steps_.host_compile) : steps_.host_compile;
     value_of(argv, "-o") = in_tmp(host_object);
-    append(argv, host.flags);
     Action action = runner_.step("host", argv, {in_tmp(host_object)});
     action.tmp_files.emplace(HipSteps::bundle, Blob("no device code yet"));
     if (is_lean) {
