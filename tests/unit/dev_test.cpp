@@ -100,7 +100,7 @@ TEST_CASE("the outline holds all that the host can depend on") {
         "auto f = [] @host @device() -> int { return ?; };",
         "@global void k() {\n#pragma pack(?)\n}",
         "Site site{\"k.cu\", ?};",
-        "void f() { static Site site [[gnu::section(\"a\")]]{\"k.cu\", ?}; }",
+        R"(void f() { static Site site [[gnu::section("a")]]{"k.cu", ?}; })",
         "inline void f() { static Site site{\"k.cu\", ?}; }",
         "constexpr int f() { return check(\"k.cu\", ?); }"}) {
     INFO(source);
