@@ -8,11 +8,8 @@ constexpr const char* preprocessed = "source.ii";
 
 Blob pruned(const Blob& real) {
   const LeanText lean(real.read(), Purpose::host_pass);
-  // The preprocessor moves tokens.
-  for (const char* word : {"__builtin_COLUMN", "__builtin_LINE", "source_location"}) {
-    if (lean.author_words.contains(word)) {
-      throw Unprovable(std::string("it uses ") + word);
-    }
+  if (!lean.word_asking_for_place.empty()) {
+    throw Unprovable("it asks for its place through " + lean.word_asking_for_place);
   }
   return Blob(compacted(lean.text));
 }

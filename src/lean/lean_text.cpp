@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "lean/kernel_roots.hpp"
+#include "lean/places.hpp"
 #include "support/cxx_tokens.hpp"
 
 namespace kbuild {
@@ -184,6 +185,7 @@ LeanText::LeanText(std::string_view preprocessed, Purpose purpose, const Strings
     kernel_choice = hash_of_kernel_choice(real, all);
   }
   macro_in_pragma = first_macro_in_pragma(real);
+  word_asking_for_place = kbuild::word_asking_for_place(real, all).value_or("");
   for (const Declaration& one : all) {
     if (one.begin < one.end && real.tokens[one.begin].origin != TextOrigin::author &&
         is_at_file_scope(one, all)) {

@@ -15,8 +15,8 @@ namespace kbuild {
 // - The real preprocessor has run on the real headers, so every macro, branch and count is settled.
 //   Every token that stays keeps its line and column, and every pragma with a lasting effect stays.
 // - C++ finds a declaration only by its name. One goes only if no pragma and nothing that stays
-// spells that name,
-//   or the name of a namespace around it. So each look-up, by argument too, finds all that it did.
+//   spells that name, or the name of a namespace around it. So each look-up, by argument too, finds
+//   all that it did.
 // - What acts without being named stays: data members, special and virtual members, operators,
 //   using-directives, a template's assertions, the names that compilers look up themselves, and any
 //   shape that is not known.
@@ -45,6 +45,7 @@ struct LeanText {
   std::set<std::string> device_literals;
   // A macro that a pragma spells, if the text lists its macros (-dD).
   std::string macro_in_pragma;
+  std::string word_asking_for_place;  // See places.hpp.
 };
 
 std::string first_macro_in_pragma(const Preprocessed& text);

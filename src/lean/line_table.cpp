@@ -165,10 +165,4 @@ std::string line_table_bytes(const std::vector<LineLiteral>& literals) {
   return bytes;
 }
 
-bool asks_for_place(const Preprocessed& text, std::size_t token) {
-  return is_one_of(text.at(token), {"__builtin_LINE", "__builtin_COLUMN", "__builtin_FILE",
-                                    "__builtin_FILE_NAME", "__builtin_source_location"}) ||
-         (text.at(token) == "current" && text.at(token - 1) == "::" && text.at(token + 1) == "(");
-}
-
 }  // namespace kbuild

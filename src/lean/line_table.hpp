@@ -36,7 +36,4 @@ std::string line_entry(std::size_t index, const LineLiteral& literal);
 std::string declare_line_table(const std::vector<LineLiteral>& literals);
 std::string line_table_bytes(const std::vector<LineLiteral>& literals);
 
-// Whether code asks at this token for its own place, or its caller's, without a macro.
-bool asks_for_place(const Preprocessed& text, std::size_t token);
-
 }  // namespace kbuild

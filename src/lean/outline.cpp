@@ -5,6 +5,7 @@
 #include <map>
 #include <ranges>
 
+#include "lean/places.hpp"
 #include "lean/selection.hpp"
 
 namespace kbuild {
@@ -15,29 +16,6 @@ using Kind = Declaration::Kind;
 // What stands on which side of an import matters, so the digest covers it like any pragma.
 constexpr std::string_view import_mark = "#pragma kbuild import\n";
 constexpr std::string_view body_mark = "kbuild: the host has device body ";
-
-bool asks_for_place_in(const Preprocessed& text, std::size_t begin, std::size_t end) {
-  return std::ranges::any_of(std::views::iota(begin, end),
-                             [&](std::size_t token) { return asks_for_place(text, token); });
-}
-
-// The project's own code asks, or may call a library's function whose default argument does.
-bool asks_for_places(const Preprocessed& text, const std::vector<Declaration>& all) {
-  std::set<std::string_view> asking;
-  for (const Declaration& one : all) {
-    if (one.kind == Kind::function && !contains(one.names, "current") &&
-        asks_for_place_in(text, one.begin, head_end(one))) {
-      if (one.names.empty()) {
-        return true;
-      }
-      asking.insert(one.names.front());
-    }
-  }
-  return std::ranges::any_of(std::views::iota(0UZ, text.tokens.size()), [&](std::size_t token) {
-    return text.tokens[token].origin == TextOrigin::author &&
-           (asks_for_place(text, token) || asking.contains(text.at(token)));
-  });
-}
 
 // A template whose mere instantiation changes the program: by an initialiser that runs at load
 // time, or by a friend that it defines.
@@ -166,7 +144,7 @@ HostFacts Outline::learn(std::string_view compiled, std::string_view object,
   const Preprocessed text(compiled);
   const std::vector<Declaration> all = read_declarations(text);
   HostFacts facts{.has_line_table = object.contains(line_section),
-                  .asks_for_places = asks_for_places(text, all)};
+                  .asks_for_places = word_asking_for_place(text, all).has_value()};
   const bool acts = has_acting_template(text, all);
   const bool has_marks = object.contains(body_mark);
   for (std::size_t i = 0; i < bodies_.size(); ++i) {

@@ -235,6 +235,12 @@ class Inventory {
     for (const std::string& name : cases) {
       const Node& table = roles().require("static").table_at(name);
       for (const Node& part : table.entries()) {
+        const Strings lacking = roles().require("missing").texts_at(part.key);
+        if (std::ranges::any_of(packages_, [&](const PlacedPackage& placed) {
+              return contains(lacking, placed.layer->name);
+            })) {
+          continue;
+        }
         const std::string ref = "static:" + part.key;
         if (!components_.contains(ref)) {
           add(ref, "library", part.key, "static");

@@ -20,15 +20,29 @@ def symbols_of(library: Path | str, which: str) -> set[str]:
     return {line[17:] for line in tool("nm", "--dynamic", which, library).splitlines()}
 
 
-def declared(symbols: set[str], vendor: dict[str, Any], toolchain: Path) -> set[str]:
-    """The pattern alone decides for C++ names, and where the headers are the project's own."""
+def header_text(vendor: dict[str, Any], toolchain: Path) -> str:
     roots = [*toolchain.glob("*/include"), *toolchain.glob("*/targets/*/include")]
     headers = [path for root in roots for glob in vendor["headers"] for path in root.glob(glob)]
+    return "\n".join(path.read_text("latin-1") for path in headers)
+
+
+def declared(symbols: set[str], headers: str) -> set[str]:
+    """The pattern alone decides for C++ names, and where the headers are the project's own."""
     if not headers:
         return symbols
-    text = "\n".join(path.read_text("latin-1") for path in headers)
-    words = set(re.findall(r"\w+", text))
+    words = set(re.findall(r"\w+", headers))
     return {x for x in symbols if x.startswith("_Z") or re.sub("_pt(ds|sz)$", "", x) in words}
+
+
+def require_same_classes(soname: str, symbols: set[str], macro: str, headers: str) -> None:
+    """A class keeps its methods' names from one major version to the next, but not its layout."""
+    major = re.search(rf"#define {macro}\s+(\d+)", headers)
+    if major and not soname.endswith(f".{major[1]}") and any(x.startswith("_Z") for x in symbols):
+        sys.exit(
+            f"error: this code calls the C++ interface of {soname}, but the toolkit's headers are "
+            f"those of version {major[1]}, whose classes differ. Call its C interface, or build "
+            "for a later toolkit."
+        )
 
 
 def make_stub(soname: str, symbols: set[str], folder: Path) -> Path:
@@ -52,15 +66,20 @@ def stubs_for(library: str, toolchain: Path, backend: str, major: str, folder: P
         called = {symbol for symbol in needed if re.fullmatch(vendor["symbols"], symbol)}
         if not called:
             continue
+        headers = ""
         if stub := next(toolchain.glob(f"*/targets/*/lib/stubs/lib{name}.so"), None):
             called &= {x[2:].partition("@")[0] for x in symbols_of(stub, "--defined-only")}
         else:
-            called = declared(called, vendor, toolchain)
+            headers = header_text(vendor, toolchain)
+            called = declared(called, headers)
         # In a cross build, the toolkit's stubs are for another machine.
         if stub is None or (toolchain / "cuda-target").exists():
             if major not in vendor["soname"]:
                 continue
-            stub = make_stub(f"lib{name}.so.{vendor['soname'][major]}", called, folder)
+            soname = f"lib{name}.so.{vendor['soname'][major]}"
+            if "major" in vendor:
+                require_same_classes(soname, called, vendor["major"], headers)
+            stub = make_stub(soname, called, folder)
         stubs += [stub] if called else []
         needed -= called
     return stubs

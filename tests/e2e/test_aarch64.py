@@ -9,6 +9,7 @@ from extensions import answering, write_extension
 from harness import ARM_CPU, ARM_CUDA, CPU, CUDA, PLAIN, gpu_source, kernel, returning, run
 from readers import assert_portable, cpu_of, cuda_images, needed_beyond_the_system
 from releases import HUB, as_published, variants_of
+from sboms import Sbom
 
 ARM_PLAIN = "library-cpu-aarch64-linux"
 X86_CUDA = "library-cu130-x86_64-linux"
@@ -90,6 +91,8 @@ def test_cuda_links_device_code_and_vendor_libraries(project, toolkit, major):
     project.build(variant, "--gpu-arch=9.0")
     needed = needed_beyond_the_system(project.shared_object(variant))
     assert needed >= {"libcuda.so.1", f"libnvrtc.so.{major}"}
+    parts = {part["name"] for part in Sbom.of(project, variant).having("static")}
+    assert ("libcudadevrt.a" in parts) == (major >= 13)
     launch = "__global__ void k(int*); __global__ void outer() { k<<<1, 1>>>(nullptr); }"
     project.write({"b.cu": files["b.cu"] + launch})
     result = project.kbuild("build", "--variant", variant, "--gpu-arch=9.0", status=int(major < 13))

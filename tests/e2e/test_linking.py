@@ -132,6 +132,15 @@ def test_rocm_6_has_its_own_library_versions(project):
     assert vendors_of(project, OLD_ROCM_LIBRARY) == expected
 
 
+def test_rocm_6_links_only_the_c_interface_of_hipblaslt(project):
+    source = referring_to(("hipblaslt/hipblaslt.h", "hipblasLtMatmul"))
+    project.library(kernel("k", "rocm", ["k.cpp"]), {"k.cpp": source}).build(OLD_ROCM_LIBRARY)
+    assert vendors_of(project, OLD_ROCM_LIBRARY) == {"libhipblaslt.so.0"}
+    project.write({"k.cpp": referring_to(ROCM_CALLS["libhipblaslt.so.1"])})
+    failure = project.fail("build", "--variant", OLD_ROCM_LIBRARY)
+    assert "calls the C++ interface of libhipblaslt.so.0" in failure
+
+
 @pytest.mark.parametrize(
     ("variant", "library", "trusted"),
     [

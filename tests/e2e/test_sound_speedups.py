@@ -66,7 +66,7 @@ def test_precompiled_headers_stay_off(project, header, ending, flags, reason):
         ("cuda", "strings", "whose place may follow from code that they drop"),
         ("rocm", "library-instances", "its device code holds"),
         ("rocm", "unroll-by-macro", "a pragma uses the macro TURNS"),
-        ("rocm", "column", "it uses __builtin_LINE"),
+        ("rocm", "column", "it asks for its place through __builtin_LINE"),
     ],
 )
 def test_lean_headers_stay_off(project, backend, trick, reason):

@@ -151,6 +151,8 @@ TEST_CASE("the host's compile tells which bodies and places count") {
       "# 1 \"/opt/kbuild/torch/a.h\"\nvoid note(int = __builtin_LINE());\n# 1 \"k.cu\"\n";
   CHECK(learned(library + "void f() { note(); }", "").asks_for_places);
   CHECK_FALSE(learned(library + "void f() {}", "").asks_for_places);
+  CHECK(LeanText(library + "void f() { note(); }").word_asking_for_place == "note");
+  CHECK(LeanText(library + "void f() {}").word_asking_for_place.empty());
   CHECK(reaches_host("@global void k() {?} void f();", "", "\n", {.asks_for_places = true}));
 }
 

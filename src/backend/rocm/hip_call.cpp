@@ -81,11 +81,8 @@ std::optional<std::string> why_preprocessing_matters(const LeanText& lean) {
   if (!lean.macro_in_pragma.empty()) {
     return "a pragma uses the macro " + lean.macro_in_pragma;
   }
-  for (const char* word : {"__builtin_LINE", "__builtin_COLUMN", "__builtin_source_location",
-                           "source_location", "SourceLocation"}) {
-    if (lean.author_words.contains(word)) {
-      return std::string("it uses ") + word;
-    }
+  if (!lean.word_asking_for_place.empty()) {
+    return "it asks for its place through " + lean.word_asking_for_place;
   }
   return std::nullopt;
 }
