@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 
 namespace kbuild {
 namespace {
@@ -87,33 +88,69 @@ bool is_assembly_with_output(BranchTokens statement) {
          colon->text == ":" && colon[1].text == "\"\"";
 }
 
+bool is_atomic_operation(const BranchToken& token) {
+  return token.text.starts_with("atomic") || token.text.starts_with("unsafeAtomic");
+}
+
+// In assembly, a store has an address and a value. A prefetch or a wait has at most one operand.
+bool is_store(BranchTokens statement) {
+  const auto operands =
+      std::ranges::count_if(statement | std::views::pairwise, [](const auto& two) {
+        return std::get<0>(two).text == R"("")" && std::get<1>(two).text == "(";
+      });
+  return (has_any(statement, {"asm", "__asm__"}) && operands > 1) ||
+         has_any(statement, {"__stcs", "__stcg", "__stwb", "__stwt", "memcpy_async",
+                             "__pipeline_memcpy_async", "store_matrix_sync"});
+}
+
+// What an author writes in a branch for other GPUs, such as `return 64` or `int old = add(x)`.
+bool is_fallback(BranchTokens statement) {
+  if (statement.front().branch->cuda_only() == nullptr ||
+      statement.front().branch->presence == Presence::absent) {
+    return false;
+  }
+  if (statement.front().text == "return") {
+    return std::ranges::any_of(statement, [](const BranchToken& token) {
+      return match(token.text, "[0.]*[1-9].*").has_value();
+    });
+  }
+  const auto equals = std::ranges::find(statement, "=", &BranchToken::text);
+  return std::adjacent_find(equals, statement.end(), [](const auto& one, const auto& next) {
+           return is_word(one.text) && next.text == "(";
+         }) != statement.end();
+}
+
 void add_effects(BranchTokens statement, Effects& effects) {
   const std::string_view first = statement.front().text;
   const bool is_check = first == "TORCH_CHECK" && text_at(statement, 2) != "false";
   const bool stops =
       !is_check && has_any(statement.first(1), {"assert", "CUDA_KERNEL_ASSERT", "TORCH_CHECK",
                                                 "throw", "abort", "__trap", "__builtin_trap"});
-  const bool is_atomic = std::ranges::any_of(
-      statement, [](const BranchToken& token) { return token.text.starts_with("atomic"); });
-  const bool is_constant = std::ranges::none_of(
-      statement.subspan(first == "return" ? 1 : 0), [](const BranchToken& token) {
-        return is_word(token.text) && token.text != "true" && token.text != "false";
-      });
+  const bool is_atomic = std::ranges::any_of(statement, &is_atomic_operation);
+  // Such as `return 0` or `return cudaGetLastError()`.
+  const bool is_constant = std::ranges::none_of(statement, [](const BranchToken& token) {
+    return is_word(token.text) &&
+           !match(token.text,
+                  "return|true|false|(cuda|hip)(Success|GetLastError|PeekAtLastError)|"
+                  "C10_CUDA_KERNEL_LAUNCH_CHECK|(C10|AT)_CUDA_CHECK");
+  });
   const bool is_idle = is_check || stops || is_constant || is_declaration(statement) ||
                        (first == "(" && text_at(statement, 1) == "void" && statement.size() == 4) ||
                        has_any(statement.first(1), {"break", "continue", "printf", "__syncthreads",
                                                     "__syncwarp", "__builtin_unreachable"});
   effects.stops |= stops;
   effects.launch |= has_any(statement, {"<<<", "cudaLaunchKernel", "hipLaunchKernelGGL"});
-  effects.any |= is_atomic || !is_idle;
-  effects.result |= is_atomic || (!is_idle && (first == "return" || has_any(statement, {"="}) ||
-                                               is_assembly_with_output(statement)));
+  effects.any |= is_atomic || !is_idle || is_fallback(statement);
+  effects.result |=
+      is_atomic || (!is_idle && (first == "return" || has_any(statement, {"="}) ||
+                                 is_assembly_with_output(statement) || is_store(statement)));
 }
 
 }  // namespace
 
 std::vector<Definition> definitions_in(BranchTokens tokens) {
   std::vector<Definition> found;
+  std::string_view last_class;
   std::size_t start = 0;
   for (std::size_t at = 0; at < tokens.size(); ++at) {
     const std::string_view text = tokens[at].text;
@@ -122,15 +159,25 @@ std::vector<Definition> definitions_in(BranchTokens tokens) {
     }
     const BranchTokens head = tokens.subspan(start, at - start);
     const auto equals = std::ranges::find(head, "=", &BranchToken::text);
-    if (const auto name = text == "{" ? function_name_in(head) : std::nullopt) {
+    const auto name = text == "{" ? function_name_in(head) : std::nullopt;
+    const bool is_functor =
+        text == "{" &&
+        std::ranges::contains_subrange(head, Choices{"operator", "(", ")"}, {}, &BranchToken::text);
+    if (name || is_functor) {
       const std::size_t end = after_closing(tokens, at, "}");
-      found.push_back({.name = head[*name].text,
-                       .branch = head[*name].branch,
+      found.push_back({.name = is_functor ? last_class : head[*name].text,
+                       .branch = head[name.value_or(0)].branch,
+                       .head = head,
                        .body = tokens.subspan(at, end - at),
                        .is_function = true,
                        .is_template = has_any(head, {"template"}),
                        .is_kernel = has_any(head, {"__global__"})});
       at = end - 1;
+    } else if (text == "{") {
+      for (std::size_t i = 0; i < head.size(); ++i) {
+        last_class =
+            has_any(head.subspan(i, 1), {"struct", "class"}) ? text_at(head, i + 1) : last_class;
+      }
     } else if (text == ";" && equals != head.end() && equals != head.begin()) {
       found.push_back(
           {.name = equals[-1].text, .branch = equals[-1].branch, .body = {equals + 1, head.end()}});
@@ -140,6 +187,43 @@ std::vector<Definition> definitions_in(BranchTokens tokens) {
   return found;
 }
 
+std::vector<std::string_view> parameter_types_of(const Definition& function) {
+  const auto name = std::ranges::find(function.head, function.name, &BranchToken::text);
+  std::vector<std::string_view> types;
+  std::vector<std::string_view> words;
+  for (const BranchToken& token : BranchTokens(name, function.head.end())) {
+    if (is_one_of(token.text, {",", ")"}) && words.size() > 1) {
+      types.push_back(words[words.size() - 2]);
+    }
+    if (is_one_of(token.text, {"(", ",", ")"})) {
+      words.clear();
+    } else if (is_word(token.text) &&
+               !is_one_of(token.text, {"const", "volatile", "__restrict__"})) {
+      words.push_back(token.text);
+    }
+  }
+  return types;
+}
+
+std::vector<BranchToken> without_dead_branches(
+    BranchTokens body, const std::function<bool(std::string_view)>& is_false) {
+  std::vector<BranchToken> live;
+  for (std::size_t at = 0; at < body.size();) {
+    live.push_back(body[at++]);
+    const bool is_dead = at > 3 && body[at - 1].text == ")" && body[at - 3].text == "(" &&
+                         is_one_of(body[at - 4].text, {"if", "constexpr"}) &&
+                         is_false(body[at - 2].text);
+    if (is_dead && text_at(body, at) == "{") {
+      at = after_closing(body, at, "}");
+    }
+    while (is_dead && body[at - 1].text != "}" && at < body.size() &&
+           !is_one_of(body[at].text, {";", "{"})) {
+      ++at;
+    }
+  }
+  return live;
+}
+
 Effects effects_of(BranchTokens body) {
   Effects effects;
   for (std::size_t at = 0; at < body.size();) {
@@ -147,9 +231,7 @@ Effects effects_of(BranchTokens body) {
     if (contains(Choices{"if", "for", "while"}, text)) {
       at += text_at(body, at + 1) == "constexpr" ? 2U : 1U;
       const std::size_t end = text_at(body, at) == "(" ? after_closing(body, at, ")") : at;
-      effects.any |= std::ranges::any_of(body.subspan(at, end - at), [](const BranchToken& token) {
-        return token.text.starts_with("atomic");
-      });
+      effects.any |= std::ranges::any_of(body.subspan(at, end - at), &is_atomic_operation);
       at = end;
     } else if (contains(Choices{"else", "do", "{", "}", ";"}, text)) {
       ++at;

@@ -7,12 +7,17 @@
 
 #include "audit/definitions.hpp"
 #include "audit/mangled_names.hpp"
+#include "support/cxx_tokens.hpp"
 
 namespace kbuild {
 namespace {
 
-// The bare names of a library's kernels, and whether any instance of each has no code.
-using BuiltKernels = std::map<std::string, bool, std::less<>>;
+// The instances of a library's kernels that have one bare name, demangled.
+struct Instances {
+  std::string all;
+  std::string without_code;
+};
+using BuiltKernels = std::map<std::string, Instances, std::less<>>;
 
 BuiltKernels kernels_in(const Blob& blob) {
   // That of s_endpgm.
@@ -29,7 +34,10 @@ BuiltKernels kernels_in(const Blob& blob) {
       // Each kernel has a descriptor of this name.
       if (sizes.contains(symbol + ".kd")) {
         const Strings parts = qualified_name_of(symbol).parts;
-        kernels[parts.empty() ? symbol : parts.back()] |= size <= size_of_return;
+        Instances& instances = kernels[parts.empty() ? symbol : parts.back()];
+        const std::string line = demangled(symbol) + "\n";
+        instances.all += line;
+        instances.without_code += size <= size_of_return ? line : "";
       }
     }
   }
@@ -95,10 +103,13 @@ class TableCheck {
         report(loss.cause, fmt::format("leaves {} with nothing to launch", definition.name));
       }
     }
+    check_kernels_of_macros();
     // One that stops the kernel is meant for other GPUs, and names alone may lead to it wrongly.
     for (const Definition* callee : reachable_from(kernels)) {
       const Loss loss = whole_loss_of(*callee);
-      if (loss.effects.result && !effects_of(remainder_of(*callee)).stops) {
+      if (loss.effects.result && !effects_of(remainder_of(*callee)).stops &&
+          !std::ranges::contains(callee->head, "constexpr", &BranchToken::text) &&
+          !is_idle_overload(*callee)) {
         report(loss.cause, fmt::format("leaves {}, which a kernel calls, empty", callee->name));
       }
     }
@@ -134,6 +145,37 @@ class TableCheck {
             std::ranges::none_of(definitions_named(definition.name), &Definition::is_kernel));
   }
 
+  void check_kernels_of_macros() {
+    for (const auto& [name, instances] : built_) {
+      for (const Definition& macro : definitions_) {
+        if (!instances.without_code.empty() && !macro.is_function && !defines_kernel(name) &&
+            macro.branch->presence != Presence::absent && has_word(macro, "__global__")) {
+          report(cause_among(macro, {&macro}), fmt::format("leaves the kernel {} empty", name));
+        }
+      }
+    }
+  }
+
+  // Whether a call means a namesake, since nothing else has one of the types that this one takes.
+  bool is_idle_overload(const Definition& function) const {
+    const auto is_used = [&](std::string_view type) {
+      const auto spells = [&](const Definition& other) {
+        return other.name != function.name && other.branch->presence != Presence::absent &&
+               (std::ranges::contains(other.head, type, &BranchToken::text) ||
+                std::ranges::contains(remainder_of(other), type, &BranchToken::text));
+      };
+      return std::ranges::any_of(definitions_, spells) ||
+             std::ranges::any_of(built_,
+                                 [&](const auto& one) { return one.second.all.contains(type); });
+    };
+    const auto is_namesake = [&](const Definition* other) {
+      return other != &function && other->branch->presence != Presence::absent;
+    };
+    return !function.is_template &&
+           std::ranges::any_of(definitions_named(function.name), is_namesake) &&
+           !std::ranges::all_of(parameter_types_of(function), is_used);
+  }
+
   // Nothing unless what remains does nothing. The loss is in its body, or is its twin in another
   // branch.
   Loss whole_loss_of(const Definition& definition) const {
@@ -167,11 +209,26 @@ class TableCheck {
       return token.branch != kernel.branch && token.branch->conditional != nullptr &&
              token.branch->conditional->tests_rocm;
     };
-    if (!built_.find(kernel.name)->second || std::ranges::any_of(kernel.body, tests_rocm)) {
+    const std::string& empty = built_.find(kernel.name)->second.without_code;
+    if (empty.empty() || std::ranges::any_of(kernel.body, tests_rocm)) {
       return nullptr;
     }
-    for (const Definition* used : reachable_from({&kernel})) {
-      if (used != &kernel && effects_of(remainder_of(*used)).any) {
+    // Its template arguments name a functor, or the function that a lambda stands in.
+    std::vector<const Definition*> starts{&kernel};
+    for (const Token& token : cxx_tokens(empty)) {
+      std::ranges::copy_if(definitions_named(token.text), std::back_inserter(starts),
+                           [&](const Definition* one) {
+                             return one->name != kernel.name && !contains(starts, one) &&
+                                    one->branch->presence != Presence::absent;
+                           });
+    }
+    return cause_among(kernel, starts);
+  }
+
+  const Conditional* cause_among(const Definition& kernel,
+                                 const std::vector<const Definition*>& starts) const {
+    for (const Definition* used : reachable_from(starts)) {
+      if (!contains(starts, used) && effects_of(remainder_of(*used)).any) {
         continue;
       }
       for (const BranchToken& token : used->body) {
@@ -186,6 +243,16 @@ class TableCheck {
     return nullptr;
   }
 
+  bool is_false(std::string_view name) const {
+    const auto is_present = [](const Definition* one) {
+      return one->branch->presence != Presence::absent;
+    };
+    auto present = definitions_named(name) | std::views::filter(is_present);
+    return !present.empty() && std::ranges::all_of(present, [](const Definition* one) {
+      return one->body.size() == 1 && is_one_of(one->body.front().text, {"false", "0"});
+    });
+  }
+
   // By name, nearest first.
   std::vector<const Definition*> reachable_from(std::vector<const Definition*> found) const {
     std::set<std::string_view> names;
@@ -193,7 +260,8 @@ class TableCheck {
       names.insert(start->name);
     }
     for (std::size_t i = 0; i < found.size(); ++i) {
-      for (const BranchToken& token : remainder_of(*found[i])) {
+      for (const BranchToken& token : without_dead_branches(
+               remainder_of(*found[i]), [this](std::string_view name) { return is_false(name); })) {
         if (names.insert(token.text).second) {
           std::ranges::copy_if(
               definitions_named(token.text), std::back_inserter(found),

@@ -50,6 +50,7 @@ using BranchTokens = std::span<const BranchToken>;
 struct Definition {
   std::string_view name;
   const Branch* branch = nullptr;
+  BranchTokens head;  // Of a function.
   BranchTokens body;  // With what is absent.
   bool is_function = false;
   bool is_template = false;

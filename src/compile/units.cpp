@@ -23,6 +23,11 @@ Strings tests_in(const std::string& text) {
       const bool names_both =
           operand.find("CC__") != operand.rfind("CC__") && operand.contains("__HIPCC__");
       tests.push_back(names_both ? "" : operand);
+    } else if (keyword == "define" &&
+               std::ranges::any_of(cxx_tokens(operand), [](const Token& one) {
+                 return is_one_of(one.text, {"__CUDACC__", "USE_CUDA", "CUDA_VERSION"});
+               })) {
+      tests.push_back(operand);
     }
   }
   return tests;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "store/record.hpp"
 #include "store/store.hpp"
@@ -18,7 +19,9 @@ namespace kbuild {
 namespace {
 
 constexpr const char* seal_name = "seal-1";
-constexpr mode_t any_write = S_IWUSR | S_IWGRP | S_IWOTH;
+constexpr mode_t others_write = S_IWGRP | S_IWOTH;
+constexpr mode_t any_write = S_IWUSR | others_write;
+constexpr mode_t any_execute = S_IXUSR | S_IXGRP | S_IXOTH;
 
 using Status = struct stat;
 using OnFolder = std::function<void(const fs::path&)>;
@@ -53,10 +56,12 @@ void walk(const fs::path& root, const std::string& prefix, const OnFolder& on_fo
       remove_tree(folder / name);
     } else if (name != "." && name != "..") {
       const Status status = status_of(dirfd(listing.get()), name.c_str());
+      // A folder counts only while it is open to others, so that the stamp moves and it is closed.
+      if (!S_ISDIR(status.st_mode) || (status.st_mode & others_write) != 0) {
+        on_file(prefix + name, status);
+      }
       if (S_ISDIR(status.st_mode)) {
         walk(root, prefix + name + "/", on_folder, on_file);
-      } else {
-        on_file(prefix + name, status);
       }
     }
   }
@@ -76,26 +81,35 @@ bool describes_library(std::string_view path) {
   return path.ends_with(".so") || path.contains(".so.");
 }
 
+bool is_program(const Status& status) {
+  return S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR) != 0;
+}
+
 // The record of a seal for the layer as it is now.
 Json look_at(const fs::path& root, const OnFolder& on_folder = {}) {
   Sha256 all;
   Sha256 of_libraries;
   Strings libraries;
+  Strings programs;
   walk(root, "", on_folder, [&](const std::string& path, const Status& status) {
     add_to_stamp(all, path, status);
+    if (is_program(status)) {
+      programs.push_back(path);
+    }
     if (describes_library(path)) {
       add_to_stamp(of_libraries, path, status);
       libraries.push_back(path);
     }
   });
   return {{"stamp", all.finish().hex()},
+          {"programs", programs},
           {"libraries", libraries},
           {"libraries_stamp", of_libraries.finish().hex()}};
 }
 
 void take_write_permission(const fs::path& path) {
   const mode_t mode = status_of(AT_FDCWD, path.c_str()).st_mode;
-  const mode_t taken = S_ISDIR(mode) ? mode_t{S_IWGRP | S_IWOTH} : any_write;
+  const mode_t taken = S_ISDIR(mode) ? others_write : any_write;
   // A change of mode moves the stamp, even if it changes nothing.
   if (!S_ISLNK(mode) && (mode & taken) != 0) {
     chmod(path.c_str(), mode & ~taken);
@@ -169,6 +183,7 @@ Digest LayerSeal::verify(const OnFolder& on_folder) const {
       throw edited(folder_);
     }
     const FileLock lock = lock_modes(folder_);
+    restore_programs(folder_);
     close_layer(folder_);
     // The stamp is taken first, so an edit that the hash comes too early for still moves it.
     seal = look_at(root, on_folder);
@@ -204,6 +219,20 @@ bool LayerSeal::holds_for_libraries() const {
 void LayerSeal::create() const {
   close_layer(folder_);
   write_seal(folder_ / seal_name, look_at(folder_ / "root"));
+}
+
+void restore_programs(const fs::path& folder) {
+  const Json seal = read_record(folder / seal_name).value_or(Json::object());
+  if (!seal.contains("programs")) {
+    return;
+  }
+  const auto programs = seal.at("programs").get<std::set<std::string>>();
+  walk(folder / "root", "", {}, [&](const std::string& path, const Status& status) {
+    if (S_ISREG(status.st_mode) && is_program(status) != programs.contains(path)) {
+      chmod((folder / "root" / path).c_str(),
+            is_program(status) ? status.st_mode & ~any_execute : status.st_mode | any_execute);
+    }
+  });
 }
 
 void close_layer(const fs::path& folder) {

@@ -32,6 +32,10 @@ class LayerSeal {
   fs::path spare_;
 };
 
+// The content's hash covers which files are programs, so this undoes a `chmod -R 755` from the
+// seal.
+void restore_programs(const fs::path& folder);
+
 // Makes a layer's files read-only, and its folders writable only for their owner, who can thus
 // still delete the store. It leaves what belongs to another user.
 void close_layer(const fs::path& folder);

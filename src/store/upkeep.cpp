@@ -84,6 +84,7 @@ std::vector<Damage> verify_store(const StorePaths& paths, bool repair,
   std::vector<Damage> found;
   for (const StoreItem& item : list_toolchain_items(store.root())) {
     throw_if_stopped(stop);
+    restore_programs(item.path);
     // pip owns the files of an environment.
     if (item.kind != StoreItem::Kind::environment && !is_intact_layer(item.path) &&
         fs::exists(item.path)) {

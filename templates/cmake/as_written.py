@@ -15,7 +15,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from conditionals import Conditional, conditionals
+from conditionals import DEFINES_BY_RENAMED, Conditional, conditionals
 from hipify_sources import load_hipify, renames_anything, text_of
 
 PORTABLE, CONVERTED = "portable", "converted"
@@ -124,6 +124,10 @@ class Trial:
     def changed_tests(self, reading: Reading) -> list[tuple[Path, Conditional]]:
         """Leaves out those that only choose among the toolkit's headers."""
         changed = []
+        # After `#define ON_GPU __CUDACC__`, any test may depend on a name that hipify changes.
+        is_any = any(
+            DEFINES_BY_RENAMED.search(text_of(x.read_bytes())) for x in reading.conditionals
+        )
         for file, found in reading.conditionals.items():
             if found and file.is_relative_to(self.sources):
                 name = file.relative_to(self.sources)
@@ -131,7 +135,7 @@ class Trial:
                 changed += [
                     (name, conditional)
                     for conditional, copy in zip(found, copies, strict=True)
-                    if conditional.tests() != copy.tests()
+                    if (is_any or conditional.tests() != copy.tests())
                     and any(SYSTEM_INCLUDE.sub("", it.body).strip() for it in conditional.branches)
                 ]
         return changed

@@ -10,6 +10,7 @@ SPEAKS_OF_ROCM = re.compile(r"(?<![A-Za-z])(hip|HIP|rocm|ROCM|ROCm|AMD)")
 TESTS_FOR_HIPCC = re.compile(r"__HIP(CC)?__")
 # Those of CUDA's macros that hipify turns into ROCm's.
 RENAMED = re.compile(r"\b(__CUDACC__|USE_CUDA|CUDA_VERSION)\b")
+DEFINES_BY_RENAMED = re.compile(r"#\s*define\s+\w+(.*\\\r?\n)*.*" + RENAMED.pattern)
 TESTS_FOR_NO_CUDA = re.compile(r"(ifndef|!\s*defined)[\s(]*" + RENAMED.pattern)
 
 

@@ -37,11 +37,20 @@ def declarations_in(header: str) -> list[tuple[list[str], str]]:
     return found
 
 
-def is_defined_in(name: str, headers: list[str]) -> bool:
-    """Whether a header declares the variable of that demangled name, inside all of its scopes."""
-    name = re.sub(r"operator(\(\)|[^\w\s(]+)", "operator", name)
-    name = without(r"\([^()]*\)( const| &+)*|<[^<>]*>|\[[^]]*]|{[^{}]*}", name)
-    parts = [part.split()[-1] for part in name.split("::") if part.strip()]
+def scoped_names(mangled: set[str]) -> dict[str, list[str]]:
+    """By each symbol, the plain names of its scopes and of itself."""
+    symbols = sorted(mangled)
+    names = {}
+    demangled = tool("c++filt", text="\n".join(symbols)).splitlines()
+    for symbol, name in zip(symbols, demangled, strict=True):
+        plain = re.sub(r"operator(\(\)|[^\w\s(]+)", "operator", name)
+        plain = without(r"\([^()]*\)( const| &+)*|<[^<>]*>|\[[^]]*]|{[^{}]*}", plain)
+        names[symbol] = [part.split()[-1] for part in plain.split("::") if part.strip()]
+    return names
+
+
+def is_defined_in(parts: list[str], headers: list[str]) -> bool:
+    """Whether a header declares the variable, inside all of its scopes."""
     return any(
         re.search(rf"\b{re.escape(parts[-1])}\s*(\[|,|$)", head) and is_subsequence(parts, words)
         for header in headers
@@ -56,6 +65,15 @@ def is_subsequence(parts: list[str], words: list[str]) -> bool:
 
 
 def defined_by(headers: list[str], mangled: set[str]) -> set[str]:
-    names = sorted(mangled)
-    demangled = tool("c++filt", text="\n".join(names)).splitlines()
-    return {x for x, text in zip(names, demangled, strict=True) if is_defined_in(text, headers)}
+    return {x for x, parts in scoped_names(mangled).items() if is_defined_in(parts, headers)}
+
+
+def spelled_by(headers: list[str], mangled: set[str]) -> set[str]:
+    """For headers in any style. A macro may open a scope or paste its name, so two names must do:
+    a variable's own, and for a function's static that of the function."""
+    words = {x for header in headers for x in re.findall(r"\w+", text_of(header))}
+    return {
+        symbol
+        for symbol, parts in scoped_names(mangled).items()
+        if words.issuperset(parts[-2:] if symbol.startswith("_ZZ") else parts[-1:])
+    }

@@ -4,10 +4,10 @@ A program gets its own copy of each exported variable that it uses, so the libra
 name up. It would then also find `daylight` in the C library. So it looks up `daylight.libdemo_so`,
 of which `daylight` is a weak alias: a linker moves both names to the copy, as for `environ`.
 
-Inline state is the program's too if a header that the library ships defines it.
+Inline state is the program's too if a header that the library ships may define it.
 """
 
-from link_inputs import LOCAL, OBJECT, ElfFile, Input, Symbol, members_of
+from link_inputs import LOCAL, OBJECT, WEAK, ElfFile, Input, Symbol, members_of
 from shared_state import inline_state, with_guards
 
 # By which code reaches a variable without the GOT: PC32 for x86-64, and the three for aarch64.
@@ -38,12 +38,13 @@ def exported_variables(files: list[ElfFile]) -> dict[str, Symbol]:
     return variables
 
 
-def rename_with_aliases(file: Input, renamed: dict[str, str]) -> None:
+def rename_with_aliases(file: Input, renamed: dict[str, str], strong: set[str]) -> None:
     own = {
         symbol.name: (member.sections[symbol.section].name, symbol.value, symbol.size)
         for member in file.members
         for symbol in member.definitions
-        if symbol.name in renamed
+        # The alias must go with the definition that the link picks.
+        if symbol.name in renamed and (symbol.binding != WEAK or symbol.name not in strong)
     }
     file.rename(renamed)
     if own:
@@ -59,12 +60,13 @@ def share_with_program(inputs: list[Input], soname: str, headers: list[str]) -> 
     files = members_of(inputs)
     names = set()
     if headers and (state := inline_state(files)):
-        from header_state import defined_by
+        from header_state import spelled_by
 
-        names = with_guards(files, defined_by(headers, set(state)))
+        names = with_guards(files, spelled_by(headers, set(state)))
     variables = exported_variables(files)
     suffix = "".join(letter if letter.isalnum() else "_" for letter in soname)
     renamed = {name: f"{name}.{suffix}" for name, one in variables.items() if not one.is_common}
+    strong = {one.name for file in files for one in file.definitions if one.binding != WEAK}
     for file in inputs:
-        rename_with_aliases(file, renamed)
+        rename_with_aliases(file, renamed, strong)
     return names | {renamed.get(name, name) for name in variables}

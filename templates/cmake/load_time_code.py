@@ -6,7 +6,8 @@ library needs anyway, there are two cases:
 
 - It sets up only the object's own data, as for `static const std::vector<int> weights(64, 3)`. Then
   it runs only on a CPU that has those instructions. No other can run the code that reads that data.
-- It reaches further, as a registration does. To skip it would change the result, so the link fails.
+- It reaches further, as a registration does, or only a pragma allows those instructions, so that
+  the same object may hold baseline code. To skip it would change the result, so the link fails.
 """
 
 import re
@@ -286,6 +287,10 @@ def refused(instructions: list[str], features: list[str]) -> set[str]:
     return errors_in(instructions, "-march=" + "+".join([PLAINEST, *features]))
 
 
+def features_under(macros: set[str]) -> list[str]:
+    return [name for name, feature in FEATURES.items() if feature.macro in macros]
+
+
 def guard_for(section: str, renamed: str, tests: list[str]) -> str:
     """C code that takes the section's place, and calls what it lists if the CPU passes."""
     kind = "constructor" if section.startswith(".init") else "destructor"
@@ -330,7 +335,7 @@ def guard_initialisers(
     exports_are_used: bool,
 ) -> list[Input]:
     """Gives the objects to link, in their order."""
-    given = [name for name, feature in FEATURES.items() if feature.macro in required]
+    given = features_under(required)
     library = None
     objects: list[Input] = []
     for instruction_set, file in ((one, file) for one, files in sets.items() for file in files):
@@ -349,6 +354,10 @@ def guard_initialisers(
             raise refusal(file, beyond[0], f"it uses {tool('c++filt', walk.outside).strip()}")
         if unknown := refused(beyond, list(FEATURES)):
             raise refusal(file, min(unknown), "kbuild has no test for it")
+        own = features_under({*required, *instruction_set.macros})
+        if instruction_set.group_with_pragma and (by_pragma := refused(beyond, own)):
+            reason = "a pragma chooses that instruction, and the code outside it may read the data"
+            raise refusal(file, min(by_pragma), reason)
         needed = [name for name in FEATURES if refused(beyond, [*FEATURES, f"no{name}"])]
         objects.append(put_behind_test(file, len(objects), [FEATURES[x].test for x in needed]))
     return objects

@@ -74,6 +74,15 @@ def inline_state(files: list[ElfFile]) -> dict[str, bool]:
     return {name: state[name] for name in state.keys() - registered}
 
 
+def in_torch_headers(names: set[str], torch: str) -> set[str]:
+    if not names:
+        return set()
+    from header_state import defined_by
+
+    folders = (row for row in os.walk(f"{torch}/include") if not row[0].endswith("/ops"))
+    return defined_by([f"{at}/{x}" for at, _, files in folders for x in files], names)
+
+
 def torch_state(state: dict[str, bool], torch: str) -> set[str]:
     """A namespace alone does not tell, since kernels put code of their own in at::native."""
     names = {os.fsencode(name) for name, can_change in state.items() if can_change}
@@ -89,12 +98,7 @@ def torch_state(state: dict[str, bool], torch: str) -> set[str]:
     found = exported & in_namespace
     # Some of Torch's libraries have no list. A template's arguments may be the kernel's own types.
     unlisted = {name for name in in_namespace - found if not split_name(name)[1].startswith("I")}
-    if doubtful := exported - found | unlisted:
-        from header_state import defined_by
-
-        folders = (row for row in os.walk(f"{torch}/include") if not row[0].endswith("/ops"))
-        found |= defined_by([f"{at}/{x}" for at, _, files in folders for x in files], doubtful)
-    return found
+    return found | in_torch_headers(exported - found | unlisted, torch)
 
 
 def with_guards(files: list[ElfFile], variables: set[str]) -> set[str]:
@@ -112,8 +116,12 @@ def share_inline_state(
     foreign = torch_state(state, torch)
     for library in libraries:
         foreign |= state.keys() & library.names
-    # What else Torch's namespaces hold are constants, and caches for the kernel's types.
-    own = {name for name in state.keys() - foreign if suffix and not is_in_torch_namespace(name)}
+    own = state.keys() - foreign if suffix else set()
+    # What else Torch's headers hold are constants, and caches for the kernel's types.
+    doubtful = set(filter(is_in_torch_namespace, own))
+    own -= doubtful
+    variables = {name for name in doubtful if state[name]}
+    own |= variables - in_torch_headers(variables, torch)
     renamed = {name: f"{name}.{suffix}" for name in with_guards(files, own)}
     shared = with_guards(files, foreign) | set(renamed.values())
     for file in inputs:

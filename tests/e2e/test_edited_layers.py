@@ -212,3 +212,12 @@ def test_a_layer_that_an_earlier_release_derived_is_derived_again(project, layer
     project.kbuild("toolchain", "fetch", "--variant", ROCM, "--offline")
     part = "include/c10/hip"
     assert snapshot(derived / "root" / part) == snapshot(layers["torch-2.9-rocm"] / part) != {}
+
+
+@pytest.mark.parametrize("pattern", ["*", "*/"])
+def test_a_change_of_modes_is_undone(user, pattern):
+    for path in user.root.rglob(pattern):
+        path.chmod(0o777)
+    user.build(PLAIN)
+    assert user.answer() == 5
+    assert not too_open(user.root.parent) and not user.header.stat().st_mode & 0o111

@@ -124,8 +124,9 @@ def test_sources_agree_on_a_header_that_has_a_branch_for_rocm(project):
     build(project, sharing(header, 3))
 
 
-def test_sources_agree_on_a_header_that_has_none(project):
-    header = "#ifdef __CUDACC__\nusing Count = long;\n#else\nusing Count = int;\n#endif\n"
+@pytest.mark.parametrize("test", ["#ifdef __CUDACC__", "#define ON_GPU __CUDACC__\n#if ON_GPU"])
+def test_sources_agree_on_a_header_that_has_none(project, test):
+    header = test + "\nusing Count = long;\n#else\nusing Count = int;\n#endif\n"
     build(project, sharing(header, 8))
 
 

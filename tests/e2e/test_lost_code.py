@@ -71,9 +71,96 @@ void launch(float* x, hipStream_t stream) {
   launched<<<1, 1, 0, stream>>>(x);
 #endif
 }""",
+    "checked": """
+int checked(float* x, hipStream_t stream) {
+#ifdef __NVCC__ // this
+  launched<<<1, 1, 0, stream>>>(x);
+#endif
+  return hipGetLastError();
+}""",
+    "functor": """
+struct Twice { __device__ void operator()(float* x) const {
+#if __CUDA_ARCH__ >= 530 // this
+  *x *= 2;
+#endif
+} };
+template <class Op> __global__ void apply(float* x) { Op{}(x); }
+template __global__ void apply<Twice>(float*);""",
+    "lambda": """
+template <class F> __global__ void each(F f) { f(threadIdx.x); }
+void fill(float* x, hipStream_t stream) { each<<<1, 32, 0, stream>>>([=] __device__ (int i) {
+#if __CUDA_ARCH__ >= 530 // this
+  x[i] = 1;
+#endif
+}); }""",
+    "macro": """
+#define DEFINE_NEGATE(T) __global__ void negate_##T(T* x) { negate(x); }
+template <class T> __device__ void negate(T* x) {
+#if __CUDA_ARCH__ >= 530 // this
+  *x = -*x;
+#endif
+}
+DEFINE_NEGATE(float)""",
+    "stores": """
+__device__ void put(float* x) {
+#if __CUDA_ARCH__ >= 700 // this
+  __stcs(x, 3.0F);
+#endif
+}
+__device__ void copy(unsigned to, const float* from) {
+#if __CUDA_ARCH__ >= 800 // this
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from));
+#endif
+}
+__global__ void stores(float* x) { x[1] = 0; put(x); copy(0, x); }""",
+    "overload": """
+__device__ void raise_to(float* x) { *x = 1; }
+__device__ void raise_to(short* x) {
+#if __CUDA_ARCH__ >= 700 // this
+  *x = 1;
+#endif
+}
+template <class T> __global__ void overload(T* x) { x[1] = 0; raise_to(x); }
+template __global__ void overload<short>(short*);""",
 }
 
 WHOLE = """
+constexpr int large_tile = 128;
+__device__ int tile() {
+#if __CUDA_ARCH__ >= 800
+  return large_tile;
+#else
+  return 64;
+#endif
+}
+struct Pair { unsigned bits; };
+__device__ void add(float* x) {
+#ifdef __CUDA_ARCH__
+  atomicAdd(x, 1);
+#else
+  [[maybe_unused]] float old = __fadd_rn(*x, 1);
+#endif
+}
+__device__ void add(Pair* x) {
+#if __CUDA_ARCH__ >= 800
+  atomicAdd(&x->bits, 1);
+#endif
+}
+#if __CUDA_ARCH__ >= 800
+constexpr bool is_async = true;
+#else
+constexpr bool is_async = false;
+#endif
+__device__ unsigned address(void* x) {
+#if __CUDA_ARCH__ >= 800
+  return __cvta_generic_to_shared(x);
+#else
+  return 0;
+#endif
+}
+__global__ void choices(float* x) {
+  if constexpr (is_async) { *x = address(x); } else { add(x + tile()); }
+}
 __device__ float load(const float* x) {
 #if __CUDA_ARCH__ >= 350
   return __ldg(x);

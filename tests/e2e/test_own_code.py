@@ -168,7 +168,7 @@ def test_the_instructions_decide_which_cpus_run_an_initialiser(project, instruct
         ("", ["-mavx2"]),
         ("", ["-mavx2", "-O1", "-fno-inline"]),
         ("", ["-mavx2", "-flto"]),
-        ('#include <vector>\n#pragma GCC target("avx2")\n', []),
+        ('#include <vector>\n#pragma GCC target("avx2")\n', ["-mavx2"]),
     ],
 )
 def test_a_wide_source_s_own_data_is_set_up_only_where_its_code_can_run(project, prelude, flags):
@@ -183,6 +183,18 @@ def test_a_wide_source_s_own_data_is_set_up_only_where_its_code_can_run(project,
     with_wide_source(project, prelude + wide, returning("wide()", "int wide();"), flags)
     project.build(PLAIN)
     assert answers_on_both_cpus(project) == [33, -1]
+
+
+def test_an_initialiser_that_a_pragma_widens_fails_the_build(project):
+    source = """
+        static volatile float factor = 2;
+        static const float scale = factor * factor;
+        extern "C" int answer() { return scale; }
+        #pragma GCC target("avx2")
+        float wide(float x) { return x * scale; }
+    """
+    error = with_wide_source(project, source, "", []).fail("build", "--variant", PLAIN)
+    assert "a static initialiser of wide.cpp" in error and "since a pragma chooses" in error
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O3"])

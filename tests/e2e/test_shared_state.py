@@ -36,11 +36,15 @@ KINDS_OF_STATE = """
 #include <string>
 inline int& local() { static int value; return value; }
 inline std::string& guarded() { static std::string text = "first"; return text; }
-inline int variable;
+namespace at::native { inline int variable; }
+using at::native::variable;
 inline std::string made = "made";
 inline thread_local int per_thread;
+namespace torch::mine {
 template <class T> struct Holder { static int member; };
 template <class T> int Holder<T>::member;
+}
+using torch::mine::Holder;
 inline int edition() { static const volatile int value = EDITION; return value; }
 """
 WRITER = """
@@ -216,3 +220,30 @@ def test_a_program_and_a_library_agree_on_its_variables(project, layers):
         assert (
             run(project.path / "main", env={"LD_LIBRARY_PATH": library.parent}).stdout == expected
         )
+
+
+def test_a_library_s_state_is_the_program_s_however_it_is_spelled(project, layers):
+    files = {
+        "api.h": """
+            #define JOIN(a, b) a##b
+            #define DEMO_BEGIN namespace demo { inline namespace JOIN(v, 2) {
+            #define DEMO_INLINE inline
+            inline int (*handler)() = nullptr;
+            inline int rows = 0, columns = 0;
+            DEMO_INLINE int by_macro;
+            DEMO_BEGIN inline int& level() { static int value; return value; } } }
+            extern "C" { extern int threshold; int answer(); }
+        """,
+        "defaults.c": "__attribute__((weak)) int threshold = 1;",
+        "code.cpp": '#include "api.h"\nint answer() {\n'
+        "  return !!handler + columns + by_macro + demo::level() + threshold; }",
+        "tuned.c": "int threshold = 2;",
+        "main.cpp": '#include <cstdio>\n#include "api.h"\nint main() {\n'
+        "  handler = answer, columns = 10, by_macro = 100, demo::level() = 1000;\n"
+        '  threshold *= 10000; printf("%d", answer()); }',
+    }
+    sources = ["defaults.c", "code.cpp", "tuned.c"]
+    project.library('src = ["api.h"]\n' + kernel("k", "cpu", sources), files).build(PLAIN)
+    library = project.shared_object(PLAIN)
+    run(tool(layers, "g++"), "main.cpp", library, "-o", "main", cwd=project.path)
+    assert run(project.path / "main", env={"LD_LIBRARY_PATH": library.parent}).stdout == "21111"
