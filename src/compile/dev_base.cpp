@@ -20,10 +20,10 @@ FileSet DevBase::to_files() const {
     facts["passes"].push_back({{"import_history", pass.import_history},
                                {"first_free", pass.first_free},
                                {"macro_in_pragma", pass.macro_in_pragma},
-
                                {"outline", pass.outline},
                                {"kernels", pass.kernels},
                                {"has_unit", pass.has_unit},
+                               {"warnings", pass.warnings},
                                {"reached_bodies", pass.facts.reached_bodies},
                                {"has_line_table", pass.facts.has_line_table},
                                {"asks_for_places", pass.facts.asks_for_places},
@@ -50,7 +50,7 @@ DevBase DevBase::from_files(const FileSet& files) {
                                      .asks_for_places = pass.at("asks_for_places")},
                            .kernels = pass.at("kernels"),
                            .has_unit = pass.at("has_unit"),
-
+                           .warnings = pass.at("warnings"),
                            .registered_kernels = pass.at("registered_kernels"),
                            .registered_variables = pass.at("registered_variables")});
     for (const auto& [number, text] : files_under(own, "pruned")) {

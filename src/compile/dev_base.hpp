@@ -27,6 +27,7 @@ struct PassBase {
   HostFacts facts;        // A device pass has the default ones.
   Strings kernels;        // What that code instantiates.
   bool has_unit = false;  // A device unit gave the same code.
+  Strings warnings;       // Those of the last pass with the host code, without their numbers.
 
   // What the host's object registers of this pass's image.
   Strings registered_kernels;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "compile/dev_texts.hpp"
+#include "compile/diagnostics.hpp"
 #include "compile/speedups.hpp"
 #include "lean/line_marker.hpp"
 
@@ -182,6 +183,7 @@ class DevCompile final : public CompileMethod {
       compile_.attempt(steps_->compile_text(index, lean->text), [=,
                                                                  this](const ActionResult& result) {
         compile_.require_shortened_success(result, "a device pass does not compile with them");
+        take_warnings(pass(index).base, result.printed, purpose);
         graph_.compute(
             [=, this] {
               DeviceCode code = steps_->read_code(files_under(result.outputs, "/tmp"));
@@ -195,6 +197,20 @@ class DevCompile final : public CompileMethod {
             });
       });
     });
+  }
+
+  // A unit may warn of what it lacks, such as the body of a host function.
+  void take_warnings(PassBase& base, const std::string& printed, Purpose purpose) {
+    const Strings warnings = warnings_without_numbers(printed);
+    if (std::ranges::all_of(warnings,
+                            [&](const auto& one) { return contains(base.warnings, one); })) {
+      return;
+    }
+    if (purpose == Purpose::device_unit) {
+      throw Unprovable("it has a new warning");
+    }
+    base.warnings = warnings;
+    has_news_ = true;
   }
 
   // Finds out whether a device unit gives the code that this pass has just made.
@@ -269,7 +285,9 @@ class DevCompile final : public CompileMethod {
           [this, device, lean](const ActionResult& result) {
             // A warning about an entry would be one that the source does not deserve.
             const bool may_be_table =
-                !result.succeeded() || result.printed.contains(line_entry_prefix);
+                !result.succeeded() || result.printed.contains(line_entry_prefix) ||
+                match(result.printed,
+                      R"(.*(conversion|-Wformat-security|-Wformat-nonliteral)\].*)");
             if (may_be_table && tries_line_table_ && !host().outline->line_table().empty()) {
               tries_line_table_ = false;
               host_pass(device);

@@ -199,6 +199,17 @@ bool blames_the_project(const std::string& printed) {
          line.starts_with(hipified_sources_folder() + "/");
 }
 
+Strings warnings_without_numbers(const std::string& printed) {
+  Strings warnings;
+  for (std::string line : split(printed, "\n")) {
+    std::erase_if(line, [](char byte) { return byte >= '0' && byte <= '9'; });
+    if (line.contains(": warning")) {
+      warnings.push_back(std::move(line));
+    }
+  }
+  return warnings;
+}
+
 Error action_failure(const Action& action, const ActionResult& result, const Project& project,
                      const BackendRules& rules) {
   Strings argv;

@@ -19,6 +19,9 @@ std::string first_error(const std::string& printed);
 // Whether that is in one of the project's files.
 bool blames_the_project(const std::string& printed);
 
+// The first line of each, in a form that stays the same when code moves.
+Strings warnings_without_numbers(const std::string& printed);
+
 // The command and its whole output, with advice where the cause is plain.
 Error action_failure(const Action& action, const ActionResult& result, const Project& project,
                      const BackendRules& rules);

@@ -31,10 +31,16 @@ std::string_view outermost_name(std::string_view symbol) {
   }
 }
 
+// The demangler gives up on a very long name, such as one with CuTe's types.
+bool may_be_of_template(const std::string& symbol) {
+  const std::string name = demangled(symbol);
+  return name.contains('<') || name.starts_with("_Z");
+}
+
 // Of a namespace or a class, and no template's.
 bool is_plain_variable(const DeviceSymbol& symbol) {
   return symbol.kind == Kind::declared_variable && symbol.name.starts_with("_ZN") &&
-         !demangled(symbol.name).contains('<');
+         !may_be_of_template(symbol.name);
 }
 
 // A unit has roots in place of the host code. They give the kernels in the same order, with their
@@ -50,7 +56,7 @@ void require_order_without_host_code(const std::vector<DeviceSymbol>& symbols) {
     const auto after = kernels.upper_bound(symbol.name);
     const bool is_kernels_own =
         after != kernels.begin() && symbol.name.starts_with(*std::prev(after));
-    if (symbol.kind != Kind::kernel && !is_kernels_own && demangled(symbol.name).contains('<')) {
+    if (symbol.kind != Kind::kernel && !is_kernels_own && may_be_of_template(symbol.name)) {
       throw Unprovable(
           fmt::format("its device code holds {}, whose place may follow from host code",
                       demangled(symbol.name)));

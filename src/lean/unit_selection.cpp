@@ -31,19 +31,30 @@ class UnitSelector final : public Selector {
     return !token.text.starts_with(unit_prefix);
   }
 
-  // Otherwise the roots would keep a kernel that an edit to a device body has dropped.
-  void require_kernels_chosen_by_host() const {
+  // The roots must be all that instantiates a kernel. Otherwise they would keep one that an edit
+  // has dropped, or a kernel's local named `table` would bring in the host's `auto table =
+  // {k<2>};`, and so change the kernels' order.
+  void require_kernels_chosen_by_roots(const std::vector<Fate>& fates) const {
     WordSet kernels;
     for (const Declaration& one : all()) {
-      if (one.is_template && own_marks(text(), one).kernel) {
+      if (one.is_template && one.kind == Kind::function && own_marks(text(), one).kernel) {
         kernels.insert(one.names.begin(), one.names.end());
       }
     }
-    for (const Declaration& one : all()) {
-      const bool counts = one.body != 0 && is_authors(one) && has_device_body(text(), one);
-      for (std::size_t i = one.body; counts && i < one.end; ++i) {
-        if (text().at(i + 1) == "<" && kernels.contains(text().at(i))) {
-          throw Unprovable("its device code instantiates a kernel too");
+    for (std::size_t i = 1; i < all().size(); ++i) {
+      const Declaration& one = all()[i];
+      const bool is_roots = std::ranges::any_of(
+          one.names, [](std::string_view name) { return name.starts_with(unit_prefix); });
+      if (fates[i] != Fate::kept || one.kind == Kind::scope || is_roots) {
+        continue;
+      }
+      const Marks marks = own_marks(text(), one);
+      const std::size_t start = marks.kernel ? head_end(one) : one.begin;
+      for (std::size_t at = start; at < own_end(one); ++at) {
+        // Device code has variables of such names, and must give a kernel its arguments.
+        if (kernels.contains(text().at(at)) &&
+            (text().at(at + 1) == "<" || (!marks.device && !marks.kernel))) {
+          throw Unprovable("its device code leads to code that instantiates a kernel");
         }
       }
     }
@@ -54,7 +65,6 @@ class UnitSelector final : public Selector {
     if (forces_host_device(text())) {
       throw Unprovable("a pragma makes that device code too");
     }
-    require_kernels_chosen_by_host();
     for (std::size_t i = 1; i < all().size(); ++i) {
       const Declaration& one = all()[i];
       if (one.kind == Kind::scope) {
@@ -112,6 +122,7 @@ class UnitSelector final : public Selector {
   }
 
   void adjust(std::vector<Fate>& fates) const override {
+    require_kernels_chosen_by_roots(fates);
     for (std::size_t i = 1; i < all().size(); ++i) {
       if (in_prelude(all()[i])) {
         fates[i] = Fate::kept;

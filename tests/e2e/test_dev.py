@@ -195,6 +195,19 @@ template <int N> __global__ void fill(float* x) { *x = N; }
 template <int N> void launch(cudaStream_t s) { fill<N><<<1, 4, 0, s>>>(nullptr); }
 void launch_both(cudaStream_t s) { launch<1>(s); fill<2><<<1, 4, 0, s>>>(nullptr); }
 """
+LONG_NAMES = f"""{TABLES}template <int N, class Next> struct Tile {{}};
+template <int N> struct Nest {{ using type = Tile<N, typename Nest<N - 1>::type>; }};
+template <> struct Nest<0> {{ using type = void; }};
+template <int N, class> __device__ float cell(int i) {{
+  static const float cells[] = {{N, 2, 5, 7}};
+  return cells[i];
+}}
+"""
+CHOICES = f"{TABLES}void (*const table[])(float*) = {{fill<5>, fill<4>}};"
+FAILS = """#include <c10/util/Exception.h>
+static void fail() { TORCH_CHECK(false); }
+constexpr int half_of(int n) { if (n % 2 != 0) fail(); return n / 2; }
+"""
 SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
 
 
@@ -212,6 +225,13 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
         ("cuda", SKIPPED_TWICE, ("= 2;", '= 2;\n#if __has_include("own.h")\n*x = 7;\n#endif\n')),
         ("cuda", TABLES, ("= N;", "= row<N>(*x);")),
         ("cuda", TABLES, ("= N;", "= N; trace<N>();")),
+        ("cuda", LONG_NAMES, ("= N;", "= cell<N, Nest<150>::type>(*x);")),
+        (
+            "rocm",
+            f"#include <cuda_runtime.h>\n{CHOICES}",
+            ("= N;", "= N; float* table = x; ++*table;"),
+        ),
+        ("cuda", FAILS, ("= 2;", "= std::integral_constant<int, half_of(8)>::value;")),
         (
             "cuda",
             f"{TABLES}__global__ void pick(void** x) {{ *x = (void*)fill<3>; }}",
@@ -219,6 +239,7 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
         ),
         ("cuda", '__global__ void above(int* x) { *x = 1; }\n#line 1 "<made>"', ("= 1", "= 7")),
         ("rocm", "#define IS_FIRST(i) ((i) == 0)", ("x[", "if (IS_FIRST(*x)) x[")),
+        ("rocm", "#define LOAD(p) ((p) ? *(p) : 0)", ("= 2;", "= 2; int a[]{1}; *x += LOAD(a);")),
     ],
 )
 def test_an_edit_gives_the_code_and_the_silence_of_plain(project, recorder, backend, start, edit):
@@ -239,6 +260,15 @@ def test_an_edit_gives_the_code_and_the_silence_of_plain(project, recorder, back
     short = seen()
     project.kbuild("build", *selection, "--plain")
     assert short == seen()
+
+
+def test_a_line_number_brings_no_warning_about_its_sign(project):
+    source = f"{gpu_source()}void say(const char*, unsigned long) {{}}\n"
+    source += "void check() { say(__FILE__, __LINE__); }\n"
+    table = kernel("k", "cuda", ["k.cu"], cuda_flags=["-Xcompiler=-Wsign-conversion"])
+    project.library(table, {"k.cu": source})
+    result = project.kbuild("build", "--variant", LIBRARY_CUDA, "--dev", "--gpu-arch=sm_90")
+    assert "warning" not in result.stderr
 
 
 def test_a_forced_header_may_come_to_be_included(project, recorder):

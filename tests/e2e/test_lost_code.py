@@ -138,7 +138,7 @@ __device__ void add(float* x) {
 #ifdef __CUDA_ARCH__
   atomicAdd(x, 1);
 #else
-  [[maybe_unused]] float old = __fadd_rn(*x, 1);
+  [[maybe_unused]] float old = __hip_atomic_fetch_add(x, 1, __ATOMIC_RELAXED, 3);
 #endif
 }
 __device__ void add(Pair* x) {

@@ -241,6 +241,20 @@ TEST_CASE("a unit drops host code, and says which words would bring more") {
   CHECK(unit.text.contains("void low(typename Never::"));
 }
 
+TEST_CASE("no unit holds host code that instantiates a kernel") {
+  const auto unit_with = [](const std::string& host, const std::string& local) {
+    return LeanText(
+        in_source("template <int N> @global void k() { int " + local + " = N; }" + host),
+        Purpose::device_unit);
+  };
+  for (const char* host : {"auto other = &k<2>;", "auto other() { k<2><<<1, 1>>>(); }",
+                           "void (*other)() = k;", "struct other { int n = use(k<2>); };"}) {
+    INFO(host);
+    CHECK_THROWS_AS(unit_with(host, "other"), Unprovable);
+    CHECK_NOTHROW(unit_with(host, "own"));
+  }
+}
+
 TEST_CASE("a host wrapper that shares a word with device code brings no class into a unit") {
   const LeanText unit(
       with_attributes("# 1 \"/opt/kbuild/torch/a.h\"\nstruct Tensor {};\n"
