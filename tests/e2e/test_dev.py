@@ -195,14 +195,14 @@ template <int N> __global__ void fill(float* x) { *x = N; }
 template <int N> void launch(cudaStream_t s) { fill<N><<<1, 4, 0, s>>>(nullptr); }
 void launch_both(cudaStream_t s) { launch<1>(s); fill<2><<<1, 4, 0, s>>>(nullptr); }
 """
-LONG_NAMES = f"""{TABLES}template <int N, class Next> struct Tile {{}};
+LONG_NAMES = f"""template <int N, class Next> struct Tile {{}};
 template <int N> struct Nest {{ using type = Tile<N, typename Nest<N - 1>::type>; }};
 template <> struct Nest<0> {{ using type = void; }};
 template <int N, class> __device__ float cell(int i) {{
   static const float cells[] = {{N, 2, 5, 7}};
   return cells[i];
 }}
-"""
+{TABLES}"""
 CHOICES = f"{TABLES}void (*const table[])(float*) = {{fill<5>, fill<4>}};"
 FAILS = """#include <c10/util/Exception.h>
 static void fail() { TORCH_CHECK(false); }
