@@ -30,9 +30,8 @@ bool is_rocm_macro(std::string_view name) {
       .has_value();
 }
 
-// Offsets stay, so that lines can be counted in the original.
-std::string with_lines_joined(const std::string& text) {
-  return replace_all(replace_all(text, "\\\r\n", "   "), "\\\n", "  ");
+std::string with_line_feeds(std::string_view text) {
+  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
 }
 
 void add_tokens(std::string_view text, const Branch* branch, std::vector<BranchToken>& tokens) {
@@ -51,12 +50,13 @@ std::string as_expression(const std::string& keyword, const std::string& operand
 }  // namespace
 
 bool may_test_platform(const std::string& text) {
-  return std::ranges::any_of(directives_in(with_lines_joined(text)), [](const auto& directive) {
-    return directive.keyword != "include" &&
-           std::ranges::any_of(cxx_tokens(directive.operand), [](const Token& token) {
-             return speaks_of_cuda(token.text) || is_rocm_macro(token.text);
-           });
-  });
+  return std::ranges::any_of(
+      directives_in(with_regular_line_ends(text)), [](const auto& directive) {
+        return directive.keyword != "include" &&
+               std::ranges::any_of(cxx_tokens(directive.operand), [](const Token& token) {
+                 return speaks_of_cuda(token.text) || is_rocm_macro(token.text);
+               });
+      });
 }
 
 const Conditional* Branch::cuda_only(const Branch* limit) const {
@@ -244,8 +244,9 @@ void RocmReading::read(const std::string& path, const Branch* outer) {
   }
   before->second = outer->presence;
   ++depth_;
-  const std::string original = cmake_.sources.at(path).read();
-  const std::string_view text = texts_.emplace_back(with_lines_joined(original));
+  const std::string original = with_line_feeds(cmake_.sources.at(path).read());
+  // Offsets stay, so that lines can be counted in the original.
+  const std::string_view text = texts_.emplace_back(replace_all(original, "\\\n", "  "));
   const std::vector<SourceDirective> directives = directives_in(text);
   std::vector<BranchToken>& tokens = tokens_.emplace_back();
   std::vector<OpenConditional> open;

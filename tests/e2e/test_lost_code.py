@@ -250,6 +250,12 @@ def test_also_in_a_build_that_is_no_release(project, option):
     assert set(lost(project.library(table("k", files), files), option)) == {("k.cu", 3)}
 
 
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_also_with_other_line_ends(project, end):
+    files = {"k.cu": ("#include <cuda_runtime.h>" + LOST["barrier"]).replace("\n", end)}
+    assert set(lost(project.library(table("k", files), files))) == {("k.cu", 7)}
+
+
 def test_code_that_is_whole_passes(project):
     files = {"k.hip": RUNTIME + WHOLE}
     project.library(table("k", files), files).build(LIBRARY)
