@@ -5,7 +5,7 @@ namespace kbuild {
 DeviceCode describe_code(FileSet files, const Blob& code,
                          const std::vector<DeviceSymbol>& symbols) {
   DeviceCode described{.files = std::move(files), .code = code};
-  for (const auto& [name, kind, is_shared, literal] : symbols) {
+  for (const auto& [name, kind, is_shared, is_demoted, literal] : symbols) {
     // The rest are a function's own, or the compiler's.
     const bool is_at_file_scope = !name.empty() && !name.starts_with("_ZZ") &&
                                   !name.starts_with("__") && !name.contains('$') &&

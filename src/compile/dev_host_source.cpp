@@ -43,7 +43,8 @@ class PrunedCompile final : public CompileMethod {
     Strings argv(argv_.begin(), argv_.end() - 1);
     // The text has lost its "fall through" comments, and GCC holds the others back in a macro.
     append(argv, {"-Wno-implicit-fallthrough", "-Wno-address", "-Wno-duplicated-branches",
-                  "-Wno-int-in-bool-context", "-Wno-logical-op", "-Wno-tautological-compare"});
+                  "-Wno-int-in-bool-context", "-Wno-logical-op", "-Wno-tautological-compare",
+                  "-Wno-xor-used-as-pow"});
     append(argv, {"-x", "c++-cpp-output", in_tmp(preprocessed)});
     Action action = compile_.step("host", argv, compile_.whole_call().outputs);
     action.tmp_files.emplace(preprocessed, text);

@@ -98,12 +98,18 @@ class PreambleCompile final : public CompileMethod {
     attempt(first_half("preprocess", {"-E", "-dD"}, preprocessed),
             "its includes do not preprocess alone", [this](const ActionResult& result) {
               const auto check = [listing = result.outputs.at(preprocessed)] {
-                require_savable_state(Preprocessed(listing.read()));
+                const std::string text = listing.read();
+                const Preprocessed preamble(text);
+                require_savable_state(preamble);
+                return silenced_warnings(preamble);
               };
-              graph().after({graph().add({.work = Work::compute,
-                                          .action = {.known_peak = heavy_peak},
-                                          .computation = check})},
-                            [this] { compile_halves(); });
+              graph().compute(
+                  check,
+                  [this](Strings silenced) {
+                    silenced_ = std::move(silenced);
+                    compile_halves();
+                  },
+                  heavy_peak);
             });
   }
 
@@ -113,6 +119,7 @@ class PreambleCompile final : public CompileMethod {
             [this](const ActionResult& first) {
               attempt(second_half(first.outputs.at(precompiled)), failure,
                       [this, first](const ActionResult& second) {
+                        require_no_silenced_warning(second.printed);
                         attempt(assemble(second.outputs.at(assembly)), failure,
                                 [this, printed = first.printed +
                                                  second.printed](const ActionResult& last) {
@@ -122,6 +129,15 @@ class PreambleCompile final : public CompileMethod {
                                 });
                       });
             });
+  }
+
+  // GCC does not save what `#pragma GCC diagnostic` has set.
+  void require_no_silenced_warning(const std::string& printed) const {
+    for (const std::string& warning : silenced_) {
+      if (printed.contains("[" + warning)) {
+        throw Unprovable("one would forget a pragma against " + warning);
+      }
+    }
   }
 
   void attempt(Action action, const char* failure, Continuation then) {
@@ -182,6 +198,7 @@ class PreambleCompile final : public CompileMethod {
   std::string preamble_;
   std::string id_macro_;
   Strings argv_;
+  Strings silenced_;
   bool uses_id_ = false;
 };
 

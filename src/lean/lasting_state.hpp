@@ -4,11 +4,16 @@
 #include <string>
 
 #include "lean/preprocessed.hpp"
+#include "support/text.hpp"
 
 namespace kbuild {
 
 // A directive that may still be in force at the end of `text`, and may change the code after it.
 std::optional<std::string> lasting_directive(const Preprocessed& text);
+
+// The warnings, such as -Wshadow, that pragmas turn off for the code after `text`, or for some of
+// the author's code in it.
+Strings silenced_warnings(const Preprocessed& text);
 
 // Like `#pragma GCC optimize`, it leaves some of its options set after its own function.
 bool has_optimize_attribute(const Preprocessed& text);

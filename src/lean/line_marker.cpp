@@ -80,6 +80,24 @@ std::string compacted(std::string_view preprocessed) {
   return result;
 }
 
+std::string with_headers_entered(std::string_view compact, std::string_view source) {
+  std::string result = LineMarker{.file = source}.text();
+  bool in_header = false;
+  while (!compact.empty()) {
+    const std::string_view line = compact.substr(0, line_length(compact));
+    compact.remove_prefix(std::min(line.size() + 1, compact.size()));
+    const auto marker = LineMarker::parse(line);
+    if (marker && in_header == (marker->file == source)) {
+      in_header = !in_header;
+      result += fmt::format("# {} \"{}\" {}{}\n", marker->line, marker->file, in_header ? 1 : 2,
+                            marker->is_system ? " 3" : "");
+    } else {
+      result.append(line) += '\n';
+    }
+  }
+  return result;
+}
+
 std::string without_toolchain_places(std::string_view compact) {
   std::string result;
   bool in_toolchain = false;

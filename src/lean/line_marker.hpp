@@ -25,6 +25,10 @@ struct LineMarker {
 // preprocessor has listed (-dD, -dI) go too.
 std::string compacted(std::string_view preprocessed);
 
+// Makes all of a compact text but `source` count as included. Clang warns of an unused
+// constant only in the main file.
+std::string with_headers_entered(std::string_view compact, std::string_view source);
+
 // Also without the places of the toolchain's text and its pragmas about warnings, so that releases
 // of a library that agree on its tokens give the same text.
 std::string without_toolchain_places(std::string_view compact);

@@ -43,8 +43,9 @@ bool is_plain_variable(const DeviceSymbol& symbol) {
          !may_be_of_template(symbol.name);
 }
 
-// A unit has roots in place of the host code. They give the kernels in the same order, with their
-// own variables, but may instantiate any other template earlier or later.
+// A unit has roots in place of the host code. They give the kernels in the same order, but may
+// instantiate any template earlier or later. Only a kernel's own shared memory has no place in the
+// image that could follow from that.
 void require_order_without_host_code(const std::vector<DeviceSymbol>& symbols) {
   std::set<std::string, std::less<>> kernels;
   for (const DeviceSymbol& symbol : symbols) {
@@ -55,7 +56,7 @@ void require_order_without_host_code(const std::vector<DeviceSymbol>& symbols) {
   for (const DeviceSymbol& symbol : symbols) {
     const auto after = kernels.upper_bound(symbol.name);
     const bool is_kernels_own =
-        after != kernels.begin() && symbol.name.starts_with(*std::prev(after));
+        symbol.is_demoted && after != kernels.begin() && symbol.name.starts_with(*std::prev(after));
     if (symbol.kind != Kind::kernel && !is_kernels_own && may_be_of_template(symbol.name)) {
       throw Unprovable(
           fmt::format("its device code holds {}, whose place may follow from host code",
@@ -107,7 +108,10 @@ std::vector<DeviceSymbol> symbols_in_ptx(std::string_view ptx) {
     Strings words = split(line.substr(0, line.find_first_of("[=;")), " \t(),");
     const auto has = [&](const char* word) { return contains(words, word); };
     if (is_demoted) {
-      symbols.push_back({.name = words.at(1), .kind = Kind::declared_variable});
+      symbols.push_back({.name = words.at(1),
+                         .kind = Kind::declared_variable,
+                         .is_shared = true,
+                         .is_demoted = true});
     } else if (has(".entry") || has(".func")) {
       // A function's result, which may be an array, stands before its name.
       symbols.push_back({.name = split(line, " \t();").back(),

@@ -19,8 +19,9 @@ struct DeviceSymbol {
 
   std::string name;  // Mangled. Empty for a constant without a symbol.
   Kind kind = Kind::kernel;
-  bool is_shared = false;  // In a block's memory.
-  std::string literal;     // Of a string in PTX, as source would most likely spell it.
+  bool is_shared = false;   // In a block's memory.
+  bool is_demoted = false;  // PTX declares it inside of its only user.
+  std::string literal;      // Of a string in PTX, as source would most likely spell it.
 };
 
 std::vector<DeviceSymbol> symbols_in_ptx(std::string_view ptx);

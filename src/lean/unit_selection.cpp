@@ -36,9 +36,13 @@ class UnitSelector final : public Selector {
   // {k<2>};`, and so change the kernels' order.
   void require_kernels_chosen_by_roots(const std::vector<Fate>& fates) const {
     WordSet kernels;
+    WordSet library_kernels;  // A library cannot name the author's.
     for (const Declaration& one : all()) {
       if (one.is_template && one.kind == Kind::function && own_marks(text(), one).kernel) {
         kernels.insert(one.names.begin(), one.names.end());
+        if (!is_authors(one)) {
+          library_kernels.insert(one.names.begin(), one.names.end());
+        }
       }
     }
     for (std::size_t i = 1; i < all().size(); ++i) {
@@ -52,7 +56,7 @@ class UnitSelector final : public Selector {
       const std::size_t start = marks.kernel ? head_end(one) : one.begin;
       for (std::size_t at = start; at < own_end(one); ++at) {
         // Device code has variables of such names, and must give a kernel its arguments.
-        if (kernels.contains(text().at(at)) &&
+        if ((is_authors(one) ? kernels : library_kernels).contains(text().at(at)) &&
             (text().at(at + 1) == "<" || (!marks.device && !marks.kernel))) {
           throw Unprovable("its device code leads to code that instantiates a kernel");
         }

@@ -225,6 +225,7 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
         ("cuda", SKIPPED_TWICE, ("= 2;", '= 2;\n#if __has_include("own.h")\n*x = 7;\n#endif\n')),
         ("cuda", TABLES, ("= N;", "= row<N>(*x);")),
         ("cuda", TABLES, ("= N;", "= N; trace<N>();")),
+        ("cuda", TABLES, ("= N;", "= N; static const float w[] = {N, 2, 5}; *x += w[int(*x)];")),
         ("cuda", LONG_NAMES, ("= N;", "= cell<N, Nest<150>::type>(*x);")),
         (
             "rocm",
@@ -260,6 +261,14 @@ def test_an_edit_gives_the_code_and_the_silence_of_plain(project, recorder, back
     short = seen()
     project.kbuild("build", *selection, "--plain")
     assert short == seen()
+
+
+def test_clang_still_tells_a_header_s_unused_constant_from_the_source_s(project):
+    source = f'#include "k.h"{gpu_source()}constexpr int in_source = 1;\n'
+    files = {"k.cu": source, "k.h": "constexpr int in_header = 1;\n"}
+    project.library(kernel("k", "rocm", list(files), hip_flags=["-Wall"]), files)
+    said = project.kbuild("build", "--variant", LIBRARY_ROCM, "--dev", "--gpu-arch=gfx942").stderr
+    assert "in_source" in said and "in_header" not in said
 
 
 def test_a_line_number_brings_no_warning_about_its_sign(project):

@@ -40,6 +40,7 @@ def explained(project, variant, *options):
     [
         ("#pragma pack(push, 1)", "", [], "would forget '#pragma pack(push, 1)'"),
         ('_Pragma("GCC optimize(0)")', "", [], "would forget '#pragma GCC optimize"),
+        ('#pragma GCC diagnostic ignored "-Woverflow"', "char c = 999;", [], "against -Woverflow"),
         ("#undef NDEBUG", "", [], "would forget '#undef NDEBUG'"),
         ('[[gnu::optimize("O0")]] inline void f() {}', "", [], "an optimize attribute"),
         ("", "#ifndef AGAIN\n#define AGAIN\n#include __FILE__\n#endif\n", [], "the rest does not"),

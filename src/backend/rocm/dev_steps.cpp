@@ -1,5 +1,6 @@
 #include "backend/rocm/hip_call.hpp"
 #include "backend/rocm/split.hpp"
+#include "lean/line_marker.hpp"
 #include "lean/symbol_order.hpp"
 
 namespace kbuild {
@@ -25,7 +26,7 @@ class HipDevSteps final : public DevSteps {
   }
 
   Action compile_text(std::size_t pass, const Blob& preprocessed) const override {
-    return call_.compile_text(steps_.passes[pass], preprocessed);
+    return call_.compile_text(steps_.passes[pass], for_clang(preprocessed));
   }
 
   void compile_source(std::size_t pass, std::function<void(const FileSet&)> then) override {
@@ -68,7 +69,7 @@ class HipDevSteps final : public DevSteps {
     Action action = runner_.step("host", argv, {in_tmp(host_object)});
     action.tmp_files.emplace(HipSteps::bundle, Blob("no device code yet"));
     if (is_lean) {
-      action.tmp_files.emplace(HipSteps::device_source, host.lean->text);
+      action.tmp_files.emplace(HipSteps::device_source, for_clang(host.lean->text));
     }
     runner_.attempt(std::move(action), std::move(then));
   }
@@ -87,6 +88,10 @@ class HipDevSteps final : public DevSteps {
   }
 
  private:
+  Blob for_clang(const Blob& compact) const {
+    return Blob(with_headers_entered(compact.read(), steps_.host_compile.back()));
+  }
+
   StepRunner& runner_;
   HipCall call_;
   const HipSteps& steps_;
