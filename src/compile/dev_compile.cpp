@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "backend/warnings.hpp"
 #include "compile/dev_texts.hpp"
 #include "compile/diagnostics.hpp"
 #include "compile/speedups.hpp"
@@ -95,7 +96,7 @@ class DevCompile final : public CompileMethod {
       ends.push_back(compile_.ranked(host_rank, {}, [this, device] { host_pass(device); }));
     }
     for (std::size_t i = 0; i < code_.size(); ++i) {
-      if (!pass(i).has_same_outline) {
+      if (!has_same_outlines()) {
         ends.push_back(compile_.ranked(upkeep_rank, {device[i]}, [this, i] { renew_unit(i); }));
       }
     }
@@ -183,6 +184,7 @@ class DevCompile final : public CompileMethod {
       compile_.attempt(steps_->compile_text(index, lean->text), [=,
                                                                  this](const ActionResult& result) {
         compile_.require_shortened_success(result, "a device pass does not compile with them");
+        require_trusted_warnings(result.printed);
         take_warnings(pass(index).base, result.printed, purpose);
         graph_.compute(
             [=, this] {

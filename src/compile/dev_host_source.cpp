@@ -1,3 +1,4 @@
+#include "backend/warnings.hpp"
 #include "compile/speedups.hpp"
 #include "lean/line_marker.hpp"
 
@@ -41,15 +42,13 @@ class PrunedCompile final : public CompileMethod {
 
   void compile_lean(const Blob& text) {
     Strings argv(argv_.begin(), argv_.end() - 1);
-    // The text has lost its "fall through" comments, and GCC holds the others back in a macro.
-    append(argv, {"-Wno-implicit-fallthrough", "-Wno-address", "-Wno-duplicated-branches",
-                  "-Wno-int-in-bool-context", "-Wno-logical-op", "-Wno-tautological-compare",
-                  "-Wno-xor-used-as-pow"});
-    append(argv, {"-x", "c++-cpp-output", in_tmp(preprocessed)});
+    // The text has lost its "fall through" comments.
+    append(argv, {"-Wno-implicit-fallthrough", "-x", "c++-cpp-output", in_tmp(preprocessed)});
     Action action = compile_.step("host", argv, compile_.whole_call().outputs);
     action.tmp_files.emplace(preprocessed, text);
     compile_.attempt(action, [this](const ActionResult& result) {
       compile_.require_shortened_success(result, "it does not compile with lean ones");
+      require_trusted_warnings(result.printed);
       compile_.accept(result);
       compile_.note(Speedup::host_pruned);
       compile_.finish_steps(result.outputs);

@@ -48,25 +48,13 @@ std::optional<std::string> lasting_directive(const Preprocessed& text) {
 }
 
 Strings silenced_warnings(const Preprocessed& text) {
-  Strings for_author;
-  std::vector<Strings> stack(1);
+  Strings options;
   for (const Preprocessed::Directive& directive : text.directives) {
-    const Strings words = split(directive.pragma(), " \t\"");
-    const std::string verb = words.size() > 2 && words[1] == "diagnostic" ? words[2] : "";
-    if (verb == "push") {
-      stack.emplace_back();
-    } else if (verb == "pop" && stack.size() > 1) {
-      stack.pop_back();
-    } else if (verb == "ignored") {
-      const bool is_authors = directive.next_token < text.tokens.size() &&
-                              text.tokens[directive.next_token].origin == TextOrigin::author;
-      (is_authors ? for_author : stack.back()).push_back(words.back());
+    if (const Strings words = split(directive.pragma(), " \t\""); contains(words, "ignored")) {
+      append_missing(options, {words.back()});
     }
   }
-  for (const Strings& in_force : stack) {
-    append(for_author, in_force);
-  }
-  return for_author;
+  return options;
 }
 
 bool has_optimize_attribute(const Preprocessed& text) {

@@ -11,8 +11,7 @@ namespace kbuild {
 // A directive that may still be in force at the end of `text`, and may change the code after it.
 std::optional<std::string> lasting_directive(const Preprocessed& text);
 
-// The warnings, such as -Wshadow, that pragmas turn off for the code after `text`, or for some of
-// the author's code in it.
+// The warnings, such as -Wshadow, that a pragma turns off anywhere in `text`.
 Strings silenced_warnings(const Preprocessed& text);
 
 // Like `#pragma GCC optimize`, it leaves some of its options set after its own function.

@@ -271,6 +271,16 @@ def test_clang_still_tells_a_header_s_unused_constant_from_the_source_s(project)
     assert "in_source" in said and "in_header" not in said
 
 
+@pytest.mark.parametrize("options", [["--dev"], []])
+def test_a_warning_that_a_macro_may_excuse_comes_only_from_the_source(project, options):
+    source = f"#include <c10/util/Half.h>{gpu_source()}#define PAD 0\n"
+    source += "void excused(char* x) { memset(x, 255, PAD); }\n"
+    source += "void wrong(char* x) { memset(x, 254, 0); }\n"
+    project.torch(kernel("k", "rocm", ["k.cu"]), {"k.cu": source})
+    said = project.kbuild("build", "--variant", ROCM7, "--gpu-arch=gfx942", *options).stderr
+    assert "254" in said and "255" not in said
+
+
 def test_a_line_number_brings_no_warning_about_its_sign(project):
     source = f"{gpu_source()}void say(const char*, unsigned long) {{}}\n"
     source += "void check() { say(__FILE__, __LINE__); }\n"

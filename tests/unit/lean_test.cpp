@@ -146,12 +146,11 @@ TEST_CASE("a pragma lasts unless a pop undoes it") {
   CHECK(lasting("GCC push_options;GCC optimize(0);GCC pop_options") == "GCC optimize(0)");
 }
 
-TEST_CASE("a warning stays silenced unless a library pops its pragma") {
+TEST_CASE("a warning counts as silenced even if its pragma is popped") {
   const std::string pragmas =
       "#pragma GCC diagnostic push\n#pragma GCC diagnostic ignored \"-Wa\"\nint a;\n"
-      "#pragma GCC diagnostic pop\n#pragma GCC diagnostic ignored \"-Wb\"\nint b;";
-  CHECK(silenced_warnings(Preprocessed(unit_of(pragmas, ""))) == Strings{"-Wb"});
-  CHECK(silenced_warnings(Preprocessed(unit_of("", pragmas))) == Strings{"-Wa", "-Wb"});
+      "#pragma GCC diagnostic pop\n#pragma GCC diagnostic warning \"-Wb\"\nint b;";
+  CHECK(silenced_warnings(Preprocessed(pragmas)) == Strings{"-Wa"});
 }
 
 TEST_CASE("only a macro that was there at the start counts as removed") {

@@ -1,5 +1,6 @@
 #include "backend/rocm/hip_call.hpp"
 #include "backend/rocm/split.hpp"
+#include "backend/warnings.hpp"
 #include "lean/line_marker.hpp"
 #include "lean/symbol_order.hpp"
 
@@ -63,15 +64,19 @@ class HipDevSteps final : public DevSteps {
   std::string fat_binary_section() const override { return ".hip_fatbin"; }
 
   void compile_host(HostPass host, Continuation then) override {
-    const bool is_lean = !why_preprocessing_matters(host.lean->facts);
-    Strings argv = is_lean ? compiling_preprocessed(steps_.host_compile) : steps_.host_compile;
-    value_of(argv, "-o") = in_tmp(host_object);
-    Action action = runner_.step("host", argv, {in_tmp(host_object)});
-    action.tmp_files.emplace(HipSteps::bundle, Blob("no device code yet"));
-    if (is_lean) {
-      action.tmp_files.emplace(HipSteps::device_source, for_clang(host.lean->text));
+    if (why_preprocessing_matters(host.lean->facts)) {
+      runner_.attempt(host_step(steps_.host_compile), std::move(then));
+      return;
     }
-    runner_.attempt(std::move(action), std::move(then));
+    Action lean = host_step(compiling_preprocessed(steps_.host_compile));
+    lean.tmp_files.emplace(HipSteps::device_source, for_clang(host.lean->text));
+    runner_.attempt(std::move(lean), [this, then = std::move(then)](const ActionResult& result) {
+      if (result.succeeded() && doubtful_warning(result.printed)) {
+        runner_.attempt(host_step(steps_.host_compile), then);
+      } else {
+        then(result);
+      }
+    });
   }
 
   Outline::Compiler treatment_in(const Blob& /*object*/) const override {
@@ -88,6 +93,13 @@ class HipDevSteps final : public DevSteps {
   }
 
  private:
+  Action host_step(Strings argv) const {
+    value_of(argv, "-o") = in_tmp(host_object);
+    Action action = runner_.step("host", argv, {in_tmp(host_object)});
+    action.tmp_files.emplace(HipSteps::bundle, Blob("no device code yet"));
+    return action;
+  }
+
   Blob for_clang(const Blob& compact) const {
     return Blob(with_headers_entered(compact.read(), steps_.host_compile.back()));
   }

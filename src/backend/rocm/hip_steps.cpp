@@ -62,33 +62,10 @@ Strings compiling_preprocessed(const Strings& compile) {
       argv.push_back(word);
     }
   }
-  // Clang holds these back for code from a macro, or that other code uses. Neither shows here.
-  for (const char* warning : {"bitwise-instead-of-logical",
-                              "bitwise-op-parentheses",
-                              "comma",
-                              "constant-logical-operand",
-                              "empty-body",
-                              "extra-semi-stmt",
-                              "logical-op-parentheses",
-                              "misleading-indentation",
-                              "null-conversion",
-                              "old-style-cast",
-                              "parentheses-equality",
-                              "pointer-bool-conversion",
-                              "self-assign",
-                              "self-move",
-                              "string-compare",
-                              "string-concatenation",
-                              "tautological-compare",
-                              "tautological-pointer-compare",
-                              "undefined-bool-conversion",
-                              "unreachable-code-aggressive",
-                              "unused-function",
-                              "unused-value",
-                              "xor-used-as-pow",
-                              "zero-as-null-pointer-constant"}) {
-    argv.push_back(std::string("-Wno-") + warning);
-  }
+  // Nearly every source would get one of these from its macros, or for code that only dropped code
+  // uses, and so lose its speed-ups to doubtful_warning().
+  append(argv, {"-Wno-parentheses-equality", "-Wno-self-assign", "-Wno-tautological-compare",
+                "-Wno-constant-logical-operand", "-Wno-unused-value", "-Wno-unused-function"});
   append(argv, {"-undef", "-x", "hip-cpp-output", in_tmp(HipSteps::device_source)});
   return argv;
 }

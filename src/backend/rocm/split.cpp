@@ -1,6 +1,7 @@
 #include "backend/rocm/split.hpp"
 
 #include "backend/rocm/hip_call.hpp"
+#include "backend/warnings.hpp"
 #include "lean/symbol_order.hpp"
 
 namespace kbuild {
@@ -40,6 +41,7 @@ class SplitHip final : public CompileMethod {
     require_same_when_preprocessed(lean->facts);
     compile_.attempt_lean(call_.compile_text(pass, lean->text), [this, &pass, lean, warnings](
                                                                     const ActionResult& compiled) {
+      require_trusted_warnings(compiled.printed);
       const auto checked = [lean, compiled] {
         FileSet object = files_under(compiled.outputs, "/tmp");
         require_settled_order(symbols_in_hip_object(ElfFile(object.at(HipSteps::device_object))),
