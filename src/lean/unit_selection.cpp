@@ -32,8 +32,8 @@ class UnitSelector final : public Selector {
   }
 
   // The roots must be all that instantiates a kernel. Otherwise they would keep one that an edit
-  // has dropped, or a kernel's local named `table` would bring in the host's `auto table =
-  // {k<2>};`, and so change the kernels' order.
+  // has dropped. And a kernel's local variable `table` would change the kernels' order, by bringing
+  // in the host's `auto table = &k<2>;`.
   void require_kernels_chosen_by_roots(const std::vector<Fate>& fates) const {
     WordSet kernels;
     WordSet library_kernels;  // A library cannot name the author's.

@@ -322,9 +322,9 @@ def refusal(file: Input, instruction: str, reason: str) -> SystemExit:
         f"error: a static initialiser of {source} runs `{' '.join(instruction.split())}` when the "
         "library loads, which would kill the process on a CPU without that instruction. "
         f"It cannot be skipped there, since {reason}\n"
-        "hint: move that variable or registration to a source of a table without -m options, or "
-        "make it constexpr or a static in a function. If the library is only for such CPUs, give "
-        "the same options to the binding, or to every table if there is none"
+        "hint: move that variable or registration to a source without -m options or a target "
+        "pragma, or make it constexpr or a static in a function. If the library is only for such "
+        "CPUs, give the same -m options to the binding, or to every table if there is none"
     )
 
 
