@@ -7,8 +7,8 @@ namespace kbuild {
 
 std::optional<std::string> doubtful_warning(const std::string& printed) {
   constexpr const char* trusted =
-      "-W(#.*|attributes|c\\+\\+[0-9]+-.*|cpp|deprecated-declarations|format.*|ignored-attributes|"
-      "(maybe-|sometimes-)?uninitialized|pass-failed.*|reorder.*|return-type|sign-compare|switch|"
+      "-W(#.*|attributes|c\\+\\+[0-9]+-.*|cpp|deprecated-declarations|format=?|ignored-attributes|"
+      "(sometimes-)?uninitialized|pass-failed.*|reorder.*|return-type|sign-compare|switch|"
       "unknown-pragmas|unused-(but-set-variable|const-variable|local-typedefs?|parameter|result|"
       "variable)|vla.*|writable-strings|write-strings)";
   for (const std::string& line : split(printed, "\n")) {

@@ -286,10 +286,9 @@ class DevCompile final : public CompileMethod {
           {.lean = lean, .device_done = device, .passes = &code_},
           [this, device, lean](const ActionResult& result) {
             // A warning about an entry would be one that the source does not deserve.
-            const bool may_be_table =
-                !result.succeeded() || result.printed.contains(line_entry_prefix) ||
-                match(result.printed,
-                      R"(.*(conversion|-Wformat-security|-Wformat-nonliteral)\].*)");
+            const bool may_be_table = !result.succeeded() ||
+                                      result.printed.contains(line_entry_prefix) ||
+                                      doubtful_warning(result.printed);
             if (may_be_table && tries_line_table_ && !host().outline->line_table().empty()) {
               tries_line_table_ = false;
               host_pass(device);

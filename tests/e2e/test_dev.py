@@ -281,10 +281,18 @@ def test_a_warning_that_a_macro_may_excuse_comes_only_from_the_source(project, o
     assert "254" in said and "255" not in said
 
 
-def test_a_line_number_brings_no_warning_about_its_sign(project):
-    source = f"{gpu_source()}void say(const char*, unsigned long) {{}}\n"
-    source += "void check() { say(__FILE__, __LINE__); }\n"
-    table = kernel("k", "cuda", ["k.cu"], cuda_flags=["-Xcompiler=-Wsign-conversion"])
+@pytest.mark.parametrize("warning", ["-Wsign-conversion", "-Wmaybe-uninitialized"])
+def test_a_line_number_brings_no_warning(project, warning):
+    source = f"""{gpu_source()}
+        static unsigned long fail(const char*, unsigned long line) {{ return line; }}
+        static bool pick(int n, int* out) {{
+          if (n <= 0) return fail(__FILE__, __LINE__);
+          return *out = n, false;
+        }}
+        int use(int n) {{ int got; return pick(n, &got) ? -1 : printf("%d", got); }}
+    """
+    source = "#include <cstdio>" + source
+    table = kernel("k", "cuda", ["k.cu"], cuda_flags=[f"-Xcompiler={warning}"])
     project.library(table, {"k.cu": source})
     result = project.kbuild("build", "--variant", LIBRARY_CUDA, "--dev", "--gpu-arch=sm_90")
     assert "warning" not in result.stderr
