@@ -47,8 +47,8 @@ void require_savable_state(const Preprocessed& preamble) {
   if (const auto macro = removed_initial_macro(preamble)) {
     throw Unprovable(fmt::format("one would forget '#undef {}'", *macro));
   }
-  if (has_optimize_attribute(preamble)) {
-    throw Unprovable("one would forget what an optimize attribute leaves set");
+  if (const auto attribute = unsavable_attribute(preamble)) {
+    throw Unprovable("one may not keep the attribute " + *attribute);
   }
 }
 

@@ -16,6 +16,21 @@ const char* setting_of(const std::string& pragma) {
   return pragma.starts_with("GCC visibility") ? "visibility" : "pack";
 }
 
+// The toolchain's headers are fixed, so it is known which of their attributes could be lost.
+bool is_saved(const Preprocessed::Token& attribute) {
+  if (attribute.origin != TextOrigin::author) {
+    return !attribute.text.contains("optimize") && !attribute.text.contains("init_priority") &&
+           !attribute.text.contains("structor");
+  }
+  return match(
+             attribute.text,
+             "_*(aligned|always_inline|artificial|cold|const|deprecated|fallthrough|flatten|format|"
+             "gnu_inline|hot|(un)?likely|may_alias|(maybe_)?unused|no_sanitize.*|no_unique_address|"
+             "nodiscard|noinline|nonnull|noreturn|nothrow|packed|pure|target|used|vector_size|"
+             "visibility|warn_unused_result)_*")
+      .has_value();
+}
+
 }  // namespace
 
 std::optional<std::string> lasting_directive(const Preprocessed& text) {
@@ -57,19 +72,22 @@ Strings silenced_warnings(const Preprocessed& text) {
   return options;
 }
 
-bool has_optimize_attribute(const Preprocessed& text) {
-  for (std::size_t i = 0; i + 1 < text.tokens.size(); ++i) {
-    const bool is_gnu = text.tokens[i].text.starts_with("__attribute");
-    if (!is_gnu && (text.tokens[i].text != "[" || text.tokens[i + 1].text != "[")) {
+std::optional<std::string> unsavable_attribute(const Preprocessed& text) {
+  for (std::size_t i = 0; i + 2 < text.tokens.size(); ++i) {
+    const bool is_gnu = text.at(i).starts_with("__attribute") && text.at(i + 2) == "(";
+    if (!is_gnu && (text.at(i) != "[" || text.at(i + 1) != "[")) {
       continue;
     }
-    for (const std::size_t last = text.tokens[i + 1].closing; i < last; ++i) {
-      if (is_one_of(text.tokens[i].text, {"optimize", "__optimize__"})) {
-        return true;
+    const std::size_t opening = i + (is_gnu ? 2 : 1);
+    for (std::size_t at = opening + 1; at < text.tokens[opening].closing; ++at) {
+      if (text.at(at) == "(") {
+        at = text.tokens[at].closing;
+      } else if (text.tokens[at].is_word && text.at(at + 1) != "::" && !is_saved(text.tokens[at])) {
+        return std::string(text.at(at));
       }
     }
   }
-  return false;
+  return std::nullopt;
 }
 
 std::optional<std::string> removed_initial_macro(const Preprocessed& text) {

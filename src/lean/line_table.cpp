@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <ranges>
+#include <algorithm>
 
 #include "support/text.hpp"
 
@@ -65,28 +65,35 @@ LineLiteral number_at(std::size_t token, std::uint64_t number) {
   return literal;
 }
 
-// Another source may initialise such a function's static variable as a constant, and any code can
-// read one in a named section before the function has run.
-bool shares_a_variable(const Preprocessed& text, const Declaration& one,
-                       const Declaration& parent) {
-  const bool is_shared = parent.kind != Declaration::Kind::scope || one.is_template ||
-                         head_has(text, one, {"inline", "__inline", "__inline__", "auto"});
-  return std::ranges::any_of(std::views::iota(one.body, one.end), [&](std::size_t i) {
-    return is_one_of(text.at(i), {"section", "__section__"}) ||
-           (is_shared && is_one_of(text.at(i), {"static", "thread_local"}) &&
-            text.at(i - 1) != "constexpr" && text.at(i + 1) != "constexpr");
-  });
+// If a constant or a static variable is declared at `token`, where that ends. Otherwise `token`.
+std::size_t end_of_constant(const Preprocessed& text, std::size_t token, std::size_t limit) {
+  if (!is_one_of(text.at(token), {"const", "constexpr", "static", "thread_local"}) ||
+      text.at(token - 1) == "if") {
+    return token;
+  }
+  std::size_t at = token;
+  for (int angles = 0; !is_one_of(text.at(at), {"=", "(", "{", "["}); ++at) {
+    angles += static_cast<int>(std::ranges::count(text.at(at), '<') -
+                               std::ranges::count(text.at(at), '>'));
+    // It is part of a cast, of a parameter or of a range's loop, or has no initialiser.
+    if (at == limit || angles < 0 || is_one_of(text.at(at), {")", ";", ":"})) {
+      return token;
+    }
+  }
+  while (at < limit && !is_one_of(text.at(at), {";", ")", "}"})) {
+    at = is_one_of(text.at(at), {"(", "{", "["}) ? text.tokens[at].closing + 1 : at + 1;
+  }
+  return at;
 }
 
 // Elsewhere, an entry could turn a constant initialiser into one that runs later. The registrars of
 // TORCH_LIBRARY run at load time in any case.
-std::size_t start_of_run_time_code(const Preprocessed& text, const Declaration& one,
-                                   const Declaration& parent) {
+std::size_t start_of_run_time_code(const Preprocessed& text, const Declaration& one) {
   if (one.kind != Declaration::Kind::function || head_has(text, one, {"constexpr", "consteval"})) {
     return one.end;
   }
   if (one.body != 0) {
-    return shares_a_variable(text, one, parent) ? one.end : one.body;
+    return one.body;
   }
   return has_specifier(text, one, {"TorchLibraryInit", "StableTorchLibraryInit"}) ? one.begin
                                                                                   : one.end;
@@ -120,10 +127,10 @@ std::vector<LineMarker> token_places(std::string_view source, const Preprocessed
 }
 
 std::vector<LineLiteral> line_literals(const Preprocessed& text, const Declaration& one,
-                                       const Declaration& parent,
                                        const std::vector<LineMarker>& places) {
   std::vector<LineLiteral> literals;
-  for (std::size_t i = start_of_run_time_code(text, one, parent); i < one.end; ++i) {
+  for (std::size_t i = start_of_run_time_code(text, one); i < one.end; ++i) {
+    i = one.body != 0 ? end_of_constant(text, i, one.end - 1) : i;
     const auto number = line_number_in(text, i, places[i]);
     if (!number) {
       continue;

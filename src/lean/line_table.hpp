@@ -9,6 +9,10 @@
 // An entry has the literal's type and value, but no compiler can see the value. So it does not
 // matter whether a literal really came from __LINE__: code that needs it as a constant, as in
 // `launch<Site{__FILE__, 256}.threads>()`, does not compile, and then gets no table.
+//
+// Some code compiles either way, but means something else. With an entry, a lambda would capture
+// `const int id = hash(__FILE__, __LINE__);`, and a static would be set up later. So none stands in
+// the declaration of a constant or a static.
 namespace kbuild {
 
 inline constexpr std::string_view line_section = ".kbuild_lines";
@@ -27,7 +31,6 @@ std::vector<LineMarker> token_places(std::string_view source, const Preprocessed
 
 // Those that stand next to their file's name, in code that only ever runs with the program.
 std::vector<LineLiteral> line_literals(const Preprocessed& text, const Declaration& one,
-                                       const Declaration& parent,
                                        const std::vector<LineMarker>& places);
 
 // The expression that stands for the literal with this index.

@@ -41,8 +41,7 @@ Outline::Outline(const Strings& pieces)
     return;  // An entry would move the columns after it.
   }
   for (const Declaration& one : all) {
-    std::ranges::copy_if(line_literals(text_, one, all[one.parent], places_),
-                         std::back_inserter(lines_),
+    std::ranges::copy_if(line_literals(text_, one, places_), std::back_inserter(lines_),
                          [&](const LineLiteral& literal) { return !in_body[literal.begin]; });
   }
 }

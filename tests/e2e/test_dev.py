@@ -333,6 +333,24 @@ def test_a_line_added_to_a_kernel_moves_the_lines_below(
     assert host_view(project.shared_object(variant), recorder)[1] == ["8"]
 
 
+@pytest.mark.parametrize(("variant", "backend", "arch"), GPUS)
+def test_a_constant_from_a_line_stays_a_constant(project, recorder, variant, backend, arch):
+    source = f"""#include <cstdio>{gpu_source()}
+        constexpr int id(const char*, int line) {{ return line; }}
+        extern "C" void host_view() {{
+          const int site = id(__FILE__, __LINE__);
+          auto get = [=] {{ return site; }};
+          switch (get()) {{
+            case 0: static int skipped = id(__FILE__, __LINE__); break;
+            default: printf("%zu %d", sizeof get, skipped - site);
+          }}
+        }}
+    """
+    project.library(kernel("k", backend, ["k.cu"]), {"k.cu": source})
+    project.build(variant, "--dev", "--gpu-arch", arch)
+    assert host_view(project.shared_object(variant), recorder)[1] == ["1 3"]
+
+
 def test_a_static_that_sources_share_has_its_line(project, recorder):
     shared = "struct Site { const char* file; int line; };\n"
     shared += "inline Site& site() { static Site here{__FILE__, __LINE__}; return here; }\n"
