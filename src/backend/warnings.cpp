@@ -12,7 +12,8 @@ std::optional<std::string> doubtful_warning(const std::string& printed) {
       "unknown-pragmas|unused-(but-set-variable|const-variable|local-typedefs?|parameter|result|"
       "variable)|vla.*|writable-strings|write-strings)";
   for (const std::string& line : split(printed, "\n")) {
-    const auto option = match(line, R"(.*: warning: .* \[(-W[^]]*)\])");
+    // Colours may stand around the word and the option.
+    const auto option = match(line, ".*warning: .* \\[[^]-]*(-W[^]\x1b]*).*");
     if (option && !match(option->front(), trusted)) {
       return option->front();
     }

@@ -134,7 +134,7 @@ class PreambleCompile final : public CompileMethod {
   // GCC does not save what `#pragma GCC diagnostic` has set.
   void require_no_silenced_warning(const std::string& printed) const {
     for (const std::string& warning : silenced_) {
-      if (printed.contains("[" + warning)) {
+      if (printed.contains(warning)) {
         throw Unprovable("one would forget a pragma against " + warning);
       }
     }

@@ -65,25 +65,32 @@ LineLiteral number_at(std::size_t token, std::uint64_t number) {
   return literal;
 }
 
-// If a constant or a static variable is declared at `token`, where that ends. Otherwise `token`.
-std::size_t end_of_constant(const Preprocessed& text, std::size_t token, std::size_t limit) {
-  if (!is_one_of(text.at(token), {"const", "constexpr", "static", "thread_local"}) ||
-      text.at(token - 1) == "if") {
-    return token;
+// Whether a value follows `token` that may initialise a variable, or that is returned.
+bool starts_a_value(const Preprocessed& text, std::size_t token) {
+  const std::string_view before = text.at(token - 1);
+  const bool follows_a_type =
+      is_one_of(before, {">", "*", "&"}) ||
+      (text.tokens[token - 1].is_word && !is_one_of(before, {"else", "do", "if", "throw", "new"}));
+  const bool assigns = text.at(token) == "=" && !is_one_of(before, {"=", "!", "<", ">", "["}) &&
+                       text.at(token + 1) != "=";
+  return assigns || text.at(token) == "return" ||
+         (text.tokens[token].is_word && follows_a_type &&
+          is_one_of(text.at(token + 1), {"(", "{"}));
+}
+
+// Where that value ends. If it is a lambda, its statements count by themselves.
+std::size_t end_of_value(const Preprocessed& text, std::size_t token, std::size_t limit) {
+  std::size_t first = token + 1;
+  while (text.at(first) == "(") {
+    ++first;
   }
-  std::size_t at = token;
-  for (int angles = 0; !is_one_of(text.at(at), {"=", "(", "{", "["}); ++at) {
-    angles += static_cast<int>(std::ranges::count(text.at(at), '<') -
-                               std::ranges::count(text.at(at), '>'));
-    // It is part of a cast, of a parameter or of a range's loop, or has no initialiser.
-    if (at == limit || angles < 0 || is_one_of(text.at(at), {")", ";", ":"})) {
-      return token;
-    }
+  if (text.at(first) == "[") {
+    return first;
   }
-  while (at < limit && !is_one_of(text.at(at), {";", ")", "}"})) {
-    at = is_one_of(text.at(at), {"(", "{", "["}) ? text.tokens[at].closing + 1 : at + 1;
+  while (token < limit && !is_one_of(text.at(token), {";", ")", "}"})) {
+    token = is_one_of(text.at(token), {"(", "{"}) ? text.tokens[token].closing + 1 : token + 1;
   }
-  return at;
+  return token;
 }
 
 // Elsewhere, an entry could turn a constant initialiser into one that runs later. The registrars of
@@ -130,7 +137,7 @@ std::vector<LineLiteral> line_literals(const Preprocessed& text, const Declarati
                                        const std::vector<LineMarker>& places) {
   std::vector<LineLiteral> literals;
   for (std::size_t i = start_of_run_time_code(text, one); i < one.end; ++i) {
-    i = one.body != 0 ? end_of_constant(text, i, one.end - 1) : i;
+    i = one.body != 0 && starts_a_value(text, i) ? end_of_value(text, i, one.end - 1) : i;
     const auto number = line_number_in(text, i, places[i]);
     if (!number) {
       continue;

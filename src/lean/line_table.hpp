@@ -12,7 +12,7 @@
 //
 // Some code compiles either way, but means something else. With an entry, a lambda would capture
 // `const int id = hash(__FILE__, __LINE__);`, and a static would be set up later. So none stands in
-// the declaration of a constant or a static.
+// a value that is assigned, initialises a variable or is returned.
 namespace kbuild {
 
 inline constexpr std::string_view line_section = ".kbuild_lines";

@@ -64,11 +64,24 @@ class UnitSelector final : public Selector {
     }
   }
 
+  // Device code may name a host function there, as in `sizeof(width("a"))`.
+  void find_unevaluated_words() {
+    for (std::size_t i = 0; i + 1 < text().tokens.size(); ++i) {
+      if (text().tokens[i].origin == TextOrigin::author && text().at(i + 1) == "(" &&
+          is_one_of(text().at(i), {"sizeof", "decltype", "noexcept", "typeof", "__typeof__"})) {
+        for (std::size_t at = i + 2; at < text().tokens[i + 1].closing; ++at) {
+          unevaluated_.insert(text().at(at + 1) == "(" ? text().at(at) : no_word);
+        }
+      }
+    }
+  }
+
   // The author's device code stays even if nothing uses it yet, so that its errors show.
   void pin_what_is_emitted() override {
     if (forces_host_device(text())) {
       throw Unprovable("a pragma makes that device code too");
     }
+    find_unevaluated_words();
     for (std::size_t i = 1; i < all().size(); ++i) {
       const Declaration& one = all()[i];
       if (one.kind == Kind::scope) {
@@ -107,7 +120,8 @@ class UnitSelector final : public Selector {
     const Declaration& one = all()[index];
     // Otherwise a wrapper named like a word of Torch's, such as add, would bring in all of Tensor.
     const bool is_authors_wrapper =
-        is_authors(one) && in_namespace(one) && !one.is_template && is_for_host_alone(one);
+        is_authors(one) && in_namespace(one) && !one.is_template && is_for_host_alone(one) &&
+        std::ranges::none_of(one.names, [this](auto name) { return unevaluated_.contains(name); });
     if (!may_wait_for_types(one) && !is_authors_wrapper) {
       return {};
     }
@@ -133,6 +147,8 @@ class UnitSelector final : public Selector {
       }
     }
   }
+
+  WordSet unevaluated_;
 };
 
 }  // namespace

@@ -284,10 +284,11 @@ def test_a_warning_that_a_macro_may_excuse_comes_only_from_the_source(project, o
 @pytest.mark.parametrize("warning", ["-Wsign-conversion", "-Wmaybe-uninitialized"])
 def test_a_line_number_brings_no_warning(project, warning):
     source = f"""{gpu_source()}
-        static unsigned long fail(const char*, unsigned long line) {{ return line; }}
+        static void fail(int* status, const char*, unsigned long line) {{ *status = (int)line; }}
         static bool pick(int n, int* out) {{
-          if (n <= 0) return fail(__FILE__, __LINE__);
-          return *out = n, false;
+          int status = 0;
+          if (n <= 0) fail(&status, __FILE__, __LINE__); else *out = n;
+          return status;
         }}
         int use(int n) {{ int got; return pick(n, &got) ? -1 : printf("%d", got); }}
     """

@@ -188,10 +188,14 @@ def test_a_wide_source_s_own_data_is_set_up_only_where_its_code_can_run(project,
 def test_an_initialiser_that_a_pragma_widens_fails_the_build(project):
     source = """
         static volatile float factor = 2;
-        static const float scale = factor * factor;
-        extern "C" int answer() { return scale; }
+        static const float plain = factor;
+        #pragma GCC push_options
         #pragma GCC target("avx2")
-        float wide(float x) { return x * scale; }
+        struct Square { float value; Square() : value(factor * factor) {} };
+        static Square square;
+        float wide() { return square.value; }
+        #pragma GCC pop_options
+        extern "C" int answer() { return plain; }
     """
     error = with_wide_source(project, source, "", []).fail("build", "--variant", PLAIN)
     assert "a static initialiser of wide.cpp" in error and "since a pragma chooses" in error

@@ -122,6 +122,17 @@ TEST_CASE("a number beside the file's name is in the line table, or else in the 
   CHECK(outline.line_table() == std::string("\2\1\0\0a\"k.cu:7\0\0\0\0", 16));
   CHECK(reaches_host(R"(void f() { g("k.cu" ":" "?"); })", "9", "10"));
   CHECK(reaches_host("void f() { launch<?>(); }"));
+  for (const char* statement :
+       {R"(const Int<a ? 1 : 2> n = id("k.cu", @);)", R"(Alias n{id("k.cu", @)};)",
+        R"(static Site<1> site("k.cu", @);)", R"(auto g = [] { return id("k.cu", @); };)"}) {
+    INFO(statement);
+    const auto with_line = [&](const char* line) {
+      return Outline({in_source("void f() { " + replace_all(statement, "@", line) + " }")})
+          .digest({});
+    };
+    CHECK(with_line("1") != with_line("2"));
+  }
+  CHECK_FALSE(reaches_host(R"(int f() { return ([=] { if (a) fail(a == b, "k.cu", ?); })(); })"));
 }
 
 TEST_CASE("the host's compile tells which bodies and places count") {
@@ -265,6 +276,11 @@ TEST_CASE("a host wrapper that shares a word with device code brings no class in
   CHECK_FALSE(unit.text.contains("Tensor"));
   CHECK(unit.text.contains("void scale(typename Never::"));
   CHECK(unit.text.contains("int size(int);"));
+  const LeanText probing(
+      in_source("struct Text { Text(const char*); }; long width(Text); char width(...);"
+                "@global void k(int* x) { *x = sizeof(width(\"a\")); }"),
+      Purpose::device_unit);
+  CHECK(probing.text.contains("long width(Text);"));
 }
 
 }  // namespace kbuild
