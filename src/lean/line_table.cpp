@@ -75,7 +75,7 @@ bool starts_a_value(const Preprocessed& text, std::size_t token) {
                        text.at(token + 1) != "=";
   return assigns || text.at(token) == "return" ||
          (text.tokens[token].is_word && follows_a_type &&
-          is_one_of(text.at(token + 1), {"(", "{"}));
+          is_one_of(text.at(token + 1), {"(", "{", "["}));
 }
 
 // Where that value ends. If it is a lambda, its statements count by themselves.

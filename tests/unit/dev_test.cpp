@@ -259,7 +259,7 @@ TEST_CASE("no unit holds host code that instantiates a kernel") {
         Purpose::device_unit);
   };
   for (const char* host : {"auto other = &k<2>;", "auto other() { k<2><<<1, 1>>>(); }",
-                           "void (*other)() = k;", "struct other { int n = use(k<2>); };"}) {
+                           "Pointer other = k;", "struct other { int n = use(k<2>); };"}) {
     INFO(host);
     CHECK_THROWS_AS(unit_with(host, "other"), Unprovable);
     CHECK_NOTHROW(unit_with(host, "own"));
