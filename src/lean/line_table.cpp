@@ -84,7 +84,7 @@ std::size_t end_of_value(const Preprocessed& text, std::size_t token, std::size_
   while (text.at(first) == "(") {
     ++first;
   }
-  if (text.at(first) == "[") {
+  if (text.at(first) == "[" && is_one_of(text.at(token), {"=", "return"})) {
     return first;
   }
   while (token < limit && !is_one_of(text.at(token), {";", ")", "}"})) {
