@@ -38,6 +38,10 @@ std::size_t after_closing(BranchTokens tokens, std::size_t at, std::string_view 
 
 // `head` is all from the last declaration up to a brace. Gives nothing unless it starts a function.
 std::optional<std::size_t> function_name_in(BranchTokens head) {
+  if (const auto keyword = std::ranges::find(head, "operator", &BranchToken::text);
+      keyword != head.end()) {
+    return static_cast<std::size_t>(keyword - head.begin());
+  }
   std::optional<std::size_t> name;
   std::optional<std::size_t> word;
   int angles = 0;
@@ -54,7 +58,7 @@ std::optional<std::size_t> function_name_in(BranchTokens head) {
       break;
     } else if (angles == 0) {
       const bool is_keyword = contains(Choices{"noexcept", "alignas", "__align__", "__attribute__",
-                                               "__launch_bounds__", "decltype", "operator"},
+                                               "__launch_bounds__", "decltype"},
                                        text);
       word = is_word(text) && !is_keyword ? std::optional(at) : std::nullopt;
     }
@@ -160,13 +164,12 @@ std::vector<Definition> definitions_in(BranchTokens tokens) {
     const BranchTokens head = tokens.subspan(start, at - start);
     const auto equals = std::ranges::find(head, "=", &BranchToken::text);
     const auto name = text == "{" ? function_name_in(head) : std::nullopt;
-    const bool is_functor =
-        text == "{" &&
-        std::ranges::contains_subrange(head, Choices{"operator", "(", ")"}, {}, &BranchToken::text);
-    if (name || is_functor) {
+    if (name) {
+      const bool is_functor = std::ranges::contains_subrange(head, Choices{"operator", "(", ")"},
+                                                             {}, &BranchToken::text);
       const std::size_t end = after_closing(tokens, at, "}");
       found.push_back({.name = is_functor ? last_class : head[*name].text,
-                       .branch = head[name.value_or(0)].branch,
+                       .branch = head[*name].branch,
                        .head = head,
                        .body = tokens.subspan(at, end - at),
                        .is_function = true,
@@ -185,43 +188,6 @@ std::vector<Definition> definitions_in(BranchTokens tokens) {
     start = at + 1;
   }
   return found;
-}
-
-std::vector<std::string_view> parameter_types_of(const Definition& function) {
-  const auto name = std::ranges::find(function.head, function.name, &BranchToken::text);
-  std::vector<std::string_view> types;
-  std::vector<std::string_view> words;
-  for (const BranchToken& token : BranchTokens(name, function.head.end())) {
-    if (is_one_of(token.text, {",", ")"}) && words.size() > 1) {
-      types.push_back(words[words.size() - 2]);
-    }
-    if (is_one_of(token.text, {"(", ",", ")"})) {
-      words.clear();
-    } else if (is_word(token.text) &&
-               !is_one_of(token.text, {"const", "volatile", "__restrict__"})) {
-      words.push_back(token.text);
-    }
-  }
-  return types;
-}
-
-std::vector<BranchToken> without_dead_branches(
-    BranchTokens body, const std::function<bool(std::string_view)>& is_false) {
-  std::vector<BranchToken> live;
-  for (std::size_t at = 0; at < body.size();) {
-    live.push_back(body[at++]);
-    const bool is_dead = at > 3 && body[at - 1].text == ")" && body[at - 3].text == "(" &&
-                         is_one_of(body[at - 4].text, {"if", "constexpr"}) &&
-                         is_false(body[at - 2].text);
-    if (is_dead && text_at(body, at) == "{") {
-      at = after_closing(body, at, "}");
-    }
-    while (is_dead && body[at - 1].text != "}" && at < body.size() &&
-           !is_one_of(body[at].text, {";", "{"})) {
-      ++at;
-    }
-  }
-  return live;
 }
 
 Effects effects_of(BranchTokens body) {

@@ -12,12 +12,8 @@
 namespace kbuild {
 namespace {
 
-// The instances of a library's kernels that have one bare name, demangled.
-struct Instances {
-  std::string all;
-  std::string without_code;
-};
-using BuiltKernels = std::map<std::string, Instances, std::less<>>;
+// By bare name, the instances that have no code, demangled.
+using BuiltKernels = std::map<std::string, std::string, std::less<>>;
 
 BuiltKernels kernels_in(const Blob& blob) {
   // That of s_endpgm.
@@ -34,10 +30,8 @@ BuiltKernels kernels_in(const Blob& blob) {
       // Each kernel has a descriptor of this name.
       if (sizes.contains(symbol + ".kd")) {
         const Strings parts = qualified_name_of(symbol).parts;
-        Instances& instances = kernels[parts.empty() ? symbol : parts.back()];
-        const std::string line = demangled(symbol) + "\n";
-        instances.all += line;
-        instances.without_code += size <= size_of_return ? line : "";
+        kernels[parts.empty() ? symbol : parts.back()] +=
+            size <= size_of_return ? demangled(symbol) + "\n" : "";
       }
     }
   }
@@ -71,6 +65,21 @@ const Conditional* platform_test_around(const Definition& kernel) {
   return cause;
 }
 
+// Such as `constexpr int arch()`, whose zero under ROCm chooses another way.
+bool is_constant(const Definition& function) {
+  const auto has = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::contains_subrange(function.head, words, {}, &BranchToken::text);
+  };
+  return has({"constexpr"}) && (has({"bool", function.name}) || has({function.name, "(", ")"}));
+}
+
+Finding finding_at(const Conditional& cause, const std::string& what) {
+  return {.check = "lost-code",
+          .message = fmt::format("under ROCm, `{}` {}", cause.test, what),
+          .file = cause.place.file,
+          .line = cause.place.line};
+}
+
 // What ROCm lacks of a function, and why.
 struct Loss {
   const Conditional* cause = nullptr;
@@ -82,37 +91,39 @@ struct Loss {
 class TableCheck {
  public:
   TableCheck(const RocmReading& reading, const BuiltKernels& built, Findings& findings)
-      : definitions_(reading.definitions()), built_(built), findings_(findings) {
+      : reading_(reading), definitions_(reading.definitions()), built_(built), findings_(findings) {
     for (const Definition& definition : definitions_) {
       named_[definition.name].push_back(&definition);
     }
   }
 
-  void check_functions() {
-    std::vector<const Definition*> kernels;
+  // An emptied function is a fault only if a kernel calls it.
+  void check_functions(std::map<SourceOffset, Finding>& emptied) {
     for (const Definition& definition : definitions_) {
       if (!definition.is_function || definition.branch->presence == Presence::absent) {
         continue;
       }
       const Loss loss = whole_loss_of(definition);
       if (is_built_kernel(definition)) {
-        kernels.push_back(&definition);
         const Conditional* cause = loss.effects.any ? loss.cause : cause_of_no_code(definition);
         report(cause, fmt::format("leaves the kernel {} empty", definition.name));
-      } else if (loss.effects.launch && !effects_of(remainder_of(definition)).stops) {
+        continue;
+      }
+      // One that stops the program is meant for other GPUs, and fails aloud.
+      if (loss.cause == nullptr || effects_of(remainder_of(definition)).stops) {
+        continue;
+      }
+      if (loss.effects.launch) {
         report(loss.cause, fmt::format("leaves {} with nothing to launch", definition.name));
+      } else if (loss.effects.result && !definition.is_kernel && !is_constant(definition)) {
+        const std::string_view name =
+            definition.name == "operator" ? "an operator" : definition.name;
+        emptied.emplace(
+            reading_.offset_after(definition.body.front()),
+            finding_at(*loss.cause, fmt::format("leaves {}, which a kernel calls, empty", name)));
       }
     }
     check_kernels_of_macros();
-    // One that stops the kernel is meant for other GPUs, and names alone may lead to it wrongly.
-    for (const Definition* callee : reachable_from(kernels)) {
-      const Loss loss = whole_loss_of(*callee);
-      if (loss.effects.result && !effects_of(remainder_of(*callee)).stops &&
-          !std::ranges::contains(callee->head, "constexpr", &BranchToken::text) &&
-          !is_idle_overload(*callee)) {
-        report(loss.cause, fmt::format("leaves {}, which a kernel calls, empty", callee->name));
-      }
-    }
   }
 
   bool defines_kernel(std::string_view name) const {
@@ -146,34 +157,14 @@ class TableCheck {
   }
 
   void check_kernels_of_macros() {
-    for (const auto& [name, instances] : built_) {
+    for (const auto& [name, without_code] : built_) {
       for (const Definition& macro : definitions_) {
-        if (!instances.without_code.empty() && !macro.is_function && !defines_kernel(name) &&
+        if (!without_code.empty() && !macro.is_function && !defines_kernel(name) &&
             macro.branch->presence != Presence::absent && has_word(macro, "__global__")) {
           report(cause_among(macro, {&macro}), fmt::format("leaves the kernel {} empty", name));
         }
       }
     }
-  }
-
-  // Whether a call means a namesake, since nothing else has one of the types that this one takes.
-  bool is_idle_overload(const Definition& function) const {
-    const auto is_used = [&](std::string_view type) {
-      const auto spells = [&](const Definition& other) {
-        return other.name != function.name && other.branch->presence != Presence::absent &&
-               (std::ranges::contains(other.head, type, &BranchToken::text) ||
-                std::ranges::contains(remainder_of(other), type, &BranchToken::text));
-      };
-      return std::ranges::any_of(definitions_, spells) ||
-             std::ranges::any_of(built_,
-                                 [&](const auto& one) { return one.second.all.contains(type); });
-    };
-    const auto is_namesake = [&](const Definition* other) {
-      return other != &function && other->branch->presence != Presence::absent;
-    };
-    return !function.is_template &&
-           std::ranges::any_of(definitions_named(function.name), is_namesake) &&
-           !std::ranges::all_of(parameter_types_of(function), is_used);
   }
 
   // Nothing unless what remains does nothing. The loss is in its body, or is its twin in another
@@ -209,7 +200,7 @@ class TableCheck {
       return token.branch != kernel.branch && token.branch->conditional != nullptr &&
              token.branch->conditional->tests_rocm;
     };
-    const std::string& empty = built_.find(kernel.name)->second.without_code;
+    const std::string& empty = built_.find(kernel.name)->second;
     if (empty.empty() || std::ranges::any_of(kernel.body, tests_rocm)) {
       return nullptr;
     }
@@ -243,16 +234,6 @@ class TableCheck {
     return nullptr;
   }
 
-  bool is_false(std::string_view name) const {
-    const auto is_present = [](const Definition* one) {
-      return one->branch->presence != Presence::absent;
-    };
-    auto present = definitions_named(name) | std::views::filter(is_present);
-    return !present.empty() && std::ranges::all_of(present, [](const Definition* one) {
-      return one->body.size() == 1 && is_one_of(one->body.front().text, {"false", "0"});
-    });
-  }
-
   // By name, nearest first.
   std::vector<const Definition*> reachable_from(std::vector<const Definition*> found) const {
     std::set<std::string_view> names;
@@ -260,8 +241,7 @@ class TableCheck {
       names.insert(start->name);
     }
     for (std::size_t i = 0; i < found.size(); ++i) {
-      for (const BranchToken& token : without_dead_branches(
-               remainder_of(*found[i]), [this](std::string_view name) { return is_false(name); })) {
+      for (const BranchToken& token : remainder_of(*found[i])) {
         if (names.insert(token.text).second) {
           std::ranges::copy_if(
               definitions_named(token.text), std::back_inserter(found),
@@ -273,16 +253,12 @@ class TableCheck {
   }
 
   void report(const Conditional* cause, const std::string& what) {
-    if (cause != nullptr && std::ranges::none_of(findings_, [&](const Finding& finding) {
-          return finding.file == cause->place.file && finding.line == cause->place.line;
-        })) {
-      findings_.push_back({.check = "lost-code",
-                           .message = fmt::format("under ROCm, `{}` {}", cause->test, what),
-                           .file = cause->place.file,
-                           .line = cause->place.line});
+    if (cause != nullptr) {
+      findings_.push_back(finding_at(*cause, what));
     }
   }
 
+  const RocmReading& reading_;
   const std::vector<Definition>& definitions_;
   const BuiltKernels& built_;
   Findings& findings_;
@@ -291,7 +267,8 @@ class TableCheck {
 
 }  // namespace
 
-Findings check_lost_code(const Project& project, const Job& job, const Blob& library) {
+Findings check_lost_code(const Project& project, const Job& job, const Blob& library,
+                         const BuildLibrary& build) {
   std::map<std::string, std::vector<const CompileGroup*>> tables;
   for (const CompileGroup& group : job.cmake.groups) {
     for (const std::string& table :
@@ -306,9 +283,17 @@ Findings check_lost_code(const Project& project, const Job& job, const Blob& lib
   Findings findings;
   std::deque<RocmReading> readings;
   std::map<std::string, TableCheck> checks;
+  std::map<SourceOffset, Finding> emptied;
   for (const auto& [table, groups] : tables) {
     checks.try_emplace(table, readings.emplace_back(job, groups), built, findings)
-        .first->second.check_functions();
+        .first->second.check_functions(emptied);
+  }
+  std::erase_if(emptied, [&](const auto& one) {
+    return without_ignored({one.second}, project.settings.ignored_checks).empty();
+  });
+  for (const SourceOffset& called : called_on_the_gpu(
+           job.cmake.sources, std::ranges::to<std::set>(emptied | std::views::keys), build)) {
+    findings.push_back(emptied.at(called));
   }
   Strings with_code;
   for (const std::string& kernel : keys_of(built)) {
@@ -323,6 +308,8 @@ Findings check_lost_code(const Project& project, const Job& job, const Blob& lib
       check.blame_missing_kernels(table);
     }
   }
+  std::set<std::string> places;
+  std::erase_if(findings, [&](const Finding& one) { return !places.insert(one.place()).second; });
   for (Finding& finding : findings) {
     finding.folder = project.shown_root;
   }

@@ -30,10 +30,6 @@ bool is_rocm_macro(std::string_view name) {
       .has_value();
 }
 
-std::string with_line_feeds(std::string_view text) {
-  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
-}
-
 void add_tokens(std::string_view text, const Branch* branch, std::vector<BranchToken>& tokens) {
   for (const Token& token : cxx_tokens(text)) {
     tokens.push_back({.text = token.text, .branch = branch});
@@ -48,6 +44,10 @@ std::string as_expression(const std::string& keyword, const std::string& operand
 }
 
 }  // namespace
+
+std::string with_line_feeds(std::string_view text) {
+  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+}
 
 bool may_test_platform(const std::string& text) {
   return std::ranges::any_of(
@@ -120,6 +120,10 @@ RocmReading::RocmReading(const Job& job, const std::vector<const CompileGroup*>&
   for (const std::string& source : sources) {
     read(source, top);
   }
+}
+
+const SourceOffset& RocmReading::offset_after(const BranchToken& brace) const {
+  return bodies_.at(&brace);
 }
 
 RocmReading::Macro RocmReading::macro(std::string_view name, const std::string& path) const {
@@ -280,7 +284,14 @@ void RocmReading::read(const std::string& path, const Branch* outer) {
     }
   }
   add_tokens(text.substr(from), branch, tokens);
-  append(definitions_, definitions_in(tokens));
+  for (const Definition& definition : definitions_in(tokens)) {
+    definitions_.push_back(definition);
+    if (definition.is_function) {
+      const BranchToken& brace = definition.body.front();
+      bodies_[&brace] = {.file = path,
+                         .offset = static_cast<std::size_t>(brace.text.data() - text.data()) + 1};
+    }
+  }
   --depth_;
 }
 

@@ -17,6 +17,15 @@ struct SourcePlace {
   std::size_t line = 0;
 };
 
+struct SourceOffset {
+  std::string file;
+  std::size_t offset = 0;  // In its text with_line_feeds().
+
+  auto operator<=>(const SourceOffset&) const = default;
+};
+
+std::string with_line_feeds(std::string_view text);
+
 // From an #if to its #endif.
 struct Conditional {
   SourcePlace place;  // Of its first test of CUDA, or else of its first.
@@ -66,6 +75,8 @@ class RocmReading {
   RocmReading& operator=(const RocmReading&) = delete;
 
   const std::vector<Definition>& definitions() const { return definitions_; }
+  // `brace` opens a function's body.
+  const SourceOffset& offset_after(const BranchToken& brace) const;
 
  private:
   struct Macro {
@@ -93,6 +104,7 @@ class RocmReading {
   std::deque<Conditional> conditionals_;
   std::deque<Branch> branches_;
   std::vector<Definition> definitions_;
+  std::map<const BranchToken*, SourceOffset> bodies_;
 };
 
 // Whether a directive of the text names one of CUDA's or ROCm's macros.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "audit/lost_code.hpp"
 #include "audit/variant_audit.hpp"
@@ -41,6 +42,7 @@ std::vector<Product> assemble_and_audit(const Host& host, const PlannedBuild& pl
   const Phase phase(host.reporter, "checking the variants");
   const auto variants = jobs_by_variant(planned.jobs);
   std::vector<Product> products(variants.size());
+  std::mutex one_probe;  // Each may take all cores and memory.
   ThreadPool pool(request.limits.cores);
   for (std::size_t i = 0; i < products.size(); ++i) {
     products[i] = {.job = &planned.jobs[variants[i].front()],
@@ -62,8 +64,13 @@ std::vector<Product> assemble_and_audit(const Host& host, const PlannedBuild& pl
       product.findings = audit_variant(request.out_folder() / job.variant.name, product.tree->files,
                                        folders_of(job.toolchain, host.store));
       for (const std::size_t part : variants[i]) {
+        const BuildLibrary probe = [&](const FileSet& sources) {
+          const std::scoped_lock lock(one_probe);
+          return build_probe(host, planned.project, planned.jobs[part], sources, request);
+        };
         if (const auto& library = compiled.jobs[part].library) {
-          append(product.findings, check_lost_code(planned.project, planned.jobs[part], *library));
+          append(product.findings,
+                 check_lost_code(planned.project, planned.jobs[part], *library, probe));
         }
       }
       const auto error = std::ranges::find(product.findings, Severity::error, &Finding::severity);

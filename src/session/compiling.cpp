@@ -5,6 +5,7 @@
 #include "exec/local_strategy.hpp"
 #include "scale/timings.hpp"
 #include "session/output_file.hpp"
+#include "session/silent_reporter.hpp"
 #include "store/record.hpp"
 
 namespace kbuild {
@@ -31,6 +32,20 @@ std::unique_ptr<RemoteCache> open_remote_cache(const Host& host,
       open_storage(request.location, host.environment, host.reporter, host.stop),
       RemoteCache::Options{.read_only = request.read_only, .sandboxed = host.runner.is_sandbox()},
       host.reporter);
+}
+
+CompileOptions as_requested(CompileOptions options, const Host& host, const BuildRequest& request) {
+  options.limits = request.limits;
+  options.dev = request.project.options.dev;
+  options.keep_going = request.keep_going;
+  options.keep_temps = request.project.keep_temps;
+  // The steps of a split compile pass files that name fixed paths.
+  options.whole_calls = request.plain || !host.runner.is_sandbox();
+  options.whole_project = request.plain;
+  options.explain = request.explain;
+  options.reads_cache = !request.no_cache;
+  options.recorded = request.timings;
+  return options;
 }
 
 }  // namespace
@@ -60,17 +75,7 @@ Json Compiled::counts() const {
 
 Compiled compile_here(const Host& host, const PlannedBuild& planned, const BuildRequest& request,
                       CompileOptions options) {
-  options.limits = request.limits;
-  options.dev = request.project.options.dev;
-  options.keep_going = request.keep_going;
-  options.keep_temps = request.project.keep_temps;
-  // The steps of a split compile pass files that name fixed paths.
-  options.whole_calls = request.plain || !host.runner.is_sandbox();
-  options.whole_project = request.plain;
-  options.explain = request.explain;
-  options.reads_cache = !request.no_cache;
-  options.recorded = request.timings;
-
+  options = as_requested(std::move(options), host, request);
   const Phase phase(host.reporter, "working with the caches");
   const auto trace = json_output(host, request.trace_file, "traceEvents");
   const auto remote =
@@ -100,6 +105,28 @@ Compiled compile_here(const Host& host, const PlannedBuild& planned, const Build
     write_record(host.store.root() / "builds" / Digest::of(root.string()).hex(), record);
   }
   return compiled;
+}
+
+std::optional<Blob> build_probe(const Host& host, const Project& project, Job job,
+                                const FileSet& sources, const BuildRequest& request) {
+  if (request.project.options.debug) {
+    GenerateOptions optimised = request.project.options;
+    optimised.debug = false;
+    job.cmake = generate_project(project, job.variant, job.toolchain, optimised);
+  }
+  job.cmake.sources = sources;
+  job.cmake.includes = std::make_shared<const IncludeGraph>(sources, job.cmake.includes.get());
+  SilentReporter silence;
+  const Host silent{.store = host.store,
+                    .cache = host.cache,
+                    .runner = host.runner,
+                    .reporter = silence,
+                    .stop = host.stop};
+  // The unchanged sources have just been compiled.
+  LocalStrategy strategy(silent, {.reads_cache = true});
+  CompileOptions options = as_requested({}, host, request);
+  options.reads_cache = true;
+  return compile_jobs(silent, strategy, project, {job}, options).jobs.front().library;
 }
 
 std::vector<FinishedJob> finished_jobs(const PlannedBuild& planned, const Compiled& compiled,

@@ -23,6 +23,11 @@ struct Compiled : CompileResult {
 Compiled compile_here(const Host& host, const PlannedBuild& planned, const BuildRequest& request,
                       CompileOptions options = {});
 
+// Builds the job from other sources, in silence, to see what the optimiser keeps. Gives nothing if
+// that fails.
+std::optional<Blob> build_probe(const Host& host, const Project& project, Job job,
+                                const FileSet& sources, const BuildRequest& request);
+
 // Has Slurm run the compiles that the caches lack, and then does the rest here.
 Compiled compile_with_slurm(const Host& host, const PlannedBuild& planned,
                             const BuildRequest& request);

@@ -2,23 +2,19 @@
 
 #include "release/staleness.hpp"
 #include "session/build.hpp"
+#include "session/silent_reporter.hpp"
 #include "support/download.hpp"
 
 namespace kbuild {
 namespace {
 
 // Passes on only warnings and errors.
-class QuietReporter final : public Reporter {
+class QuietReporter final : public SilentReporter {
  public:
   explicit QuietReporter(Reporter& loud) : loud_(loud) {}
 
-  void notice(const std::string& /*text*/) override {}
   void warning(const std::string& text) override { loud_.warning(text); }
   void error(const Error& error) override { loud_.error(error); }
-  void expect(std::size_t /*tasks*/) override {}
-  TaskId start(const std::string& /*label*/) override { return 0; }
-  void transferred(TaskId /*task*/, std::uint64_t /*bytes*/, std::uint64_t /*total*/) override {}
-  void finish(TaskId /*task*/, Outcome /*outcome*/, const std::string& /*output*/) override {}
 
  private:
   Reporter& loud_;

@@ -122,7 +122,57 @@ __device__ void raise_to(short* x) {
 }
 template <class T> __global__ void overload(T* x) { x[1] = 0; raise_to(x); }
 template __global__ void overload<short>(short*);""",
+    "deduced": """
+__device__ void clear(float* x) { *x = 0; }
+__device__ void clear(HIP_vector_type<float, 2>* x) {
+#if __CUDA_ARCH__ >= 700 // this
+  x->x = x->y = 0;
+#endif
 }
+__global__ void deduced(float2* x) { x[1].x = 1; clear(x); }""",
+    "constexpr": """
+__host__ __device__ constexpr float halved(float x) {
+#if __CUDA_ARCH__ >= 530 // this
+  return x / 2;
+#else
+  return 0;
+#endif
+}
+__global__ void halve(float* x) { *x = halved(*x); }""",
+    "operator": """
+struct Sum { float all; };
+__device__ void operator+=(Sum& sum, float x) {
+#if __CUDA_ARCH__ >= 600 // this
+  atomicAdd(&sum.all, x);
+#endif
+}
+__global__ void sum_up(Sum* sum, float* x) { *x = 1; *sum += x[1]; }""",
+    "pasted": """
+__device__ void set_int(int* x) {
+#if __CUDA_ARCH__ >= 530 // this
+  *x = 1;
+#endif
+}
+#define DEFINE_SET(T) __global__ void kernel_##T(T* x) { x[1] = 0; set_##T(x); }
+DEFINE_SET(int)""",
+    "passed": """
+__device__ void bump(float* x) {
+#if __CUDA_ARCH__ >= 530 // this
+  *x += 1;
+#endif
+}
+template <class F> __global__ void after_zero(float* x, F f) { *x = 0; f(x); }
+void pass(float* x, hipStream_t stream) {
+  after_zero<<<1, 32, 0, stream>>>(x, [] __device__ (float* at) { bump(at + 1); });
+}""",
+}
+
+UNUSED = """
+__device__ void unused(float* x) {
+#if __CUDA_ARCH__ >= 800
+  *x = 1;
+#endif
+}"""
 
 WHOLE = """
 constexpr int large_tile = 128;
@@ -158,8 +208,16 @@ __device__ unsigned address(void* x) {
   return 0;
 #endif
 }
-__global__ void choices(float* x) {
+__host__ __device__ constexpr int arch() {
+#ifdef __CUDA_ARCH__
+  return __CUDA_ARCH__;
+#else
+  return 0;
+#endif
+}
+__global__ void choices(float* x, Pair* pair) {
   if constexpr (is_async) { *x = address(x); } else { add(x + tile()); }
+  if (arch() >= 800) { x[1] = 0; }
 }
 __device__ float load(const float* x) {
 #if __CUDA_ARCH__ >= 350
@@ -170,11 +228,6 @@ __device__ float load(const float* x) {
 __device__ void prefetch(const float* x) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("prefetch.global.L2 [%0];" ::"l"(x));
-#endif
-}
-__device__ void unused(float* x) {
-#if __CUDA_ARCH__ >= 800
-  *x = 1;
 #endif
 }
 template <bool on> __global__ void optional(float* x) {
@@ -246,19 +299,22 @@ def test_each_way_of_emptying_a_kernel_is_an_error_at_its_test(project, source):
 
 @pytest.mark.parametrize("option", ["--debug", "--dev"])
 def test_also_in_a_build_that_is_no_release(project, option):
-    files = {"k.cu": "#include <cuda_runtime.h>" + LOST["body"]}
-    assert set(lost(project.library(table("k", files), files), option)) == {("k.cu", 3)}
+    files = {"k.cu": "#include <cuda_runtime.h>" + LOST["body"] + LOST["helper"]}
+    found = lost(project.library(table("k", files), files), option)
+    assert set(found) == {("k.cu", 3), ("k.cu", 8)}
 
 
 @pytest.mark.parametrize("end", ["\r\n", "\r"])
 def test_also_with_other_line_ends(project, end):
-    files = {"k.cu": ("#include <cuda_runtime.h>" + LOST["barrier"]).replace("\n", end)}
-    assert set(lost(project.library(table("k", files), files))) == {("k.cu", 7)}
+    text = "#include <cuda_runtime.h>" + LOST["barrier"] + LOST["helper"] + UNUSED
+    files = {"k.cu": text.replace("\n", end)}
+    assert set(lost(project.library(table("k", files), files))) == {("k.cu", 7), ("k.cu", 16)}
 
 
-def test_code_that_is_whole_passes(project):
-    files = {"k.hip": RUNTIME + WHOLE}
-    project.library(table("k", files), files).build(LIBRARY)
+@pytest.mark.parametrize("options", [[], ["--debug"], ["--dev"]])
+def test_code_that_is_whole_passes(project, options):
+    files = {"k.hip": RUNTIME + UNUSED + WHOLE}
+    project.library(table("k", files), files).build(LIBRARY, *options)
 
 
 def test_a_table_with_no_gpu_code_is_an_error_at_its_test(project):
