@@ -1,5 +1,7 @@
 #include "store/upkeep.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "store/cache_upkeep.hpp"
@@ -82,16 +84,33 @@ std::vector<Damage> verify_store(const StorePaths& paths, bool repair,
   Store store(paths);
   close_open_layers(store.root() / "layers");
   std::vector<Damage> found;
-  for (const StoreItem& item : list_toolchain_items(store.root())) {
+  const auto add = [&](const StoreItem& item, std::string_view reason) {
+    found.push_back({.name = fmt::format("{} {}{}", item_kind_name(item.kind), item.name, reason),
+                     .path = item.path,
+                     .removed = repair && remove_unless_used(store, item.path)});
+  };
+  const auto is_earlier = [&](const StoreItem& item) {
+    const auto digest = store.layer_holding(item.path);
+    return item.kind == StoreItem::Kind::layer && digest && store.is_from_earlier_release(*digest);
+  };
+  const StoreItems items = list_toolchain_items(store.root());
+  for (const StoreItem& item : items) {
     throw_if_stopped(stop);
     restore_programs(item.path);
     // pip owns the files of an environment.
-    if (item.kind != StoreItem::Kind::environment && !is_intact_layer(item.path) &&
-        fs::exists(item.path)) {
-      found.push_back({.name = item_kind_name(item.kind) + " " + item.name,
-                       .path = item.path,
-                       .removed = repair && remove_unless_used(store, item.path)});
+    if (item.kind == StoreItem::Kind::environment || is_intact_layer(item.path) ||
+        !fs::exists(item.path)) {
+      continue;
     }
+    // Its Python prepares other layers, and an earlier release ran it unchecked.
+    if (item.name == "base" && is_earlier(item)) {
+      for (const StoreItem& other : items) {
+        if (&other != &item && is_earlier(other)) {
+          add(other, ", which an edited base may have prepared");
+        }
+      }
+    }
+    add(item, "");
   }
   for (const fs::path& root : cache_roots(paths)) {
     for (const fs::path& path : find_cache_damage(root, stop)) {

@@ -75,8 +75,8 @@ def too_open(folder):
     ]
 
 
-def as_release_0_8_left_it(folder):
-    record = json.loads((folder / "record").read_text().partition("\n")[2])
+def as_release_0_8_left_it(folder, **fields):
+    record = json.loads((folder / "record").read_text().partition("\n")[2]) | fields
     record.pop("format", None)
     body = json.dumps(record)
     digest = hashlib.sha256(body.encode()).hexdigest()
@@ -181,6 +181,18 @@ def test_an_earlier_store_that_was_edited_and_the_results_in_it(project):
     rewrite(header, text)
     assert project.build(PLAIN, "--offline")["compiles"]["cached"] == 0
     assert project.answer() == 5
+
+
+def test_what_an_earlier_release_prepared_goes_with_its_edited_base(user):
+    extra = user.root.parent
+    base, later = (
+        shutil.copytree(extra, extra.with_name(64 * digit), symlinks=True) for digit in "01"
+    )
+    as_release_0_8_left_it(extra)
+    as_release_0_8_left_it(base, name="base")
+    rewrite(base / "root/include/extra.h", "edited")
+    repair(user)
+    assert [folder.exists() for folder in (base, extra, later)] == [False, False, True]
 
 
 def test_an_earlier_dependency_is_fetched_again_if_it_lacks_what_it_links_to(user, server):
