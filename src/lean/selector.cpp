@@ -268,6 +268,9 @@ void Selector::keep(std::size_t index) {
     if (text_.tokens[i].is_word && !is_spelled(text_.tokens[i].text)) {
       hear(text_.tokens[i].text, reach_of(i));
     }
+    if (may_start_unevaluated_call(i)) {
+      hear(unevaluated_call, Reach::all);
+    }
     if (text_.at(i + 1) == "<" && given_arguments_.insert(text_.at(i)).second) {
       if (const auto waiting = awaiting_arguments_.extract(text_.at(i))) {
         append(offers_, waiting.mapped());
@@ -290,6 +293,9 @@ void Selector::hear(std::string_view word, Reach reach) {
 void Selector::await_type(std::size_t index, std::string_view type) {
   const Declaration& one = all_[index];
   waiting_[type].push_back(index);
+  if (!is_spelled(unevaluated_call)) {
+    waiting_[unevaluated_call].push_back(index);
+  }
   if (one.kind == Kind::function && !one.names.empty() &&
       !given_arguments_.contains(one.names[0])) {
     awaiting_arguments_[one.names[0]].push_back(index);

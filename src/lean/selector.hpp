@@ -24,6 +24,9 @@ class Selector {
   // What a word in kept text can find.
   enum class Reach : std::uint8_t { nothing, members, all };
 
+  // It counts as spelled once kept text asks what a call would give, and makes none.
+  static constexpr std::string_view unevaluated_call = "decltype()";
+
   const Preprocessed& text() const { return text_; }
   const std::vector<Declaration>& all() const { return all_; }
   void pin(std::size_t index, bool pinned = true) { pinned_[index] = pinned; }
@@ -50,8 +53,9 @@ class Selector {
 
   // Without a member's overloads, a base's would show. The author's declarations never wait.
   bool may_wait_for_types(const Declaration& one) const;
+  bool is_alias(std::string_view word) const { return aliases_.contains(word); }
   bool names_a_type(std::string_view word) const {
-    return classes_.contains(word) || aliases_.contains(word);
+    return classes_.contains(word) || is_alias(word);
   }
   // One of its exact types that nothing names, or none.
   std::string_view lacking_exact_type(const Declaration& one) const;
@@ -63,6 +67,7 @@ class Selector {
   virtual void pin_what_is_emitted() = 0;
   virtual Fate fate_when_needed(std::size_t index) const = 0;
   virtual Reach reach_of(std::size_t /*token*/) const { return Reach::all; }
+  virtual bool may_start_unevaluated_call(std::size_t /*token*/) const { return false; }
   // A word without which a declaration cannot matter though its name is spelled, or none.
   virtual std::string_view lacking_type(std::size_t /*index*/) const { return {}; }
   // Once all is selected.

@@ -1,5 +1,6 @@
 #include "lean/device_parts.hpp"
 #include "lean/selector.hpp"
+#include "support/text.hpp"
 
 namespace kbuild {
 namespace {
@@ -14,7 +15,8 @@ constexpr std::string_view no_word = "?";
 // - So no host function needs its body, not even a template.
 // - A library's function that deduces from a class which nothing names cannot be selected. A host
 //   function that takes such a class can, through a conversion, but device code that calls it is
-//   invalid. Either leaves only its name.
+//   invalid. Either leaves only its name. Once the author's kept code may ask about a call and
+//   make none, as a trait or a concept does, such a host function stays.
 // - The compiler's own prelude stays whole. Its words count only where it would have stayed by
 //   name.
 // That nothing names host code does not show that it is idle. So a unit is used only after it gave
@@ -64,16 +66,28 @@ class UnitSelector final : public Selector {
     }
   }
 
-  // Device code may name a host function there, as in `sizeof(width("a"))`.
-  void find_unevaluated_words() {
-    for (std::size_t i = 0; i + 1 < text().tokens.size(); ++i) {
-      if (text().tokens[i].origin == TextOrigin::author && text().at(i + 1) == "(" &&
-          is_one_of(text().at(i), {"sizeof", "decltype", "noexcept", "typeof", "__typeof__"})) {
-        for (std::size_t at = i + 2; at < text().tokens[i + 1].closing; ++at) {
-          unevaluated_.insert(text().at(at + 1) == "(" ? text().at(at) : no_word);
-        }
+  // Only operands such as `T`, `*p`, `tile.rows[0]` and `Tile<T, 4>` surely hold none.
+  bool may_start_unevaluated_call(std::size_t token) const override {
+    const std::string_view word = text().at(token);
+    if (text().tokens[token].origin != TextOrigin::author ||
+        !is_one_of(word, {"requires", "sizeof", "decltype", "__decltype", "noexcept", "typeid",
+                          "typeof", "__typeof", "__typeof__", "__alignof__"})) {
+      return false;
+    }
+    if (text().at(token + 1) != "(" || word == "requires") {
+      return word != "noexcept" && text().at(token + 1) != "...";
+    }
+    int angles = 0;
+    for (std::size_t at = token + 2; at < text().tokens[token + 1].closing; ++at) {
+      const std::string_view part = text().at(at);
+      angles += static_cast<int>(part == "<") - static_cast<int>(part == ">");
+      const bool is_pointer = part == "*" && (at == token + 2 || text().at(at + 1) == ")");
+      if (!text().tokens[at].is_word && !parse_unsigned(part) && !is_pointer &&
+          !is_one_of(part, {"::", "<", ">", ",", ".", "[", "]"})) {
+        return true;
       }
     }
+    return angles != 0;
   }
 
   // The author's device code stays even if nothing uses it yet, so that its errors show.
@@ -81,7 +95,6 @@ class UnitSelector final : public Selector {
     if (forces_host_device(text())) {
       throw Unprovable("a pragma makes that device code too");
     }
-    find_unevaluated_words();
     for (std::size_t i = 1; i < all().size(); ++i) {
       const Declaration& one = all()[i];
       if (one.kind == Kind::scope) {
@@ -119,9 +132,8 @@ class UnitSelector final : public Selector {
   std::string_view lacking_type(std::size_t index) const override {
     const Declaration& one = all()[index];
     // Otherwise a wrapper named like a word of Torch's, such as add, would bring in all of Tensor.
-    const bool is_authors_wrapper =
-        is_authors(one) && in_namespace(one) && !one.is_template && is_for_host_alone(one) &&
-        std::ranges::none_of(one.names, [this](auto name) { return unevaluated_.contains(name); });
+    const bool is_authors_wrapper = is_authors(one) && in_namespace(one) && !one.is_template &&
+                                    !one.names.empty() && is_for_host_alone(one);
     if (!may_wait_for_types(one) && !is_authors_wrapper) {
       return {};
     }
@@ -131,10 +143,12 @@ class UnitSelector final : public Selector {
     if (is_standard_literal || (in_prelude(one) && one.kind == Kind::unknown && !one.is_template)) {
       return no_word;
     }
-    const auto parameter = std::ranges::find_if(one.parameter_types, [this](std::string_view word) {
-      return !is_spelled(word) && names_a_type(word);
+    // A library's trait can find the author's function by its arguments, whatever they are called.
+    const auto parameter = std::ranges::find_if(one.parameter_types, [&](std::string_view word) {
+      return !is_spelled(word) && names_a_type(word) && !(is_authors_wrapper && is_alias(word));
     });
-    return parameter != one.parameter_types.end() && is_for_host_alone(one)
+    return parameter != one.parameter_types.end() && is_for_host_alone(one) &&
+                   !is_spelled(unevaluated_call)
                ? *parameter
                : lacking_exact_type(one);
   }
@@ -147,8 +161,6 @@ class UnitSelector final : public Selector {
       }
     }
   }
-
-  WordSet unevaluated_;
 };
 
 }  // namespace
