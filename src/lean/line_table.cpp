@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
+#include <span>
 
 #include "support/text.hpp"
 
@@ -33,8 +35,13 @@ std::optional<std::uint64_t> line_number_in(const Preprocessed& text, std::size_
                                      "__func__", "__FUNCTION__", "\":\""})) {
     --before;
   }
-  const bool comes_first = text.at(token + 1) == "," && is_file(token + 2);
-  return is_file(before) || comes_first ? number : std::nullopt;
+  // An operand, as in `size() == 3, __FILE__`, could get a warning that the literal does not.
+  const bool comes_first = is_one_of(text.at(token - 1), {"(", ",", "{"}) &&
+                           text.at(token + 1) == "," && is_file(token + 2);
+  const bool comes_last =
+      is_file(before) && (text.at(token).starts_with('"') ||
+                          is_one_of(text.at(token + 1), {")", ",", "}", ";", "<<"}));
+  return comes_first || comes_last ? number : std::nullopt;
 }
 
 // Nothing if it has an escape other than the three usual ones.
@@ -65,45 +72,74 @@ LineLiteral number_at(std::size_t token, std::uint64_t number) {
   return literal;
 }
 
-// Whether a value follows `token` that may initialise a variable, or that is returned.
-bool starts_a_value(const Preprocessed& text, std::size_t token) {
-  const std::string_view before = text.at(token - 1);
-  const bool follows_a_type =
-      is_one_of(before, {">", "*", "&"}) ||
-      (text.tokens[token - 1].is_word && !is_one_of(before, {"else", "do", "if", "throw", "new"}));
-  const bool assigns = text.at(token) == "=" && !is_one_of(before, {"=", "!", "<", ">", "["}) &&
-                       text.at(token + 1) != "=";
-  return assigns || text.at(token) == "return" ||
-         (text.tokens[token].is_word && follows_a_type &&
-          is_one_of(text.at(token + 1), {"(", "{", "["}));
+std::optional<LineLiteral> line_literal_at(const Preprocessed& text, std::size_t token,
+                                           const LineMarker& place) {
+  const auto number = line_number_in(text, token, place);
+  if (!number) {
+    return std::nullopt;
+  }
+  return text.at(token).starts_with('"') ? strings_around(text, token) : number_at(token, *number);
 }
 
-// Where that value ends. If it is a lambda, its statements count by themselves.
-std::size_t end_of_value(const Preprocessed& text, std::size_t token, std::size_t limit) {
-  std::size_t first = token + 1;
-  while (text.at(first) == "(") {
-    ++first;
+using Names = std::set<std::string_view>;
+
+// The text lacks the toolchain's declarations, so the list has those that its checks call.
+Names run_time_functions(const Preprocessed& text, const std::vector<Declaration>& all) {
+  Names names{"printf",
+              "fprintf",
+              "sprintf",
+              "snprintf",
+              "puts",
+              "__assert_fail",
+              "torchCheckFail",
+              "torchInternalAssertFail",
+              "warn",
+              "throw_exception",
+              "c10_cuda_check_implementation",
+              "c10_hip_check_implementation",
+              "torch_c10_cuda_check_msg",
+              "TVMFFIBacktrace"};
+  Names others;
+  for (const Declaration& one : all) {
+    const bool runs =
+        one.kind == Declaration::Kind::function && !head_has(text, one, {"constexpr", "consteval"});
+    (runs ? names : others).insert(one.names.begin(), one.names.end());
   }
-  if (text.at(first) == "[" && is_one_of(text.at(token), {"=", "return"})) {
-    return first;
+  std::erase_if(names, [&](std::string_view name) { return others.contains(name); });
+  return names;
+}
+
+// The end of what starts at `token` and can never be a constant, or else zero.
+std::size_t end_of_run_time_expression(const Preprocessed& text, std::size_t token,
+                                       const Names& functions) {
+  const std::string_view before = text.at(token - 1);
+  if (functions.contains(text.at(token)) && text.at(token + 1) == "(") {
+    const bool declares =
+        text.tokens[token - 1].is_word && !is_one_of(before, {"else", "do", "return"});
+    return declares || is_one_of(before, {".", "->"}) ? 0 : text.tokens[token + 1].closing;
   }
-  while (token < limit && !is_one_of(text.at(token), {";", ")", "}"})) {
-    token = is_one_of(text.at(token), {"(", "{"}) ? text.tokens[token].closing + 1 : token + 1;
+  const bool writes =
+      is_one_of(text.at(token), {"cout", "cerr", "clog"}) && text.at(token + 1) == "<<";
+  if (text.at(token) != "throw" && !writes) {
+    return 0;
+  }
+  while (!is_one_of(text.at(token), {";", ",", ":", ")", "]", "}", ""})) {
+    token = std::max<std::size_t>(token, text.tokens[token].closing) + 1;
   }
   return token;
 }
 
-// Elsewhere, an entry could turn a constant initialiser into one that runs later. The registrars of
-// TORCH_LIBRARY run at load time in any case.
-std::size_t start_of_run_time_code(const Preprocessed& text, const Declaration& one) {
-  if (one.kind != Declaration::Kind::function || head_has(text, one, {"constexpr", "consteval"})) {
-    return one.end;
-  }
-  if (one.body != 0) {
-    return one.body;
-  }
-  return has_specifier(text, one, {"TorchLibraryInit", "StableTorchLibraryInit"}) ? one.begin
-                                                                                  : one.end;
+// Such as a lambda's body, which may have constants of its own.
+bool opens_statements(const Preprocessed& text, std::size_t token) {
+  return text.at(token) == "{" &&
+         std::ranges::contains(
+             std::span(text.tokens).subspan(token, text.tokens[token].closing - token), ";",
+             &Preprocessed::Token::text);
+}
+
+// The registrars of TORCH_LIBRARY look like functions, and run at load time.
+bool is_registrar(const Preprocessed& text, const Declaration& one) {
+  return one.body == 0 && has_specifier(text, one, {"TorchLibraryInit", "StableTorchLibraryInit"});
 }
 
 std::size_t padded(std::size_t size) {
@@ -133,19 +169,24 @@ std::vector<LineMarker> token_places(std::string_view source, const Preprocessed
   return places;
 }
 
-std::vector<LineLiteral> line_literals(const Preprocessed& text, const Declaration& one,
+std::vector<LineLiteral> line_literals(const Preprocessed& text,
+                                       const std::vector<Declaration>& all,
                                        const std::vector<LineMarker>& places) {
+  const Names functions = run_time_functions(text, all);
   std::vector<LineLiteral> literals;
-  for (std::size_t i = start_of_run_time_code(text, one); i < one.end; ++i) {
-    i = one.body != 0 && starts_a_value(text, i) ? end_of_value(text, i, one.end - 1) : i;
-    const auto number = line_number_in(text, i, places[i]);
-    if (!number) {
+  for (const Declaration& one : all) {
+    if (one.kind != Declaration::Kind::function ||
+        head_has(text, one, {"constexpr", "consteval"})) {
       continue;
     }
-    if (const auto literal =
-            text.at(i).starts_with('"') ? strings_around(text, i) : number_at(i, *number)) {
-      literals.push_back(*literal);
-      i = literal->end - 1;
+    std::size_t run_time_end = is_registrar(text, one) ? one.end : 0;
+    for (std::size_t i = run_time_end != 0 ? one.begin : head_end(one); i < one.end; ++i) {
+      if (i >= run_time_end || opens_statements(text, i)) {
+        run_time_end = end_of_run_time_expression(text, i, functions);
+      } else if (const auto literal = line_literal_at(text, i, places[i])) {
+        literals.push_back(*literal);
+        i = literal->end - 1;
+      }
     }
   }
   return literals;

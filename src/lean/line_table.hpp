@@ -10,9 +10,9 @@
 // matter whether a literal really came from __LINE__: code that needs it as a constant, as in
 // `launch<Site{__FILE__, 256}.threads>()`, does not compile, and then gets no table.
 //
-// Some code compiles either way, but means something else. With an entry, a lambda would capture
-// `const int id = hash(__FILE__, __LINE__);`, and a static would be set up later. So none stands in
-// a value that is assigned, initialises a variable or is returned.
+// Some code compiles either way, but means something else once it is no constant: a lambda would
+// capture `const int id = hash(__FILE__, __LINE__);`. So an entry stands only in what can never be
+// one: what is thrown, written to a standard stream, or passed to a function that is not constexpr.
 namespace kbuild {
 
 inline constexpr std::string_view line_section = ".kbuild_lines";
@@ -30,7 +30,8 @@ struct LineLiteral {
 std::vector<LineMarker> token_places(std::string_view source, const Preprocessed& text);
 
 // Those that stand next to their file's name, in code that only ever runs with the program.
-std::vector<LineLiteral> line_literals(const Preprocessed& text, const Declaration& one,
+std::vector<LineLiteral> line_literals(const Preprocessed& text,
+                                       const std::vector<Declaration>& all,
                                        const std::vector<LineMarker>& places);
 
 // The expression that stands for the literal with this index.

@@ -40,10 +40,8 @@ Outline::Outline(const Strings& pieces)
   if (asks_for_place_in(text_, 0, text_.tokens.size())) {
     return;  // An entry would move the columns after it.
   }
-  for (const Declaration& one : all) {
-    std::ranges::copy_if(line_literals(text_, one, places_), std::back_inserter(lines_),
-                         [&](const LineLiteral& literal) { return !in_body[literal.begin]; });
-  }
+  lines_ = line_literals(text_, all, places_);
+  std::erase_if(lines_, [&](const LineLiteral& literal) { return in_body[literal.begin]; });
 }
 
 std::size_t Outline::offset_of(std::size_t token) const {

@@ -112,27 +112,34 @@ TEST_CASE("the outline holds all that the host can depend on") {
 TEST_CASE("a number beside the file's name is in the line table, or else in the digest") {
   for (const char* call :
        {R"(fail("/project/src/k.cu", static_cast<uint32_t>(?)))", R"(fail("k.cu" ":" "?"))",
-        R"(fail(?, "/project/src/k.cu"))", R"(fail("\"/project/src/k.cu\"" ":" "?"))"}) {
+        R"(fail(?, "/project/src/k.cu"))", R"(throw Error({"k.cu", ?}))",
+        R"(std::cerr << "k.cu" << ":" << ?)", R"(fail("\"/project/src/k.cu\"" ":" "?"))"}) {
     INFO(call);
-    const std::string source = std::string("void f() { ") + call + "; }";
+    const std::string source = std::string("void fail(...); void f() { ") + call + "; }";
     CHECK_FALSE(reaches_host(source));
     CHECK(reaches_host(source, "1", "2", {.has_line_table = false}));
   }
-  const Outline outline({in_source(R"(void f() { g("k.cu", 258, "a\"k.cu" ":" "7"); })")});
+  const Outline outline({in_source(R"(void f() { printf("k.cu", 258, "a\"k.cu" ":" "7"); })")});
   CHECK(outline.line_table() == std::string("\2\1\0\0a\"k.cu:7\0\0\0\0", 16));
-  CHECK(reaches_host(R"(void f() { g("k.cu" ":" "?"); })", "9", "10"));
+  CHECK(reaches_host(R"(void f() { puts("k.cu" ":" "?"); })", "9", "10"));
   CHECK(reaches_host("void f() { launch<?>(); }"));
   for (const char* statement :
        {R"(const Int<a ? 1 : 2> n = id("k.cu", @);)", R"(Alias n{id("k.cu", @)};)",
-        R"(static Site<1> site("k.cu", @);)", R"(auto g = [] { return id("k.cu", @); };)"}) {
+        R"(static Site<1> site("k.cu", @);)", R"(auto g = [] { return id("k.cu", @); };)",
+        R"(const int n = [] { Hash h; add(h, "k.cu", @); return h.n; }();)",
+        R"(h.fail("k.cu", @);)", R"(fail([] { const int n = id("k.cu", @); });)",
+        R"(const Site fail("k.cu", @);)", R"(const int n = a ? throw 1 : id("k.cu", @);)",
+        R"(fail(size() == @, "k.cu");)"}) {
     INFO(statement);
     const auto with_line = [&](const char* line) {
-      return Outline({in_source("void f() { " + replace_all(statement, "@", line) + " }")})
+      return Outline(
+                 {in_source("void fail(...); void add(); constexpr void add(...) {} void f() { " +
+                            replace_all(statement, "@", line) + " }")})
           .digest({});
     };
     CHECK(with_line("1") != with_line("2"));
   }
-  CHECK_FALSE(reaches_host(R"(int f() { return ([=] { if (a) fail(a == b, "k.cu", ?); })(); })"));
+  CHECK_FALSE(reaches_host(R"(int f() { return ([=] { if (a) printf(a == b, "k.cu", ?); })(); })"));
 }
 
 TEST_CASE("the host's compile tells which bodies and places count") {
@@ -268,19 +275,36 @@ TEST_CASE("no unit holds host code that instantiates a kernel") {
 
 TEST_CASE("a host wrapper that shares a word with device code brings no class into a unit") {
   const LeanText unit(
-      with_attributes("# 1 \"/opt/kbuild/torch/a.h\"\nstruct Tensor {};\n"
-                      "# 1 \"k.cu\"\nTensor scale(Tensor x) { return x; }\n"
-                      "int size(int);\n"
-                      "@global void k(float scale) { scale *= sizeof(size(1)); }\n"),
+      with_attributes(
+          "# 1 \"/opt/kbuild/torch/a.h\"\nstruct Tensor {};\n"
+          "# 1 \"k.cu\"\nTensor scale(Tensor x) { return x; }\n"
+          "@global void k(float* scale) { *scale *= sizeof(*scale) + sizeof(A<int, 4>); }\n"),
       Purpose::device_unit);
   CHECK_FALSE(unit.text.contains("Tensor"));
   CHECK(unit.text.contains("void scale(typename Never::"));
-  CHECK(unit.text.contains("int size(int);"));
-  const LeanText probing(
-      in_source("struct Text { Text(const char*); }; long width(Text); char width(...);"
-                "@global void k(int* x) { *x = sizeof(width(\"a\")); }"),
-      Purpose::device_unit);
-  CHECK(probing.text.contains("long width(Text);"));
+  CHECK(contains(unit.awaited, "decltype()"));
+}
+
+TEST_CASE("a unit keeps the host functions that device code may ask about") {
+  for (const std::string file : {"k.cu", "/opt/kbuild/torch/a.h"}) {
+    for (const std::string asking :
+         {"sizeof(width(1))", "sizeof width(1)", "requires { width(1); }", "noexcept(width << 1)",
+          "Is<decltype(width < 1)>"}) {
+      INFO(file << ": " << asking);
+      const LeanText unit(with_attributes("# 1 \"" + file +
+                                          "\"\nstruct Text { Text(int); };"
+                                          "long width(Text); long operator<<(Text, int);\n"
+                                          "# 9 \"k.cu\"\n@global void k(int* x) { *x = " +
+                                          asking + "; }\n"),
+                          Purpose::device_unit);
+      CHECK(unit.text.contains("long width(Text);"));
+      CHECK(unit.text.contains("long operator<<(Text, int);"));
+    }
+  }
+  const LeanText swapping(in_source("struct A {}; using Same = A; void swap(Same&, Same&);"
+                                    "@global void k(A swap) {}"),
+                          Purpose::device_unit);
+  CHECK(swapping.text.contains("void swap(Same&, Same&);"));
 }
 
 }  // namespace kbuild
