@@ -1,5 +1,7 @@
 #include "lean/declarations.hpp"
 
+#include <span>
+
 #include "support/text.hpp"
 
 namespace kbuild {
@@ -386,6 +388,26 @@ class Reader {
   Name name_;
 };
 
+// A class may define a friend that its namespace declares, as std::regex_error does with the
+// function that throws it. Unless the friend's head names the class, a call needs only its name.
+void name_classes_after_friends(const Preprocessed& text, std::vector<Declaration>& all) {
+  for (const Declaration& one : all) {
+    if (one.kind != Kind::function || one.body == 0 || one.names.empty() ||
+        all[one.parent].kind != Kind::type) {
+      continue;
+    }
+    const auto head = std::span(text.tokens).subspan(one.begin, one.body - one.begin);
+    const auto has = [&](std::string_view word) {
+      return std::ranges::contains(head, word, &Preprocessed::Token::text);
+    };
+    if (has("friend") && !has(all[one.parent].names.front())) {
+      for (std::size_t at = one.parent; all[at].kind == Kind::type; at = all[at].parent) {
+        append(all[at].names, one.names);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Declaration> read_declarations(const Preprocessed& text) {
@@ -408,6 +430,7 @@ std::vector<Declaration> read_declarations(const Preprocessed& text) {
       all.push_back(std::move(member));
     }
   }
+  name_classes_after_friends(text, all);
   return all;
 }
 

@@ -232,6 +232,7 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
             f"#include <cuda_runtime.h>\n{CHOICES}",
             ("= N;", "= N; float* table = x; ++*table;"),
         ),
+        ("cuda", "#include <regex>\nvoid check(char* s) { std::regex{s}; }", ("= 2", "= 3")),
         ("cuda", FAILS, ("= 2;", "= std::integral_constant<int, half_of(8)>::value;")),
         (
             "cuda",
