@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <span>
 
@@ -129,6 +130,13 @@ std::size_t end_of_run_time_expression(const Preprocessed& text, std::size_t tok
   return token;
 }
 
+// The project's code can tell an entry from a string: by its address, or by an overload for char*.
+bool calls_project(const Preprocessed& text, std::size_t begin, std::size_t end, const Names& own) {
+  return std::ranges::any_of(std::views::iota(begin, end), [&](std::size_t token) {
+    return own.contains(text.at(token)) && is_one_of(text.at(token + 1), {"(", "{", "<"});
+  });
+}
+
 // Such as a lambda's body, which may have constants of its own.
 bool opens_statements(const Preprocessed& text, std::size_t token) {
   return text.at(token) == "{" &&
@@ -173,17 +181,24 @@ std::vector<LineLiteral> line_literals(const Preprocessed& text,
                                        const std::vector<Declaration>& all,
                                        const std::vector<LineMarker>& places) {
   const Names functions = run_time_functions(text, all);
+  Names own;
+  for (const Declaration& one : all) {
+    own.insert(one.names.begin(), one.names.end());
+  }
   std::vector<LineLiteral> literals;
   for (const Declaration& one : all) {
     if (one.kind != Declaration::Kind::function ||
         head_has(text, one, {"constexpr", "consteval"})) {
       continue;
     }
+    std::size_t run_time_begin = one.begin;
     std::size_t run_time_end = is_registrar(text, one) ? one.end : 0;
     for (std::size_t i = run_time_end != 0 ? one.begin : head_end(one); i < one.end; ++i) {
       if (i >= run_time_end || opens_statements(text, i)) {
+        run_time_begin = i;
         run_time_end = end_of_run_time_expression(text, i, functions);
-      } else if (const auto literal = line_literal_at(text, i, places[i])) {
+      } else if (const auto literal = line_literal_at(text, i, places[i]);
+                 literal && !(literal->is_string && calls_project(text, run_time_begin, i, own))) {
         literals.push_back(*literal);
         i = literal->end - 1;
       }

@@ -13,6 +13,7 @@
 // Some code compiles either way, but means something else once it is no constant: a lambda would
 // capture `const int id = hash(__FILE__, __LINE__);`. So an entry stands only in what can never be
 // one: what is thrown, written to a standard stream, or passed to a function that is not constexpr.
+// A string's entry has an address of its own, so it is never passed to the project's code.
 namespace kbuild {
 
 inline constexpr std::string_view line_section = ".kbuild_lines";
