@@ -268,7 +268,7 @@ void Selector::keep(std::size_t index) {
     if (text_.tokens[i].is_word && !is_spelled(text_.tokens[i].text)) {
       hear(text_.tokens[i].text, reach_of(i));
     }
-    if (may_start_unevaluated_call(i)) {
+    if (may_start_unevaluated_call(i, one)) {
       hear(unevaluated_call, Reach::all);
     }
     if (text_.at(i + 1) == "<" && given_arguments_.insert(text_.at(i)).second) {

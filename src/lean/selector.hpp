@@ -67,7 +67,9 @@ class Selector {
   virtual void pin_what_is_emitted() = 0;
   virtual Fate fate_when_needed(std::size_t index) const = 0;
   virtual Reach reach_of(std::size_t /*token*/) const { return Reach::all; }
-  virtual bool may_start_unevaluated_call(std::size_t /*token*/) const { return false; }
+  virtual bool may_start_unevaluated_call(std::size_t /*token*/, const Declaration& /*one*/) const {
+    return false;
+  }
   // A word without which a declaration cannot matter though its name is spelled, or none.
   virtual std::string_view lacking_type(std::size_t /*index*/) const { return {}; }
   // Once all is selected.

@@ -66,11 +66,25 @@ class UnitSelector final : public Selector {
     }
   }
 
+  bool may_start_unevaluated_call(std::size_t token, const Declaration& one) const override {
+    return text().tokens[token].origin == TextOrigin::author &&
+           (returns_deduced_type(token, one) || may_ask_about_call(token));
+  }
+
+  // A library's trait, such as std::invoke_result, can ask what a host function or lambda returns.
+  bool returns_deduced_type(std::size_t token, const Declaration& one) const {
+    if (text().at(token) != "return") {
+      return false;
+    }
+    const Marks marks = own_marks(text(), one);
+    return one.kind != Kind::function ||
+           (head_has(text(), one, {"auto"}) && !marks.kernel && (marks.host || !marks.device));
+  }
+
   // Only operands such as `T`, `*p`, `tile.rows[0]` and `Tile<T, 4>` surely hold none.
-  bool may_start_unevaluated_call(std::size_t token) const override {
+  bool may_ask_about_call(std::size_t token) const {
     const std::string_view word = text().at(token);
-    if (text().tokens[token].origin != TextOrigin::author ||
-        !is_one_of(word, {"requires", "sizeof", "decltype", "__decltype", "noexcept", "typeid",
+    if (!is_one_of(word, {"requires", "sizeof", "decltype", "__decltype", "noexcept", "typeid",
                           "typeof", "__typeof", "__typeof__", "__alignof__"})) {
       return false;
     }

@@ -110,10 +110,10 @@ TEST_CASE("the outline holds all that the host can depend on") {
 }
 
 TEST_CASE("a number beside the file's name is in the line table, or else in the digest") {
-  for (const char* call :
-       {R"(fail("/project/src/k.cu", static_cast<uint32_t>(?)))", R"(fail("k.cu" ":" "?"))",
-        R"(fail(?, "/project/src/k.cu"))", R"(throw Error({"k.cu", ?}))",
-        R"(std::cerr << "k.cu" << ":" << ?)", R"(fail("\"/project/src/k.cu\"" ":" "?"))"}) {
+  for (const char* call : {R"(fail("/project/src/k.cu", static_cast<uint32_t>(?)))",
+                           R"(puts("k.cu" ":" "?"))", R"(fail(?, "/project/src/k.cu"))",
+                           R"(throw Error({"k.cu", ?}))", R"(std::cerr << "k.cu" << ":" << ?)",
+                           R"(c10::torchCheckFail("\"/project/src/k.cu\"" ":" "?"))"}) {
     INFO(call);
     const std::string source = std::string("void fail(...); void f() { ") + call + "; }";
     CHECK_FALSE(reaches_host(source));
@@ -129,7 +129,8 @@ TEST_CASE("a number beside the file's name is in the line table, or else in the 
         R"(const int n = [] { Hash h; add(h, "k.cu", @); return h.n; }();)",
         R"(h.fail("k.cu", @);)", R"(fail([] { const int n = id("k.cu", @); });)",
         R"(const Site fail("k.cu", @);)", R"(const int n = a ? throw 1 : id("k.cu", @);)",
-        R"(fail(size() == @, "k.cu");)"}) {
+        R"(fail(size() == @, "k.cu");)", R"(fail("k.cu" ":" "@");)",
+        R"(printf("%d", fail("k.cu" ":" "@"));)"}) {
     INFO(statement);
     const auto with_line = [&](const char* line) {
       return Outline(
@@ -185,6 +186,20 @@ TEST_CASE("a pruned host pass keeps what acts though nothing names it") {
     const std::string text =
         std::string("# 1 \"/opt/kbuild/torch/a.h\"\nnamespace n {") + acting + "}\n";
     CHECK(LeanText(text, Purpose::host_pass).text == text);
+  }
+}
+
+TEST_CASE("a class stays for a friend that it defines and that code calls") {
+  const std::string library = R"(# 1 "/opt/kbuild/torch/a.h"
+    struct Outer { struct Inner { friend int refuse() { return 7; } }; }; int refuse();
+    struct Other { friend int refuse(Other) { return 8; } };
+# 1 "k.cu"
+)";
+  for (const Purpose purpose : {Purpose::host_pass, Purpose::device_pass}) {
+    const std::string text = LeanText(library + "int n = refuse();", purpose).text;
+    CHECK(text.contains("return 7;"));
+    CHECK_FALSE(text.contains("return 8;"));
+    CHECK_FALSE(LeanText(library + "int n;", purpose).text.contains("return 7;"));
   }
 }
 
@@ -300,6 +315,15 @@ TEST_CASE("a unit keeps the host functions that device code may ask about") {
       CHECK(unit.text.contains("long width(Text);"));
       CHECK(unit.text.contains("long operator<<(Text, int);"));
     }
+  }
+  for (const std::string deducing :
+       {"struct Ask { template <class T> auto operator()(T x) { return width(x); } };",
+        "constexpr auto Ask = [](auto x) { return width(x); };"}) {
+    INFO(deducing);
+    const LeanText unit(in_source("struct Text { Text(int); }; long width(Text);" + deducing +
+                                  "@global void k(Result<Ask, int>* x) {}"),
+                        Purpose::device_unit);
+    CHECK(unit.text.contains("long width(Text);"));
   }
   const LeanText swapping(in_source("struct A {}; using Same = A; void swap(Same&, Same&);"
                                     "@global void k(A swap) {}"),
