@@ -15,6 +15,11 @@ constexpr int host_rank = 3;
 constexpr int device_rank = 2;
 constexpr int upkeep_rank = 1;
 
+bool holds_what_is_registered(const DeviceCode& code, const PassBase& base) {
+  return std::ranges::is_permutation(base.registered_kernels, code.kernels) &&
+         std::ranges::is_permutation(base.registered_variables, code.variables);
+}
+
 // A GPU source in a --dev build. Its object is a host object with a fat binary put in afterwards.
 //
 // Each device pass takes the first of these that is known to give the release build's code:
@@ -193,6 +198,11 @@ class DevCompile final : public CompileMethod {
               return code;
             },
             [=, this](DeviceCode code) {
+              // Host code can be all that keeps a variable in the image, as Clang's inline ones.
+              if (purpose == Purpose::device_unit &&
+                  !holds_what_is_registered(code, pass(index).base)) {
+                throw Unprovable("it has other kernels or variables than the host code registers");
+              }
               compile_.print(result.printed);
               compile_.note(purpose == Purpose::device_unit ? Speedup::device_unit : Speedup::lean);
               code_[index] = std::move(code);
@@ -267,9 +277,7 @@ class DevCompile final : public CompileMethod {
 
   void keep_host_if_it_fits() {
     for (std::size_t i = 0; i < code_.size(); ++i) {
-      const PassBase& base = pass(i).base;
-      if (!std::ranges::is_permutation(base.registered_kernels, code_[i].kernels) ||
-          !std::ranges::is_permutation(base.registered_variables, code_[i].variables)) {
+      if (!holds_what_is_registered(code_[i], pass(i).base)) {
         compile_.explain(
             "its host code is compiled again, because it registers other kernels or variables");
         host_pass({});

@@ -208,6 +208,14 @@ FAILS = """#include <c10/util/Exception.h>
 static void fail() { TORCH_CHECK(false); }
 constexpr int half_of(int n) { if (n % 2 != 0) fail(); return n / 2; }
 """
+COUNTED = """#include <cuda_runtime.h>
+#include <c10/util/complex.h>
+#include <sstream>
+std::string describe(int n) { std::ostringstream text; text << n; return text.str(); }
+inline __device__ float total;
+void reset(float* zero) { (void)cudaMemcpyToSymbol(total, zero, 4); }
+__global__ void count() { atomicAdd(&total, 1.f); }
+"""
 SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
 
 
@@ -233,6 +241,7 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
             ("= N;", "= N; float* table = x; ++*table;"),
         ),
         ("cuda", "#include <regex>\nvoid check(char* s) { std::regex{s}; }", ("= 2", "= 3")),
+        ("rocm", COUNTED, ("atomicAdd(&total, 1.f);", "")),
         ("cuda", FAILS, ("= 2;", "= std::integral_constant<int, half_of(8)>::value;")),
         (
             "cuda",
