@@ -16,8 +16,9 @@ namespace {
 using CutTextPtr = std::shared_ptr<const CutText>;
 
 // Of a replayed text. While this is the same, so is what is_faithful() has shown.
-std::string history_of(const CutText& text, std::size_t first_free) {
-  return Digest::of(text.import_history(first_free + 1) + counted_names(text)).hex();
+std::string history_of(const CutText& text, std::size_t first_free, const Strings& doubted) {
+  return Digest::of(text.import_history(first_free + 1) + counted_names(text) + join(doubted, "\n"))
+      .hex();
 }
 
 // Whether a header that the text imports may restore a macro that is ever defined.
@@ -86,7 +87,9 @@ void DevTexts::find(const std::optional<DevBase>& base, std::function<void()> th
   graph.after({settled}, std::move(then));
 }
 
-void DevTexts::replay(std::size_t pass, std::function<void(CutTextPtr)> then) {
+// A stand-in spaces a macro's body otherwise than its header, so to repeat a definition can look
+// like a change. Such warnings are not printed: `then` gets them, and the real headers decide.
+void DevTexts::replay(std::size_t pass, std::function<void(CutTextPtr, const Strings&)> then) {
   Action action = preprocess(pass, {"-dD", "-dI"});
   action.step = "replay";
   action.label = compile_.whole_call().label + ": replay";
@@ -102,8 +105,9 @@ void DevTexts::replay(std::size_t pass, std::function<void(CutTextPtr)> then) {
           return std::make_shared<const CutText>(listing.read());
         },
         [this, then, printed = result.printed](const CutTextPtr& text) {
-          then(text);
-          compile_.print(printed);
+          const bool is_doubted = printed.contains(stand_in_folder);
+          then(text, is_doubted ? warnings_without_numbers(printed) : Strings{});
+          compile_.print(is_doubted ? "" : printed);
         });
   });
 }
@@ -156,9 +160,9 @@ void DevTexts::replay_all(const DevBase& base) {
   Nodes replays;
   for (std::size_t i = 0; i < passes_.size(); ++i) {
     replays.push_back(compile_.graph().after({}, [this, i] {
-      replay(i, [this, i](const CutTextPtr& text) {
+      replay(i, [this, i](const CutTextPtr& text, const Strings& doubted) {
         const PassBase& known = passes_[i].base;
-        if (history_of(*text, known.first_free) != known.import_history) {
+        if (history_of(*text, known.first_free, doubted) != known.import_history) {
           throw Unprovable("its includes have changed, or a macro before one");
         }
         // The preprocessor would not know that an import has read a file with `#pragma once`.
@@ -222,12 +226,12 @@ void DevTexts::check_recording(std::size_t pass) {
   compile_.graph().fall_back<Unprovable>(
       [this, pass] {
         require_replayable_sources();
-        replay(pass, [this, pass](const CutTextPtr& replayed) {
+        replay(pass, [this, pass](const CutTextPtr& replayed, const Strings& doubted) {
           if (!is_faithful(*replayed, *passes_[pass].text)) {
             throw Unprovable("its own files preprocess differently without them");
           }
           PassBase& base = passes_[pass].base;
-          base.import_history = history_of(*replayed, base.first_free);
+          base.import_history = history_of(*replayed, base.first_free, doubted);
           take_text(pass, replayed);
         });
       },

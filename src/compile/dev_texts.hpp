@@ -31,7 +31,8 @@ class DevTexts {
 
  private:
   Action preprocess(std::size_t pass, const Strings& flags) const;
-  void replay(std::size_t pass, std::function<void(std::shared_ptr<const CutText>)> then);
+  void replay(std::size_t pass,
+              std::function<void(std::shared_ptr<const CutText>, const Strings&)> then);
   void take_text(std::size_t pass, const std::shared_ptr<const CutText>& text);
   void replay_all(const DevBase& base);
   void record_all(const std::string& reason);

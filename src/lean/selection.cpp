@@ -10,24 +10,8 @@ class PassSelector : public Selector {
  public:
   using Selector::Selector;
 
- private:
-  // Whether the pass's output can hold it, or it can act, though nothing names it.
-  virtual bool acts_unasked(const Declaration& one) const = 0;
-
-  // A template's name stands for its instances, and for an unnamed member its class's name does.
-  void add_acting_template(std::size_t index, WordSet& acting) const {
-    const Declaration* named = &all()[index];
-    while (named->names.empty() && all()[named->parent].kind == Kind::type) {
-      named = &all()[named->parent];
-    }
-    const Words& names = named->names.empty() ? named->prerequisites : named->names;
-    if (names.empty()) {
-      throw Unprovable("a library's template may add code without being named");
-    }
-    acting.insert(names.begin(), names.end());
-  }
-
-  // Also pins the code that can instantiate such a template, through however many others.
+ protected:
+  // Also pins the code that can instantiate a template that acts, through however many others.
   void pin_what_is_emitted() override {
     WordSet acting;
     std::vector<std::size_t> others;
@@ -48,6 +32,23 @@ class PassSelector : public Selector {
       known = acting.size();
       std::erase_if(others, [&](std::size_t i) { return follow_if_acting(i, acting); });
     }
+  }
+
+ private:
+  // Whether the pass's output can hold it, or it can act, though nothing names it.
+  virtual bool acts_unasked(const Declaration& one) const = 0;
+
+  // A template's name stands for its instances, and for an unnamed member its class's name does.
+  void add_acting_template(std::size_t index, WordSet& acting) const {
+    const Declaration* named = &all()[index];
+    while (named->names.empty() && all()[named->parent].kind == Kind::type) {
+      named = &all()[named->parent];
+    }
+    const Words& names = named->names.empty() ? named->prerequisites : named->names;
+    if (names.empty()) {
+      throw Unprovable("a library's template may add code without being named");
+    }
+    acting.insert(names.begin(), names.end());
   }
 
   bool follow_if_acting(std::size_t index, WordSet& acting) {
@@ -95,6 +96,35 @@ class HostPassSelector final : public PassSelector {
            head_has(text(), one,
                     {"constructor", "__constructor__", "destructor", "__destructor__"}) ||
            (has_own_symbol(one) && !has_specifier(text(), one, {"static"}));
+  }
+
+  void pin_what_is_emitted() override {
+    require_no_library_class_instantiated();
+    PassSelector::pin_what_is_emitted();
+  }
+
+  // `template class std::deque<int>;` defines every member for other sources, and names none.
+  void require_no_library_class_instantiated() const {
+    WordSet instantiated;
+    for (std::size_t i = 1; i < text().tokens.size(); ++i) {
+      if (text().tokens[i].origin == TextOrigin::author && text().at(i) == "template" &&
+          text().at(i - 1) != "extern" &&
+          is_one_of(text().at(i + 1), {"class", "struct", "union"})) {
+        TokenCursor cursor(text(), i + 2, text().tokens.size());
+        while (cursor.skip_attribute()) {
+        }
+        if (TokenCursor::Name name; cursor.read_name(name)) {
+          instantiated.insert(name.last);
+        }
+      }
+    }
+    for (const Declaration& one : all()) {
+      if (one.kind == Kind::type && one.is_template && !is_authors(one) &&
+          instantiated.contains(one.names.front())) {
+        throw Unprovable("it instantiates all of a library's class " +
+                         std::string(one.names.front()));
+      }
+    }
   }
 
   Fate fate_when_needed(std::size_t /*index*/) const override { return Fate::kept; }

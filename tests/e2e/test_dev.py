@@ -241,6 +241,7 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
             ("= N;", "= N; float* table = x; ++*table;"),
         ),
         ("cuda", "#include <regex>\nvoid check(char* s) { std::regex{s}; }", ("= 2", "= 3")),
+        ("cuda", f"{ANONYMOUS}#define C10_CONCATENATE_IMPL(s1, s2) s1##s2", ("= 2", "= 3")),
         ("rocm", COUNTED, ("atomicAdd(&total, 1.f);", "")),
         ("cuda", FAILS, ("= 2;", "= std::integral_constant<int, half_of(8)>::value;")),
         (
@@ -271,6 +272,31 @@ def test_an_edit_gives_the_code_and_the_silence_of_plain(project, recorder, back
     short = seen()
     project.kbuild("build", *selection, "--plain")
     assert short == seen()
+
+
+def test_an_edit_that_redefines_a_toolchain_s_macro_is_warned_of(project):
+    source = f"#include <cfloat>{gpu_source()}"
+    dev(project.library(kernel("k", "cuda", ["k.cu"]), {"k.cu": source}))
+    project.write({"k.cu": source + "#define FLT_DIG 1\n"})
+    said = project.kbuild("build", "--variant", LIBRARY_CUDA, "--dev", "--gpu-arch=sm_90").stderr
+    assert "redefined" in said and "include/float.h" in said
+
+
+@pytest.mark.parametrize(("variant", "backend", "arch"), GPUS)
+def test_an_explicit_instantiation_serves_other_sources(project, recorder, variant, backend, arch):
+    user = """#include <cstdio>
+        #include <deque>
+        extern template class std::deque<int>;
+        extern "C" void host_view() {
+          std::deque<int> queue(999, 7);
+          while (queue.size() > 1) queue.pop_front();
+          printf("%d", queue.front());
+        }
+    """
+    files = {"k.cu": f"#include <deque>{gpu_source()}template class std::deque<int>;\n"}
+    project.library(kernel("k", backend, ["k.cu", "user.cu"]), {**files, "user.cu": user})
+    project.build(variant, "--dev", "--gpu-arch", arch)
+    assert host_view(project.shared_object(variant), recorder)[1] == ["7"]
 
 
 def test_clang_still_tells_a_header_s_unused_constant_from_the_source_s(project):
@@ -373,6 +399,16 @@ def test_a_static_that_sources_share_has_its_line(project, recorder):
     }
     dev(project.library(kernel("k", "cuda", list(files)), files))
     assert host_view(project.shared_object(LIBRARY_CUDA), recorder)[1] == ["2"]
+
+
+def test_a_column_that_clang_reports_moves_too(project, recorder):
+    source = f"#include <cstdio>{gpu_source()}"
+    source += 'extern "C" void host_view() { printf("%d", __builtin_COLUMN()); }\n'
+    selection = (LIBRARY_ROCM, "--dev", "--gpu-arch=gfx942")
+    project.library(kernel("k", "rocm", ["k.cu"]), {"k.cu": source}).build(*selection)
+    project.edit("k.cu", "{ printf", "{   printf")
+    project.build(*selection)
+    assert host_view(project.shared_object(LIBRARY_ROCM), recorder)[1] == ["46"]
 
 
 def test_a_lambda_that_clang_names_by_its_place_moves_too(project, recorder):

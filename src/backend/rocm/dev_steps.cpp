@@ -64,7 +64,11 @@ class HipDevSteps final : public DevSteps {
   std::string fat_binary_section() const override { return ".hip_fatbin"; }
 
   void compile_host(HostPass host, Continuation then) override {
-    if (why_preprocessing_matters(host.lean->facts)) {
+    // Clang answers from the source, whose columns no outline of preprocessed text has.
+    if (const std::string& word = host.lean->facts.word_asking_for_place; !word.empty()) {
+      throw Unprovable("it asks for its place through " + word);
+    }
+    if (!host.lean->facts.macro_in_pragma.empty()) {
       runner_.attempt(host_step(steps_.host_compile), std::move(then));
       return;
     }

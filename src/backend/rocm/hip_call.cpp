@@ -77,19 +77,12 @@ Action HipCall::bundle(FileSet images) const {
   return tool_step("bundle", steps_.bundler, std::move(images), HipSteps::bundle);
 }
 
-std::optional<std::string> why_preprocessing_matters(const LeanText& lean) {
+void require_same_when_preprocessed(const LeanText& lean) {
   if (!lean.macro_in_pragma.empty()) {
-    return "a pragma uses the macro " + lean.macro_in_pragma;
+    throw Unprovable("a pragma uses the macro " + lean.macro_in_pragma);
   }
   if (!lean.word_asking_for_place.empty()) {
-    return "it asks for its place through " + lean.word_asking_for_place;
-  }
-  return std::nullopt;
-}
-
-void require_same_when_preprocessed(const LeanText& lean) {
-  if (const auto reason = why_preprocessing_matters(lean)) {
-    throw Unprovable(*reason);
+    throw Unprovable("it asks for its place through " + lean.word_asking_for_place);
   }
 }
 

@@ -31,9 +31,7 @@ class HipCall {
 };
 
 // Unlike nvcc, Clang never reads preprocessed text by itself. That text has the same tokens, but
-// not in the same places, and its pragmas are left unexpanded.
-std::optional<std::string> why_preprocessing_matters(const LeanText& lean);
-// Throws that reason as Unprovable.
+// not in the same places, and its pragmas are left unexpanded. Throws Unprovable if that matters.
 void require_same_when_preprocessed(const LeanText& lean);
 
 // Why these images do not suit the host's object, if they do not.
