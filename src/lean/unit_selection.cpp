@@ -68,7 +68,25 @@ class UnitSelector final : public Selector {
 
   bool may_start_unevaluated_call(std::size_t token, const Declaration& one) const override {
     return text().tokens[token].origin == TextOrigin::author &&
-           (returns_deduced_type(token, one) || may_ask_about_call(token));
+           (returns_deduced_type(token, one) || may_ask_about_call(token) ||
+            is_call_in_host_value(token, one));
+  }
+
+  // A kernel's local `threads` keeps the host's `int threads = pick({4, 2});`, which a device
+  // pass parses and never runs. A default argument is the same.
+  bool is_call_in_host_value(std::size_t token, const Declaration& one) const {
+    if (!text().tokens[token].is_word || text().at(token + 1) != "(" ||
+        (one.kind != Kind::variable && !is_for_host_alone(one))) {
+      return false;
+    }
+    bool is_in_value = false;
+    for (std::size_t at = one.begin; at < token; ++at) {
+      if (text().at(at) == "constexpr") {
+        return false;
+      }
+      is_in_value = is_in_value || is_one_of(text().at(at), {"=", "{"});
+    }
+    return is_in_value;
   }
 
   // A library's trait, such as std::invoke_result, can ask what a host function or lambda returns.

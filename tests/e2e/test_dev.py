@@ -216,6 +216,17 @@ inline __device__ float total;
 void reset(float* zero) { (void)cudaMemcpyToSymbol(total, zero, 4); }
 __global__ void count() { atomicAdd(&total, 1.f); }
 """
+HEAVY_HOST = """#include <map>
+#include <sstream>
+std::string describe(std::map<int, int>& m) { std::ostringstream o; o << m[0]; return o.str(); }
+struct Options { int warps, stages; };
+int threads_for(const Options& options) { return options.warps * 32; }
+"""
+HOST_VALUES = [
+    "int threads = threads_for({4, 2});",
+    "int threads{threads_for({4, 2})};",
+    "int threads(int most = threads_for({4, 2})) { return most; }",
+]
 SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
 
 
@@ -242,6 +253,10 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
         ),
         ("cuda", "#include <regex>\nvoid check(char* s) { std::regex{s}; }", ("= 2", "= 3")),
         ("cuda", f"{ANONYMOUS}#define C10_CONCATENATE_IMPL(s1, s2) s1##s2", ("= 2", "= 3")),
+        *(
+            ("rocm", f"{HEAVY_HOST}{host}", ("x[threadIdx.x]", "int threads = 1; x[threads]"))
+            for host in HOST_VALUES
+        ),
         ("rocm", COUNTED, ("atomicAdd(&total, 1.f);", "")),
         ("cuda", FAILS, ("= 2;", "= std::integral_constant<int, half_of(8)>::value;")),
         (
