@@ -88,7 +88,8 @@ void DevTexts::find(const std::optional<DevBase>& base, std::function<void()> th
 }
 
 // A stand-in spaces a macro's body otherwise than its header, so to repeat a definition can look
-// like a change. Such warnings are not printed: `then` gets them, and the real headers decide.
+// like a change. Nor does it use the macros that its header does. Such warnings are not printed:
+// `then` gets them, and the real headers decide.
 void DevTexts::replay(std::size_t pass, std::function<void(CutTextPtr, const Strings&)> then) {
   Action action = preprocess(pass, {"-dD", "-dI"});
   action.step = "replay";
@@ -105,7 +106,8 @@ void DevTexts::replay(std::size_t pass, std::function<void(CutTextPtr, const Str
           return std::make_shared<const CutText>(listing.read());
         },
         [this, then, printed = result.printed](const CutTextPtr& text) {
-          const bool is_doubted = printed.contains(stand_in_folder);
+          const bool is_doubted =
+              printed.contains(stand_in_folder) || printed.contains("-Wunused-macros");
           then(text, is_doubted ? warnings_without_numbers(printed) : Strings{});
           compile_.print(is_doubted ? "" : printed);
         });

@@ -30,6 +30,10 @@ std::string source_text(const Compile& compile) {
 
 // Whether a flag is known to mean the same to both halves, and to leave no record of them.
 bool suits_both_halves(const std::string& flag) {
+  // The first half would end before the code that uses its macros.
+  if (flag.ends_with("unused-macros") && !flag.starts_with("-Wno-")) {
+    return false;
+  }
   return match(flag,
                "[^-@].*|-[cowx]|-[DUIOm].*|-W[^,]*|-std=.*|-pthread|-pedantic.*|"
                "-i(system|quote|dirafter).*|"

@@ -289,6 +289,14 @@ def test_an_edit_gives_the_code_and_the_silence_of_plain(project, recorder, back
     assert short == seen()
 
 
+def test_a_macro_that_only_the_toolchain_tests_counts_as_used(project):
+    source = f"#undef NDEBUG\n#define NDEBUG\n#include <cassert>{gpu_source()}"
+    table = kernel("k", "rocm", ["k.cu"], hip_flags=["-Wunused-macros"])
+    project.library(table, {"k.cu": source})
+    said = project.kbuild("build", "--variant", LIBRARY_ROCM, "--dev", "--gpu-arch=gfx942").stderr
+    assert "warning" not in said
+
+
 def test_an_edit_that_redefines_a_toolchain_s_macro_is_warned_of(project):
     source = f"#include <cfloat>{gpu_source()}"
     dev(project.library(kernel("k", "cuda", ["k.cu"]), {"k.cu": source}))

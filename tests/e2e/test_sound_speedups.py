@@ -46,6 +46,7 @@ def explained(project, variant, *options):
         ("__attribute__((constructor(200))) static void f() {}", "", [], "attribute constructor"),
         ("", "#ifndef AGAIN\n#define AGAIN\n#include __FILE__\n#endif\n", [], "the rest does not"),
         ("", "", ["-Wp,-include,/project/src/k.h"], "of the option -Wp,"),
+        ("", "", ["-Wunused-macros"], "of the option -Wunused-macros"),
     ],
 )
 def test_precompiled_headers_stay_off(project, header, ending, flags, reason):
