@@ -200,9 +200,9 @@ void Compile::require_shortened_success(const ActionResult& result, const std::s
   if (was_killed(result)) {
     accept(result);
   }
-  // A warning that counts as an error may well be about what the text lacks.
-  if (blames_the_project(result.printed) &&
-      !match(first_error(result.printed), ".*(\\[-Werror|-D:).*")) {
+  // These may well be about what the text lacks, and so may a warning that counts as an error.
+  constexpr const char* doubtful = R"(.*(literal operator|but not defined|\[-Werror|-D:).*)";
+  if (blames_the_project(result.printed) && !match(first_error(result.printed), doubtful)) {
     announce(action_failure(whole_call_, result, scope_.project, rules_for(job_.variant.backend)));
   }
   const std::string line = with_user_paths(first_error(result.printed), scope_.project);

@@ -1,6 +1,7 @@
 #include "lean/declarations.hpp"
 
 #include <span>
+#include <unordered_map>
 
 #include "support/text.hpp"
 
@@ -233,9 +234,15 @@ class Reader {
       list.skip_angles();
       for (const Name& type : listed_types(name_.arguments + 1, list.at() - 1)) {
         result_.prerequisites.push_back(type.last);
-        append(result_.exact_types, type.qualifiers);
+        note_qualifiers(type);
         append(result_.exact_types, type.arguments != 0 ? Words{type.last} : Words{});
       }
+    }
+  }
+
+  void note_qualifiers(const Name& type) {
+    if (!type.qualifiers.empty() && !contains(parameters_, type.qualifiers.front())) {
+      result_.qualified_types.push_back(type);
     }
   }
 
@@ -324,9 +331,13 @@ class Reader {
   // From the list of parameters on.
   bool read_function() {
     for (const Name& type : listed_types(cursor_.at() + 1, text_.tokens[cursor_.at()].closing)) {
-      Words& list = deduces_any_argument(type) ? result_.exact_types : result_.parameter_types;
-      append(list, type.qualifiers);
-      list.push_back(type.last);
+      if (deduces_any_argument(type)) {
+        note_qualifiers(type);
+        result_.exact_types.push_back(type.last);
+      } else {
+        append(result_.parameter_types, type.qualifiers);
+        result_.parameter_types.push_back(type.last);
+      }
     }
     cursor_.step();
     bool is_virtual = contains(specifiers_, "virtual");
@@ -408,6 +419,40 @@ void name_classes_after_friends(const Preprocessed& text, std::vector<Declaratio
   }
 }
 
+bool is_declared_in(const Words& qualifiers, const Declaration& one,
+                    const std::vector<Declaration>& all) {
+  Words scopes;  // From the innermost on.
+  for (std::size_t at = one.parent; at != 0; at = all[at].parent) {
+    if (all[at].kind == Kind::type) {
+      scopes.push_back(all[at].names.front());
+    } else if (!all[at].is_inline) {
+      scopes.insert(scopes.end(), all[at].prerequisites.rbegin(), all[at].prerequisites.rend());
+    }
+  }
+  return scopes.size() >= qualifiers.size() &&
+         std::equal(qualifiers.rbegin(), qualifiers.rend(), scopes.begin());
+}
+
+// Code can do without a qualifier that only passes a class on, as `at` does with c10::Half.
+void add_declaring_scopes(std::vector<Declaration>& all) {
+  std::unordered_multimap<std::string_view, const Declaration*> types;
+  for (const Declaration& one : all) {
+    if (one.kind == Kind::type && one.body != 0) {
+      types.emplace(one.names.front(), &one);
+    }
+  }
+  for (Declaration& one : all) {
+    for (const Name& type : one.qualified_types) {
+      const auto [first, last] = types.equal_range(type.last);
+      if (std::any_of(first, last, [&](const auto& entry) {
+            return is_declared_in(type.qualifiers, *entry.second, all);
+          })) {
+        append(one.exact_types, type.qualifiers);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Declaration> read_declarations(const Preprocessed& text) {
@@ -431,6 +476,7 @@ std::vector<Declaration> read_declarations(const Preprocessed& text) {
     }
   }
   name_classes_after_friends(text, all);
+  add_declaring_scopes(all);
   return all;
 }
 

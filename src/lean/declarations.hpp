@@ -32,9 +32,10 @@ struct Declaration {
   Words names;
   // Words that it cannot matter without, if they name classes or namespaces.
   Words prerequisites;
-  // Classes and namespaces that qualify its name or its template arguments, or that a function
-  // deduces from. No conversion leads to those.
+  // What qualifies its name, the classes that it is specialised for or that a function deduces
+  // from, and the scopes that declare those. No conversion leads to any of them.
   Words exact_types;
+  std::vector<TokenCursor::Name> qualified_types;  // Those classes, if they have a qualifier.
   Words parameter_types;  // The words of a function's other parameters that are plain types.
   std::string_view operator_name;  // What follows "operator".
   bool is_template = false;        // Or a member of one.

@@ -41,6 +41,20 @@ std::size_t mark_length(std::string_view text) {
   return found == marks.end() ? 1 : found->size();
 }
 
+// A listing of macros (-dD) would show the rest of such a string as code, and shift the lines.
+void require_one_line(std::string_view text, std::size_t line_length) {
+  if (!text.substr(0, line_length).contains("R\"")) {
+    return;
+  }
+  std::size_t at = 0;
+  while (at < line_length) {
+    at += first_piece(text.substr(at)).length;
+  }
+  if (at > line_length + 1) {
+    throw Unprovable("a macro holds a raw string of several lines");
+  }
+}
+
 void match_brackets(std::vector<Preprocessed::Token>& tokens) {
   constexpr std::string_view opening = "([{";
   constexpr std::string_view closing = ")]}";
@@ -101,6 +115,7 @@ Preprocessed::Preprocessed(std::string_view text, Brackets brackets) {
       starts_line |= text[length - 1] == '\n';
     } else if (starts_line && text[0] == '#') {
       length = std::min(text.find('\n'), text.size());
+      require_one_line(text, length);
       directives.push_back({.line = text.substr(0, length), .next_token = tokens.size()});
       if (const std::string_view file = directives.back().file(); !file.empty()) {
         origin = origin_of(file);

@@ -226,7 +226,11 @@ HOST_VALUES = [
     "int threads = threads_for({4, 2});",
     "int threads{threads_for({4, 2})};",
     "int threads(int most = threads_for({4, 2})) { return most; }",
+    "#include <chrono>\nusing namespace std::chrono_literals;\nauto threads = 500ms;",
+    "template <class F> int run(F f) { return f(); }\nint threads = run([] { return 4; });",
 ]
+# Torch specialises this trait for at::Half, which is the same class.
+HALF_TRAIT = "c10::guts::is_fundamental<c10::Half>::value"
 SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
 
 
@@ -257,6 +261,8 @@ SAME_NAME = '#include "float.h"\n#include "float.h"\n#include <float.h>\n'
             ("rocm", f"{HEAVY_HOST}{host}", ("x[threadIdx.x]", "int threads = 1; x[threads]"))
             for host in HOST_VALUES
         ),
+        ("cuda", "#include <c10/util/typeid.h>", ("= 2;", f"= 2 + {HALF_TRAIT};")),
+        ("cuda", "// macro", ("// macro", '#define USAGE R"(usage: \\\n twice x)"')),
         ("rocm", COUNTED, ("atomicAdd(&total, 1.f);", "")),
         ("cuda", FAILS, ("= 2;", "= std::integral_constant<int, half_of(8)>::value;")),
         (

@@ -72,6 +72,27 @@ TEST_CASE("lean text drops what cannot be reached, whatever its name") {
   CHECK(kept("struct A { A(int); }; int operator+(A, A);", "int x;").contains("structA{"));
 }
 
+TEST_CASE("a class's qualifier need be spelled only if it declares the class") {
+  const auto keeps = [](const std::string& declaration, Purpose purpose) {
+    const std::string library =
+        "namespace own { template <class> struct Box {}; } "
+        "namespace other { template <class> struct Box {}; } "
+        "namespace named { using own::Box; } namespace opened { using namespace own; } " +
+        declaration;
+    const std::string source =
+        "__attribute__((device)) int f(own::Box<int> box) { return wanted(box); }";
+    return LeanText(unit_of(library, source), purpose).text.contains(declaration);
+  };
+  for (const Purpose purpose : {Purpose::device_unit, Purpose::host_pass}) {
+    for (const std::string scope : {"own", "named", "opened", "other"}) {
+      CHECK(keeps("template <class T> constexpr int wanted(" + scope + "::Box<T> box);", purpose) ==
+            (scope != "other"));
+      CHECK(keeps("template <> struct wanted<" + scope + "::Box<int>> {};", purpose) ==
+            (scope != "other"));
+    }
+  }
+}
+
 TEST_CASE("only a host function that cannot run at compile time loses its body") {
   CHECK(kept("int g(); int f() { return g(); }", "f();") == "intf();");
   CHECK(kept("struct S { S() : x(g()) {} int f(); }; inline int S::f() { return g(); } "
