@@ -10,7 +10,7 @@ class PassSelector : public Selector {
  public:
   using Selector::Selector;
 
- protected:
+ private:
   // Also pins the code that can instantiate a template that acts, through however many others.
   void pin_what_is_emitted() override {
     WordSet acting;
@@ -34,7 +34,6 @@ class PassSelector : public Selector {
     }
   }
 
- private:
   // Whether the pass's output can hold it, or it can act, though nothing names it.
   virtual bool acts_unasked(const Declaration& one) const = 0;
 
@@ -82,7 +81,10 @@ class DevicePassSelector final : public PassSelector {
 
 class HostPassSelector final : public PassSelector {
  public:
-  using PassSelector::PassSelector;
+  HostPassSelector(const Preprocessed& text, const std::vector<Declaration>& all)
+      : PassSelector(text, all) {
+    require_no_library_class_instantiated();
+  }
 
  private:
   // A variable's initialiser may act, and a definition may be what another source links to.
@@ -96,11 +98,6 @@ class HostPassSelector final : public PassSelector {
            head_has(text(), one,
                     {"constructor", "__constructor__", "destructor", "__destructor__"}) ||
            (has_own_symbol(one) && !has_specifier(text(), one, {"static"}));
-  }
-
-  void pin_what_is_emitted() override {
-    require_no_library_class_instantiated();
-    PassSelector::pin_what_is_emitted();
   }
 
   // `template class std::deque<int>;` defines every member for other sources, and names none.
