@@ -213,7 +213,7 @@ COUNTED = """#include <cuda_runtime.h>
 #include <sstream>
 std::string describe(int n) { std::ostringstream text; text << n; return text.str(); }
 inline __device__ float total;
-void reset(float* zero) { (void)cudaMemcpyToSymbol(total, zero, 4); }
+void find(void** address) { (void)cudaGetSymbolAddress(address, total); }
 __global__ void count() { atomicAdd(&total, 1.f); }
 """
 HEAVY_HOST = """#include <map>
