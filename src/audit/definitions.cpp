@@ -66,6 +66,32 @@ std::optional<std::size_t> function_name_in(BranchTokens head) {
   return name;
 }
 
+// Whether the brace after `head` starts a member's value, as in "Tile() : sum{0} {}".
+bool ends_with_member(BranchTokens head, std::size_t name) {
+  return has_any(head.subspan(name), {":"}) &&
+         (is_word(head.back().text) || head.back().text == ">");
+}
+
+void add_lambdas(BranchTokens body, std::vector<Definition>& found) {
+  for (std::size_t at = 2; at < body.size(); ++at) {
+    if (body[at].text != "[" || text_at(body, at + 1) == "[" ||
+        !contains(Choices{"=", "(", ",", "return"}, body[at - 1].text)) {
+      continue;
+    }
+    std::size_t open = at;
+    while (open < body.size() && !contains(Choices{"{", ";"}, body[open].text)) {
+      ++open;
+    }
+    if (text_at(body, open) == "{") {
+      found.push_back({.name = body[at - 1].text == "=" ? body[at - 2].text : "a lambda",
+                       .branch = body[at].branch,
+                       .head = body.subspan(at, open - at),
+                       .body = body.subspan(open, after_closing(body, open, "}") - open),
+                       .is_function = true});
+    }
+  }
+}
+
 // Such as "const float* x = ...", "Tile<4> t" or "auto [a, b] = ...".
 bool is_declaration(BranchTokens statement) {
   if (contains(Choices{"using", "typedef", "const", "constexpr", "auto", "static_assert"},
@@ -138,7 +164,10 @@ void add_effects(BranchTokens statement, Effects& effects) {
                   "return|true|false|(cuda|hip)(Success|GetLastError|PeekAtLastError)|"
                   "C10_CUDA_KERNEL_LAUNCH_CHECK|(C10|AT)_CUDA_CHECK");
   });
-  const bool is_idle = is_check || stops || is_constant || is_declaration(statement) ||
+  const bool returns_this =
+      std::ranges::equal(statement, Choices{"return", "*", "this"}, {}, &BranchToken::text);
+  const bool is_idle = is_check || stops || is_constant || returns_this ||
+                       is_declaration(statement) ||
                        (first == "(" && text_at(statement, 1) == "void" && statement.size() == 4) ||
                        has_any(statement.first(1), {"break", "continue", "printf", "__syncthreads",
                                                     "__syncwarp", "__builtin_unreachable"});
@@ -164,6 +193,10 @@ std::vector<Definition> definitions_in(BranchTokens tokens) {
     const BranchTokens head = tokens.subspan(start, at - start);
     const auto equals = std::ranges::find(head, "=", &BranchToken::text);
     const auto name = text == "{" ? function_name_in(head) : std::nullopt;
+    if (name && ends_with_member(head, *name)) {
+      at = after_closing(tokens, at, "}") - 1;
+      continue;
+    }
     if (name) {
       const bool is_functor = std::ranges::contains_subrange(head, Choices{"operator", "(", ")"},
                                                              {}, &BranchToken::text);
@@ -175,6 +208,7 @@ std::vector<Definition> definitions_in(BranchTokens tokens) {
                        .is_function = true,
                        .is_template = has_any(head, {"template"}),
                        .is_kernel = has_any(head, {"__global__"})});
+      add_lambdas(found.back().body, found);
       at = end - 1;
     } else if (text == "{") {
       for (std::size_t i = 0; i < head.size(); ++i) {

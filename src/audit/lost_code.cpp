@@ -65,12 +65,34 @@ const Conditional* platform_test_around(const Definition& kernel) {
   return cause;
 }
 
+bool head_has(const Definition& function, std::initializer_list<std::string_view> words) {
+  return std::ranges::contains_subrange(function.head, words, {}, &BranchToken::text);
+}
+
 // Such as `constexpr int arch()`, whose zero under ROCm chooses another way.
 bool is_constant(const Definition& function) {
-  const auto has = [&](std::initializer_list<std::string_view> words) {
-    return std::ranges::contains_subrange(function.head, words, {}, &BranchToken::text);
-  };
-  return has({"constexpr"}) && (has({"bool", function.name}) || has({function.name, "(", ")"}));
+  const bool has_no_input =
+      head_has(function, {function.name, "(", ")"}) && !head_has(function, {")", "const"});
+  return head_has(function, {"constexpr"}) &&
+         (head_has(function, {"bool", function.name}) || has_no_input);
+}
+
+// Whether `user` takes a constant or a template argument from the function `name`.
+bool takes_constant_from(const Definition& user, std::string_view name) {
+  bool in_constant = !user.is_function;
+  std::string_view before;
+  for (const BranchToken& token : remainder_of(user)) {
+    if (token.text == name && (in_constant || before == "<")) {
+      return true;
+    }
+    if (token.text == ";" || token.text == "{") {
+      in_constant = false;
+    } else if (token.text == "const" || (token.text == "constexpr" && before != "if")) {
+      in_constant = true;
+    }
+    before = token.text;
+  }
+  return false;
 }
 
 Finding finding_at(const Conditional& cause, const std::string& what) {
@@ -118,9 +140,13 @@ class TableCheck {
       } else if (loss.effects.result && !definition.is_kernel && !is_constant(definition)) {
         const std::string_view name =
             definition.name == "operator" ? "an operator" : definition.name;
-        emptied.emplace(
-            reading_.offset_after(definition.body.front()),
-            finding_at(*loss.cause, fmt::format("leaves {}, which a kernel calls, empty", name)));
+        const std::string what = fmt::format("leaves {}, which a kernel calls, empty", name);
+        if (gives_a_kernel_a_constant(definition)) {
+          report(loss.cause, what);
+        } else {
+          emptied.emplace(reading_.offset_after(definition.body.front()),
+                          finding_at(*loss.cause, what));
+        }
       }
     }
     check_kernels_of_macros();
@@ -154,6 +180,33 @@ class TableCheck {
     return built_.contains(definition.name) &&
            (definition.is_kernel ||
             std::ranges::none_of(definitions_named(definition.name), &Definition::is_kernel));
+  }
+
+  // A call at compile time leaves no mark for the probe.
+  bool gives_a_kernel_a_constant(const Definition& function) const {
+    if (!head_has(function, {"constexpr"})) {
+      return false;
+    }
+    std::vector<const Definition*> kernels;
+    for (const Definition& definition : definitions_) {
+      if (is_built_kernel(definition)) {
+        kernels.push_back(&definition);
+      }
+    }
+    return std::ranges::any_of(reachable_from(kernels), [&](const Definition* user) {
+      return takes_constant_from(*user, function.name);
+    });
+  }
+
+  // A function that returns nothing gives its result by a store, perhaps through others.
+  bool calls_a_store(BranchTokens tokens, std::set<std::string_view>& seen) const {
+    return std::ranges::any_of(tokens, [&](const BranchToken& token) {
+      return seen.insert(token.text).second &&
+             std::ranges::any_of(definitions_named(token.text), [&](const Definition* callee) {
+               return head_has(*callee, {"void", callee->name}) &&
+                      (effects_of(callee->body).result || calls_a_store(callee->body, seen));
+             });
+    });
   }
 
   void check_kernels_of_macros() {
@@ -191,6 +244,8 @@ class TableCheck {
       return {};
     }
     loss.effects = effects_of(lost);
+    std::set<std::string_view> seen;
+    loss.effects.result = loss.effects.result || calls_a_store(lost, seen);
     return loss;
   }
 

@@ -147,6 +147,71 @@ __device__ void operator+=(Sum& sum, float x) {
 #endif
 }
 __global__ void sum_up(Sum* sum, float* x) { *x = 1; *sum += x[1]; }""",
+    "folded": """
+__host__ __device__ constexpr int per_thread(int bytes) {
+#if __CUDA_ARCH__ >= 700 // this
+  return 16 / bytes;
+#else
+  return 0;
+#endif
+}
+__global__ void doubles(float* x) {
+  constexpr int n = per_thread(4);
+  for (int i = 0; i < n; ++i) x[i] *= 2;
+  x[9] = 1;
+}""",
+    "getter": """
+struct Width {
+  float all;
+  __device__ constexpr float middle() const {
+#if __CUDA_ARCH__ >= 700 // this
+    return all / 2;
+#else
+    return 0;
+#endif
+  }
+};
+__global__ void centre(float* x) { *x = Width{x[1]}.middle(); }""",
+    "braced": """
+struct Fragment {
+  float first;
+  __device__ Fragment(const float* x) : first{0} {
+#if __CUDA_ARCH__ >= 700 // this
+    first = *x;
+#endif
+  }
+};
+__global__ void fetch(float* x) { *x = Fragment(x + 1).first; }""",
+    "chained": """
+struct Total {
+  float* at;
+  __device__ Total& operator-=(float x) {
+#if __CUDA_ARCH__ >= 700 // this
+    atomicAdd(at, -x);
+#endif
+    return *this;
+  }
+};
+__global__ void take(float* x) { x[1] = 2; Total total{x}; total -= x[2]; }""",
+    "forwarded": """
+__device__ void put_at(float* at, float x) { *at = x; }
+__device__ void put_through(float* at, float x) { put_at(at, x); }
+__device__ void keep(float* at, float x) {
+#if __CUDA_ARCH__ >= 700 // this
+  put_through(at, x);
+#endif
+}
+__global__ void copy_one(float* x) { x[1] = 2; keep(x, x[2]); }""",
+    "inner": """
+__global__ void inner(float* x) {
+  auto write = [&](int i, float value) {
+#if __CUDA_ARCH__ >= 700 // this
+    x[i] = value;
+#endif
+  };
+  x[1] = 2;
+  write(0, x[2]);
+}""",
     "pasted": """
 __device__ void set_int(int* x) {
 #if __CUDA_ARCH__ >= 530 // this
