@@ -10,29 +10,43 @@
 
 namespace kbuild {
 
+namespace {
+
+bool is_from_kbuild(const std::vector<fs::path>& variants) {
+  return std::ranges::any_of(variants, [](const fs::path& variant) {
+    return names_kbuild_as_builder(Json::parse(read_file(variant / metadata_file), nullptr, false));
+  });
+}
+
+}  // namespace
+
+std::vector<fs::path> variants_directly_in(const fs::path& parent) {
+  std::vector<fs::path> variants;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(parent, absent)) {
+    if (fs::exists(entry.path() / metadata_file, absent)) {
+      variants.push_back(entry.path().lexically_normal());
+    }
+  }
+  std::ranges::sort(variants);
+  return variants;
+}
+
 std::vector<fs::path> built_variants_in(const fs::path& folder) {
-  for (const fs::path& parent : {folder / "result", folder / "build", folder}) {
-    // A package may have a subfolder with a metadata.json of its own.
-    if (parent == folder && fs::exists(folder / metadata_file) &&
-        fs::exists(folder / "__init__.py")) {
-      break;
-    }
-    std::vector<fs::path> variants;
-    std::error_code absent;
-    for (const auto& entry : fs::directory_iterator(parent, absent)) {
-      if (fs::exists(entry.path() / metadata_file, absent)) {
-        variants.push_back(entry.path().lexically_normal());
-      }
-    }
-    if (!variants.empty()) {
-      std::ranges::sort(variants);
-      return variants;
-    }
+  std::vector<fs::path> result = variants_directly_in(folder / "result");
+  std::vector<fs::path> built = variants_directly_in(folder / "build");
+  if (!result.empty()) {
+    return is_from_kbuild(built) && !is_from_kbuild(result) ? built : result;
   }
-  if (fs::exists(folder / metadata_file)) {
-    return {fs::canonical(folder)};
+  if (!built.empty()) {
+    return built;
   }
-  return {};
+  const bool is_variant = fs::exists(folder / metadata_file);
+  // A package may have a subfolder with a metadata.json of its own.
+  if (!is_variant || !fs::exists(folder / "__init__.py")) {
+    built = variants_directly_in(folder);
+  }
+  return built.empty() && is_variant ? std::vector{fs::canonical(folder)} : built;
 }
 
 std::vector<fs::path> find_built_variants(const fs::path& folder) {

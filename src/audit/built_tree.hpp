@@ -7,8 +7,10 @@
 
 namespace kbuild {
 
-// The variant folders in the first of result/, build/ and `folder` itself that has any, or
-// else `folder` if it is a variant.
+std::vector<fs::path> variants_directly_in(const fs::path& parent);
+
+// The variant folders in the first of result/, build/ and `folder` itself that has any, or else
+// `folder` if it is a variant. kbuild's build/ comes before another builder's result/.
 std::vector<fs::path> built_variants_in(const fs::path& folder);
 
 // The same, but throws if there is none.

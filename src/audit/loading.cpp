@@ -42,7 +42,7 @@ Findings check_loader(const ElfFile& library, const fs::path& path, const std::s
   } else if (demands.forbids_dlopen) {
     add("loader", Severity::error, "is linked with -z nodlopen");
   } else if (demands.executable_stack.value_or(machine.stack_is_executable)) {
-    add("executable-stack", Severity::warning,
+    add("executable-stack", Severity::error,
         "asks for an executable stack, which glibc 2.41 and later refuse");
   }
   if (demands.static_tls_bytes > safe_static_tls) {

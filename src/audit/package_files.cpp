@@ -73,7 +73,7 @@ Findings check_unshipped(const Project& project, const Strings& unshipped) {
   for (const std::string& path : unshipped) {
     if (path == "_ops.py") {
       add("module-clash", path, "does not ship: the _ops.py that kbuild generates replaces it");
-    } else {
+    } else if (!project.unversioned.contains(package_folder(project.spec) + "/" + path)) {
       add("unshipped-file", path, "does not ship: " + why_unshipped(project.spec, path));
     }
   }

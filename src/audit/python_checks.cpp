@@ -12,9 +12,13 @@ namespace kbuild {
 namespace {
 
 FileSet checker_for(const PythonPackage& package) {
-  const Json request{{"module", package.module},     {"files", keys_of(package.files)},
-                     {"is_built", package.is_built}, {"unshipped", package.unshipped},
-                     {"depends", package.depends},   {"framework", package.framework}};
+  const Json request{{"module", package.module},
+                     {"files", keys_of(package.files)},
+                     {"is_built", package.is_built},
+                     {"unshipped", package.unshipped},
+                     {"depends", package.depends},
+                     {"framework", package.framework},
+                     {"is_extension", package.is_extension}};
   FileSet files{{"request.json", Blob(to_text(request))}};
   for (const auto& [path, bytes] : all_resources()) {
     if (path.starts_with("templates/python/check_package/")) {
@@ -60,8 +64,10 @@ Findings read_report(const std::string& text, const PythonPackage& package) {
   Findings findings;
   for (const Json& entry : report) {
     if (const std::string name = entry.at("operator"); name.empty() || undefined.contains(name)) {
+      // Compiled code may put an operator's name together from parts.
+      const bool is_fatal = entry.at("fatal") && (name.empty() || package.compiled.empty());
       findings.push_back({.check = entry.at("check"),
-                          .severity = entry.at("fatal") ? Severity::error : Severity::warning,
+                          .severity = is_fatal ? Severity::error : Severity::warning,
                           .message = entry.at("message"),
                           .file = package.prefix + entry.at("file").get<std::string>(),
                           .line = entry.at("line"),

@@ -14,9 +14,10 @@ struct PythonPackage {
   std::string module;
   FileSet files;
   bool is_built = false;
-  Strings unshipped;      // Files beside those that do not ship.
-  FileSet compiled;       // The sources or libraries that may define operators.
-  Strings depends;        // As python-depends names them.
+  bool is_extension = false;  // Its imports and names are then its author's own affair.
+  Strings unshipped;          // Files beside those that do not ship.
+  FileSet compiled;           // The sources or libraries that may define operators.
+  Strings depends;            // As python-depends names them.
   std::string framework;  // The Python package that it is written for: "torch", "tvm-ffi", "mlx".
 };
 

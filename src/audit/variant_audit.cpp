@@ -93,11 +93,18 @@ std::string text_of(const FileSet& files, const std::string& path) {
   return files.contains(path) ? files.at(path).read() : "";
 }
 
-// Without such a line, the package may open its library in another way, or not at all.
-bool plainly_imports_ops(const FileSet& package) {
-  return std::ranges::any_of(split(text_of(package, "__init__.py"), "\r\n"), [](const auto& line) {
-    return match(line, R"(from +\.(_ops +import[ (*].*| +import +([^#]*, *)?_ops([ ,].*)?))")
-        .has_value();
+// Without such a line, the package may open the library in another way, or not at all.
+bool imports_module(const FileSet& package, const std::string& name) {
+  const auto is_import = [&](const std::string& line) {
+    // The second form is a line of a list in parentheses.
+    return line.contains(name) &&
+           contains(split(line.substr(0, line.find('#')), " \t.,()"), name) &&
+           (match(line, "[ \t]*(from|import)[ .].*") ||
+            match(line, "[ \t]+[[:alnum:]_]+( as [[:alnum:]_]+)?,"));
+  };
+  return std::ranges::any_of(package, [&](const auto& file) {
+    return file.first.ends_with(".py") && file.first != "_ops.py" &&
+           std::ranges::any_of(split(file.second.read(), "\r\n"), is_import);
   });
 }
 
@@ -158,7 +165,7 @@ class LibraryAudit {
       append(findings, check_module_init(library, module));
       append(findings, check_registrations(library, module));
     }
-    if (!is_extension || !plainly_imports_ops(package_)) {
+    if (!findings.empty() && !(is_extension && imports_module(package_, "_ops"))) {
       for (Finding& finding : findings) {
         finding.severity = Severity::warning;
       }
@@ -173,9 +180,10 @@ class LibraryAudit {
       if (file == path && std::ranges::any_of(library.exported_symbols(), [](const auto& symbol) {
             return symbol.starts_with("PyInit_");
           })) {
-        for (Finding finding : check_module_init(library, name.substr(name.rfind('.') + 1))) {
+        const std::string last = name.substr(name.rfind('.') + 1);
+        for (Finding finding : check_module_init(library, last)) {
           finding.check = "module-name";
-          finding.severity = Severity::warning;
+          finding.severity = imports_module(package_, last) ? Severity::error : Severity::warning;
           findings.push_back(finding);
         }
       }

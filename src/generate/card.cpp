@@ -58,25 +58,41 @@ std::string render_card(const Project& project) {
       module == project.package.end() ? Strings{} : exported_names(module->second.read());
   const bool has_layers = std::erase(functions, "layers") > 0;
   try {
-    return render_jinja(text,
-                        {{"repo_id", *spec.hub_repo_id},
-                         {"version", spec.version},
-                         {"license", to_lower(spec.license)},
-                         {"upstream", or_null(spec.upstream)},
-                         {"source", or_null(spec.source)},
-                         {"has_benchmark", fs::exists(project.root / "benchmarks/benchmark.py")},
-                         {"functions", functions},
-                         {"layers", has_layers ? layer_classes(project.package) : Strings{}}});
+    return render_jinja(
+        text, {{"repo_id", *spec.hub_repo_id},
+               {"version", spec.version},
+               {"license", to_lower(spec.license)},
+               {"upstream", or_null(spec.upstream)},
+               {"source", or_null(spec.source)},
+               {"has_benchmark", find_extras(project).benchmarks.contains("benchmark.py")},
+               {"functions", functions},
+               {"layers", has_layers ? layer_classes(project.package) : Strings{}}});
   } catch (const std::exception& error) {
     throw Error(fmt::format("cannot fill in {}: {}", card_file, error.what()),
                 {.hint = "a card can use variables, list[index], if, elif, else and for"});
   }
 }
 
-FileSet read_benchmarks(const Project& project) {
+ProjectExtras find_extras(const Project& project) {
   require_inside_project(project.root, "benchmarks");
+  Strings paths = list_project_files(project.root, "benchmarks");
+  if (fs::exists(project.root / card_file)) {
+    paths.emplace_back(card_file);
+  }
+  if (paths.empty()) {
+    return {};
+  }
+  FileFilter filter(project.root, project.spec_file, Untracked::leave_out);
+  std::erase_if(paths, [&](const std::string& path) { return !filter.admits(path); });
+  // Unlike an input, one that is not tracked would not make the build dirty.
+  if (filter.failure()) {
+    return {.warnings = {"the card and the benchmarks are left out, since kbuild cannot tell which "
+                         "git tracks: " +
+                         *filter.failure()}};
+  }
+  ProjectExtras extras{.has_card = std::erase(paths, card_file) > 0, .warnings = filter.warnings()};
   FileSet files;
-  for (const std::string& path : list_project_files(project.root, "benchmarks")) {
+  for (const std::string& path : paths) {
     require_inside_project(project.root, path);
     if (fs::is_regular_file(project.root / path)) {
       const Blob content(Digest::of_file(project.root / path), project.root / path);
@@ -86,7 +102,8 @@ FileSet read_benchmarks(const Project& project) {
       files.emplace(path, content);
     }
   }
-  return files_under(files, "benchmarks");
+  extras.benchmarks = files_under(files, "benchmarks");
+  return extras;
 }
 
 }  // namespace kbuild

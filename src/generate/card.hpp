@@ -11,7 +11,13 @@ inline constexpr std::string_view card_file = "CARD.md";
 // Fills in the project's CARD.md, a Jinja template.
 std::string render_card(const Project& project);
 
-// The project's benchmarks folder. Empty if it has none.
-FileSet read_benchmarks(const Project& project);
+// What is published beside the variants, as far as git tracks it.
+struct ProjectExtras {
+  bool has_card = false;
+  FileSet benchmarks;  // By path in their folder.
+  Strings warnings;    // They name what was left out.
+};
+
+ProjectExtras find_extras(const Project& project);
 
 }  // namespace kbuild

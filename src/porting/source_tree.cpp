@@ -79,11 +79,16 @@ Strings SourceTree::with_globs(const std::set<std::string>& paths, const fs::pat
     const bool is_plain = !ending.empty() && !is_glob(path.string()) && !generated_.contains(path);
     by_glob[is_plain ? path.parent_path() / ("*" + ending) : path].push_back(path);
   }
+  FileFilter filter(root_, "setup.py", Untracked::take);
   Strings listed;
   for (const auto& [glob, members] : by_glob) {
     Strings matches;
     if (members.size() > 1 || glob.ends_with("*.py")) {
       matches = list_project_files(root_, fs::path(glob).parent_path());
+      // The spec's reader would leave these out, so each that is wanted must be named.
+      std::erase_if(matches, [&](const std::string& path) {
+        return paths.contains(path) && !filter.admits(path);
+      });
       append_missing(matches, keys_of(generated_));
       std::erase_if(matches, std::not_fn(std::bind_front(glob_matches, glob)));
     }

@@ -44,18 +44,18 @@ Json describe_file(const fs::path& file, const fs::path& package) {
 Json write_variant(const ReleaseTree& tree, const std::string& name, const PackageOptions& options,
                    const fs::path& package, std::vector<WrittenWheel>& wheels, Reporter& reporter) {
   const BuiltVariant& variant = tree.variants.at(name);
+  const std::optional<GitState>& git = variant.origin.git;
   write_files(variant.files, package / "build" / name);
-  Json entry{
-      {"name", name},
-      {"id", variant.metadata.at("id")},
-      {"backend", variant.metadata.at("backend").at("type")},
-      {"archs", variant.archs()},
-      {"sources", or_null(variant.sources)},
-      {"commit", variant.git && !variant.git->commit.empty() ? Json(variant.git->commit) : Json()},
-      {"dirty", variant.git && variant.git->dirty},
-      {"metadata_sha256", variant.files.at(std::string(metadata_file)).digest().hex()},
-      {"archive", nullptr},
-      {"wheel", nullptr}};
+  Json entry{{"name", name},
+             {"id", variant.metadata.at("id")},
+             {"backend", variant.metadata.at("backend").at("type")},
+             {"archs", variant.archs()},
+             {"sources", or_null(variant.origin.sources)},
+             {"commit", git && !git->commit.empty() ? Json(git->commit) : Json()},
+             {"dirty", git && git->dirty},
+             {"metadata_sha256", variant.files.at(std::string(metadata_file)).digest().hex()},
+             {"archive", nullptr},
+             {"wheel", nullptr}};
   if (options.archives) {
     entry["archive"] =
         describe_file(write_variant_archive(tree, name, package / "archives"), package);

@@ -4,6 +4,7 @@
 
 #include "audit/built_tree.hpp"
 #include "tree/metadata.hpp"
+#include "tree/provenance.hpp"
 #include "tree/zip_layout.hpp"
 #include "variant/variant_name.hpp"
 
@@ -20,9 +21,9 @@ std::set<std::string> variants_in(const RemoteTree& files) {
   return names;
 }
 
-std::string published_metadata(HubRepository& repository, const PublishedBranch& branch,
-                               const std::string& variant) {
-  const std::string path = fmt::format("build/{}/{}", variant, metadata_file);
+std::string published_text(HubRepository& repository, const PublishedBranch& branch,
+                           const std::string& variant, std::string_view file = metadata_file) {
+  const std::string path = fmt::format("build/{}/{}", variant, file);
   return branch.files.contains(path) ? repository.read(branch.head, path) : "";
 }
 
@@ -37,8 +38,8 @@ bool was_inherited(const std::string& metadata_text, const ReleaseTree& tree,
   return metadata.contains("version") ? metadata.at("version") != tree.version : !has_own_commits;
 }
 
-void warn_about_kept(const std::string& variant, const std::string& metadata,
-                     const ReleaseTree& tree, Reporter& reporter) {
+void warn_about(const std::string& variant, const std::string& metadata, const ReleaseTree& tree,
+                Reporter& reporter) {
   try {
     parse_metadata(metadata, metadata_file);
   } catch (const Error& error) {
@@ -64,7 +65,7 @@ RemoteTree remote_files_in(const RemoteTree& files, const std::string& folder) {
 
 PublishedBranch survey_branch(HubRepository& repository, const Branches& branches,
                               const std::string& name, const RemoteTree& main_files,
-                              const ReleaseTree& tree, Reporter& reporter) {
+                              const ReleaseTree& tree) {
   PublishedBranch branch{.name = name, .exists = branches.contains(name), .files = main_files};
   branch.head = branches.at(branch.exists ? name : main_branch);
   if (!branch.exists) {
@@ -82,20 +83,35 @@ PublishedBranch survey_branch(HubRepository& repository, const Branches& branche
         name != main_branch && files == remote_files_in(main_files, "build/" + variant);
     const bool replaced = tree.variants.contains(variant);
     const std::string metadata =
-        as_on_main || !replaced ? published_metadata(repository, branch, variant) : "";
+        as_on_main || !replaced ? published_text(repository, branch, variant) : "";
     if (as_on_main && was_inherited(metadata, tree, branch, has_own_commits)) {
       append(branch.inherited, keys_of(files));
       continue;
     }
     branch.own_variants.insert(variant);
-    if (!replaced) {
-      warn_about_kept(variant, metadata, tree, reporter);
+    if (replaced) {
+      continue;
+    }
+    branch.kept[variant] = metadata;
+    const SourceRecord origin =
+        SourceRecord::read(Json::parse(metadata, nullptr, false),
+                           published_text(repository, branch, variant, provenance_file));
+    if (std::ranges::none_of(tree.variants, [&](const auto& fresh) {
+          return origin.agrees_with(fresh.second.origin);
+        })) {
+      branch.outdated[variant] = origin;
     }
   }
   if (!branch.inherited.empty() && branch.own_variants.empty()) {
     append(branch.inherited, keys_of(remote_files_in(branch.files, "benchmarks")));
   }
   return branch;
+}
+
+void warn_about_kept(const PublishedBranch& branch, const ReleaseTree& tree, Reporter& reporter) {
+  for (const auto& [variant, metadata] : branch.kept) {
+    warn_about(variant, metadata, tree, reporter);
+  }
 }
 
 PythonTrees published_python(HubRepository& repository, const PublishedBranch& branch,
@@ -110,7 +126,7 @@ PythonTrees published_python(HubRepository& repository, const PublishedBranch& b
       const std::string name = path.substr(folder.size() + 1);
       if (name.ends_with(".zip") && !name.contains('/')) {
         const Json metadata =
-            Json::parse(published_metadata(repository, branch, variant), nullptr, false);
+            Json::parse(published_text(repository, branch, variant), nullptr, false);
         if (archive_of(metadata) == name) {
           tree.merge(api_files({{name, Blob(repository.read(branch.head, path))}}, metadata));
         }

@@ -34,13 +34,9 @@ FileSet read_own_files(const fs::path& top, const fs::path& folder) {
 BuiltVariant read_variant(const fs::path& top, const fs::path& path) {
   BuiltVariant variant{
       .folder = path, .files = read_own_files(top, path), .metadata = read_metadata(path)};
-  require_release_build(path, variant.metadata);
-  if (const auto file = variant.files.find(std::string(provenance_file));
-      file != variant.files.end()) {
-    variant.sources = text_at(Json::parse(file->second.read(), nullptr, false),
-                              "/predicate/buildDefinition/externalParameters/sources");
-  }
-  variant.git = recorded_git_state(variant.metadata);
+  const auto file = variant.files.find(std::string(provenance_file));
+  variant.origin =
+      SourceRecord::read(variant.metadata, file == variant.files.end() ? "" : file->second.read());
   return variant;
 }
 
@@ -66,60 +62,52 @@ void read_manifest(const fs::path& file, ReleaseTree& tree) {
   }
 }
 
-// Nothing if the two record nothing that can be compared.
-std::optional<bool> agree(const BuiltVariant& first, const BuiltVariant& second) {
-  if (first.metadata.at("name") != second.metadata.at("name") ||
-      first.metadata.at("version") != second.metadata.at("version")) {
-    return false;
-  }
-  if (first.sources && second.sources) {
-    return first.sources == second.sources;
-  }
-  if (first.git && second.git && !first.git->unknown && !second.git->unknown) {
-    return first.git->commit == second.git->commit && first.git->dirty == second.git->dirty;
-  }
-  return std::nullopt;
+bool is_same_version(const BuiltVariant& first, const BuiltVariant& second) {
+  return first.metadata.at("name") == second.metadata.at("name") &&
+         first.metadata.at("version") == second.metadata.at("version");
 }
 
-std::string origin_of(const BuiltVariant& variant) {
-  std::string text = fmt::format("{}: {} version {}", variant.folder.string(),
-                                 variant.metadata.at("name").get<std::string>(),
-                                 variant.metadata.at("version").dump());
-  if (variant.sources) {
-    text += ", sources " + variant.sources->substr(0, 12);
-  }
-  if (variant.git && !variant.git->commit.empty()) {
-    text +=
-        ", commit " + variant.git->commit.substr(0, 12) + (variant.git->dirty ? " (dirty)" : "");
-  }
-  return text + '\n';
+std::string describe(const BuiltVariant& variant) {
+  return fmt::format("{}: {} version {}, {}", variant.folder.string(),
+                     variant.metadata.at("name").get<std::string>(),
+                     variant.metadata.at("version").dump(), variant.origin.text());
 }
 
-// Gives whether it could be shown to belong with the others.
-bool add_variant(ReleaseTree& tree, const std::string& name, const BuiltVariant& variant) {
-  bool shown = true;
-  for (const auto& [other_name, other] : tree.variants) {
-    const auto same = agree(other, variant);
-    if (!same.value_or(true)) {
-      throw Error("the variants were built from different sources",
-                  {.detail = origin_of(other) + origin_of(variant),
-                   .hint = "build the older ones again, or delete them"});
-    }
-    shown &= same.has_value();
-  }
+// A signed copy takes the place of an equal one that has no signature.
+void add_variant(ReleaseTree& tree, const std::string& name, const BuiltVariant& variant,
+                 Gate& gate) {
   const auto [kept, added] = tree.variants.emplace(name, variant);
   if (added) {
-    return shown;
+    return;
   }
   if (digest_field(kept->second.files) != digest_field(variant.files)) {
-    throw Error(fmt::format("there are two different builds of {}", name),
-                {.detail = origin_of(kept->second) + origin_of(variant),
-                 .hint = "leave one out; `kbuild verify --against` shows how they differ"});
-  }
-  if (variant.files.contains(std::string(signature_file))) {
+    gate.refuse({.message = "there are two different builds of " + name,
+                 .lines = {describe(kept->second), describe(variant)},
+                 .remedy = "leave one out; `kbuild verify --against` shows how they differ"});
+  } else if (variant.files.contains(std::string(signature_file))) {
     kept->second = variant;
   }
-  return shown;
+}
+
+void refuse_mixture(const ReleaseTree& tree, Gate& gate, Reporter& reporter) {
+  bool is_one_version = true;
+  bool is_one_origin = true;
+  Strings lines;
+  for (const auto& [name, variant] : tree.variants) {
+    lines.push_back(describe(variant));
+    for (const auto& [other_name, other] : tree.variants) {
+      is_one_version &= is_same_version(variant, other);
+      is_one_origin &= variant.origin.agrees_with(other.origin);
+    }
+  }
+  if (!is_one_version || !is_one_origin) {
+    gate.refuse({.message = "the variants were built from different sources",
+                 .lines = lines,
+                 .remedy = "build the older ones again, or delete them",
+                 .overruled_by = is_one_version ? &Tolerance::mixed_sources : nullptr});
+  } else if (tree.variants.size() > 1 && !tree.variants.begin()->second.origin.is_known()) {
+    reporter.warning("the variants record no sources, so they may not belong together");
+  }
 }
 
 template <typename Value>
@@ -168,6 +156,7 @@ ReleaseTree read_release_tree(const fs::path& folder, const Strings& only) {
       !fs::exists(extras / card_file) && !fs::exists(extras / "benchmarks")) {
     extras = folder;
   }
+  tree.extras_folder = extras;
   if (fs::is_regular_file(extras / card_file) && spec_files_in(extras).empty()) {
     require_own_file(folder, extras / card_file);
     tree.card = Blob(Digest::of_file(extras / card_file), extras / card_file);
@@ -181,31 +170,30 @@ ReleaseTree read_release_tree(const fs::path& folder, const Strings& only) {
 bool from_same_sources(const ReleaseTree& first, const ReleaseTree& second) {
   return std::ranges::all_of(first.variants, [&](const auto& one) {
     return std::ranges::all_of(second.variants, [&](const auto& other) {
-      return agree(one.second, other.second).value_or(false);
+      return is_same_version(one.second, other.second) && one.second.origin.is_known() &&
+             one.second.origin.agrees_with(other.second.origin);
     });
   });
 }
 
-ReleaseTree merge_trees(const std::vector<ReleaseTree>& trees, Reporter& reporter) {
+ReleaseTree merge_trees(const std::vector<ReleaseTree>& trees, Gate& gate, Reporter& reporter) {
   ReleaseTree merged = trees.at(0);
   merged.variants.clear();
-  bool all_shown = true;
   for (const ReleaseTree& tree : trees) {
     if (tree.arch != merged.arch) {
       throw Error(fmt::format("{} and {} are for different GPUs", merged.label(), tree.label()),
                   {.hint = "package each by itself"});
     }
     for (const auto& [name, variant] : tree.variants) {
-      all_shown &= add_variant(merged, name, variant);
+      add_variant(merged, name, variant, gate);
     }
     take_if_unset(merged.card, tree.card);
+    take_if_unset(merged.project, tree.project);
     take_if_unset(merged.repo_id, tree.repo_id);
     take_if_unset(merged.branch, tree.branch);
     merged.benchmarks.insert(tree.benchmarks.begin(), tree.benchmarks.end());
   }
-  if (!all_shown) {
-    reporter.warning("some variants record no sources, so they may not belong together");
-  }
+  refuse_mixture(merged, gate, reporter);
   return merged;
 }
 

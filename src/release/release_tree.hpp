@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "release/gate.hpp"
+#include "release/source_record.hpp"
 #include "support/blob.hpp"
 #include "support/json.hpp"
-#include "tree/git_state.hpp"
 
 namespace kbuild {
 
@@ -19,8 +20,7 @@ struct BuiltVariant {
   fs::path folder;
   FileSet files;
   Json metadata;
-  std::optional<std::string> sources;  // The hash of its build's inputs, if kbuild made it.
-  std::optional<GitState> git;
+  SourceRecord origin;
 
   Strings archs() const;
 };
@@ -32,6 +32,8 @@ struct ReleaseTree {
   std::map<std::string, BuiltVariant> variants;
   std::optional<Blob> card;
   FileSet benchmarks;
+  fs::path extras_folder;           // Where those two are.
+  std::optional<fs::path> project;  // The one that the tree has been compared with.
   std::optional<std::string> repo_id;
   std::optional<std::string> branch;
   std::optional<std::string> arch;  // Set in a tree that is cut down to one GPU architecture.
@@ -46,7 +48,7 @@ ReleaseTree read_release_tree(const fs::path& folder, const Strings& only = {});
 
 bool from_same_sources(const ReleaseTree& first, const ReleaseTree& second);
 
-// Throws unless all variants come from the same sources, and namesakes have the same bytes.
-ReleaseTree merge_trees(const std::vector<ReleaseTree>& trees, Reporter& reporter);
+// Refuses variants of different sources, and namesakes with different bytes.
+ReleaseTree merge_trees(const std::vector<ReleaseTree>& trees, Gate& gate, Reporter& reporter);
 
 }  // namespace kbuild

@@ -71,14 +71,10 @@ void sign_variant(const Host& host, const Signer& signer, const fs::path& folder
   write_file_atomically(folder / signature_file, read_file(bundle));
 }
 
-void require_current_signature(const BuiltVariant& variant) {
+bool has_outdated_signature(const BuiltVariant& variant) {
   const auto bundle = variant.files.find(std::string(signature_file));
-  if (bundle != variant.files.end() &&
-      !is_bundle_for(bundle->second, variant.files.at(std::string(metadata_file)).digest())) {
-    throw Error(fmt::format("{} is no signature of the {} beside it",
-                            (variant.folder / signature_file).string(), metadata_file),
-                {.hint = "run `kbuild sign` again, or delete the signature"});
-  }
+  return bundle != variant.files.end() &&
+         !is_bundle_for(bundle->second, variant.files.at(std::string(metadata_file)).digest());
 }
 
 }  // namespace kbuild

@@ -15,7 +15,7 @@ struct Signer {
 // Signs metadata.json, whose digest covers all other files, and puts the bundle beside it.
 void sign_variant(const Host& host, const Signer& signer, const fs::path& folder);
 
-// Throws if the variant has a bundle that was made for another metadata.json.
-void require_current_signature(const BuiltVariant& variant);
+// Whether the variant has a bundle that was made for another metadata.json.
+bool has_outdated_signature(const BuiltVariant& variant);
 
 }  // namespace kbuild

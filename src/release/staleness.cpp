@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "audit/built_tree.hpp"
-#include "generate/card.hpp"
 #include "spec/inputs.hpp"
 #include "toolchain/lock_file.hpp"
 #include "tree/variant_record.hpp"
@@ -14,14 +13,17 @@ namespace {
 // What became of each file, by path in the project.
 using SourceChanges = std::map<std::string, std::string>;
 
-SourceChanges changes_since(const Provenance& provenance, const Project& project) {
+SourceChanges changes_since(const Provenance& provenance, const Project& project,
+                            Untracked untracked) {
   SourceChanges changes;
   const FileSet inputs = inputs_of(project);
   for (const auto& [path, blob] : inputs) {
     const auto recorded = provenance.sources.find(path);
     if (recorded == provenance.sources.end()) {
+      const bool was_left_out = untracked == Untracked::take && project.unversioned.contains(path);
       // Earlier releases shipped no licence files.
-      if (!project.licenses.contains(path) || provenance.kbuild >= Version(0, 6)) {
+      if (!was_left_out &&
+          (!project.licenses.contains(path) || provenance.kbuild >= Version(0, 6))) {
         changes[path] = "added";
       }
     } else if (recorded->second != blob.digest().hex()) {
@@ -30,7 +32,7 @@ SourceChanges changes_since(const Provenance& provenance, const Project& project
   }
   for (const std::string& path : keys_of(provenance.sources)) {
     if (!inputs.contains(path)) {
-      changes[path] = "removed";
+      changes[path] = project.unversioned.contains(path) ? "not tracked by git" : "removed";
     }
   }
   // The lock grows with each variant that is built, so only the layers that this one used count.
@@ -57,15 +59,17 @@ std::string listed(const SourceChanges& changes) {
 using Records = std::map<std::string, Provenance>;  // By the variant's folder.
 
 // The stale variants, grouped by what has changed since they were built.
-std::map<std::string, Strings> stale_variants(const Records& variants, const fs::path& folder) {
+std::map<std::string, Strings> stale_variants(const Records& variants, const fs::path& folder,
+                                              Untracked untracked) {
   std::map<std::string, Strings> groups;
   if (variants.empty()) {
     return groups;
   }
   try {
-    const Project project = load_project(folder);
+    const Project project = load_project(folder, untracked);
     for (const auto& [name, provenance] : variants) {
-      if (const SourceChanges changes = changes_since(provenance, project); !changes.empty()) {
+      if (const SourceChanges changes = changes_since(provenance, project, untracked);
+          !changes.empty()) {
         groups[listed(changes)].push_back(name);
       }
     }
@@ -88,27 +92,6 @@ bool is_project_of(const fs::path& folder, const fs::path& variant) {
   }
 }
 
-// An author may edit these by hand, and `build` then leaves them. So they only earn a warning.
-void warn_of_other_extras(const ReleaseTree& tree, const fs::path& folder, Reporter& reporter) {
-  const Project project = load_project(folder);
-  Strings differing;
-  if (tree.card && fs::exists(folder / card_file) && tree.card->read() != render_card(project)) {
-    differing.emplace_back(card_file);
-  }
-  const FileSet benchmarks = read_benchmarks(project);
-  for (const auto& [path, blob] : tree.benchmarks) {
-    if (!benchmarks.contains(path) || benchmarks.at(path).digest() != blob.digest()) {
-      differing.push_back("benchmarks/" + path);
-    }
-  }
-  if (!differing.empty()) {
-    reporter.warning(
-        fmt::format("these are released as they stand beside the variants, but differ from the "
-                    "project's: {}; to renew them, delete them there and build again",
-                    join(differing, ", ")));
-  }
-}
-
 }  // namespace
 
 Findings check_staleness(const fs::path& folder, const std::vector<fs::path>& variants) {
@@ -128,7 +111,7 @@ Findings check_staleness(const fs::path& folder, const std::vector<fs::path>& va
                           .folder = variant});
     }
   }
-  for (const auto& [changes, names] : stale_variants(recorded, *project)) {
+  for (const auto& [changes, names] : stale_variants(recorded, *project, Untracked::take)) {
     for (const std::string& name : names) {
       findings.push_back({.check = "stale",
                           .severity = Severity::warning,
@@ -163,8 +146,10 @@ std::optional<fs::path> project_beside(const fs::path& folder) {
   return std::nullopt;
 }
 
-void require_fresh(const ReleaseTree& tree, const fs::path& folder, bool tolerated,
-                   Reporter& reporter) {
+void refuse_stale(const ReleaseTree& tree, Gate& gate, Reporter& reporter) {
+  if (!tree.project) {
+    return;
+  }
   Records recorded;
   Strings unrecorded;
   for (const auto& [name, variant] : tree.variants) {
@@ -178,24 +163,17 @@ void require_fresh(const ReleaseTree& tree, const fs::path& folder, bool tolerat
     reporter.warning("these record no sources, so they may be stale: " + join(unrecorded, ", "));
   }
   Strings lines;
-  for (const auto& [changes, names] : stale_variants(recorded, folder)) {
+  for (const auto& [changes, names] :
+       stale_variants(recorded, *tree.project, Untracked::leave_out)) {
     lines.push_back(fmt::format("{}: {}", join(names, ", "), changes));
   }
-  if (lines.empty()) {
-    try {
-      warn_of_other_extras(tree, folder, reporter);
-    } catch (const Error& error) {
-      reporter.warning(error.what());
-    }
-    return;
+  if (!lines.empty()) {
+    gate.refuse(
+        {.message = "these are stale, built from different sources than the project has now",
+         .lines = lines,
+         .remedy = "build them again, delete them",
+         .overruled_by = &Tolerance::stale});
   }
-  const std::string message =
-      "these are stale, built from different sources than the project has now: " +
-      join(lines, "; ");
-  if (!tolerated) {
-    throw Error(message, {.hint = "build them again, delete them, or pass --allow-stale"});
-  }
-  reporter.warning(message);
 }
 
 }  // namespace kbuild

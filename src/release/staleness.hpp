@@ -12,8 +12,7 @@ Findings check_staleness(const fs::path& folder, const std::vector<fs::path>& va
 // The folder of the project that a built tree stands in, such as the parent of build/.
 std::optional<fs::path> project_beside(const fs::path& folder);
 
-// Throws if a variant is stale against the project in `folder`, or warns if that is tolerated.
-void require_fresh(const ReleaseTree& tree, const fs::path& folder, bool tolerated,
-                   Reporter& reporter);
+// Refuses the variants that are stale against the tree's project, if it has one.
+void refuse_stale(const ReleaseTree& tree, Gate& gate, Reporter& reporter);
 
 }  // namespace kbuild

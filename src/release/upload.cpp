@@ -51,6 +51,33 @@ void warn_of_library_depends(const ReleaseTree& tree, Reporter& reporter) {
   }
 }
 
+// Clients would get old code on some machines, and new code on others.
+void settle_outdated(PublishedBranch& branch, const ReleaseTree& tree, bool deletes, Gate& gate,
+                     Reporter& reporter) {
+  if (branch.outdated.empty()) {
+    return;
+  }
+  if (deletes) {
+    branch.deleted_variants = keys_of(branch.outdated);
+    std::erase_if(branch.kept,
+                  [&](const auto& one) { return branch.outdated.contains(one.first); });
+    reporter.notice(
+        fmt::format("to be deleted from {}: {}", branch.name, join(branch.deleted_variants, ", ")));
+    return;
+  }
+  Strings lines;
+  for (const auto& [name, origin] : branch.outdated) {
+    lines.push_back(fmt::format("{}: {}", name, origin.text()));
+  }
+  lines.push_back("this upload: " + tree.variants.begin()->second.origin.text());
+  gate.refuse(
+      {.message =
+           fmt::format("the branch {} would keep variants of different sources", branch.name),
+       .lines = lines,
+       .remedy = "build those too and upload all together, remove them with --delete-others",
+       .overruled_by = &Tolerance::mixed_sources});
+}
+
 }  // namespace
 
 Branches Uploader::check_access() {
@@ -82,7 +109,7 @@ Branches Uploader::check_access() {
   return *branches;
 }
 
-UploadResult Uploader::upload(const ReleaseTree& tree, const std::string& branch) {
+UploadResult Uploader::upload(const ReleaseTree& tree, const std::string& branch, Gate& gate) {
   const Branches branches = check_access();
   PublishedBranch main{.name = main_branch};
   PublishedBranch target{.name = branch};
@@ -90,14 +117,17 @@ UploadResult Uploader::upload(const ReleaseTree& tree, const std::string& branch
     main.exists = true;
     main.head = branches.at(main_branch);
     main.files = repository_.list(main.head);
-    target = survey_branch(repository_, branches, branch, main.files, tree, host_.reporter);
+    target = survey_branch(repository_, branches, branch, main.files, tree);
   }
+  settle_outdated(target, tree, options_.delete_others, gate, host_.reporter);
+  warn_about_kept(target, tree, host_.reporter);
   const PythonTrees python = python_trees_of(tree);
   UploadResult result{
       .api = compare_apis(host_, published_python(repository_, target, python), python)};
-  // Only a version's branch makes the promise.
-  guard_version(result.api, tree.version, options_.allow_api_change || branch != tree.label(),
-                host_.reporter);
+  std::erase_if(result.api.left_behind,
+                [&](const std::string& name) { return !target.kept.contains(name); });
+  guard_version(result.api, tree.version, branch == tree.label(), gate, host_.reporter);
+  gate.require_open();
 
   result.plans.push_back(plan_variants(tree, std::move(target)));
   if (branch != main_branch) {

@@ -8,7 +8,7 @@ struct UploadOptions {
   bool make_private = false;
   bool create_pr = false;
   bool dry_run = false;
-  bool allow_api_change = false;
+  bool delete_others = false;
 };
 
 struct UploadResult {
@@ -28,7 +28,8 @@ class Uploader {
   // the right to commit. Gives the branches; none if a dry run finds no repository.
   Branches check_access();
 
-  UploadResult upload(const ReleaseTree& tree, const std::string& branch);
+  // Adds what the Hub shows to the gate's reasons, and writes only if there are none.
+  UploadResult upload(const ReleaseTree& tree, const std::string& branch, Gate& gate);
 
  private:
   // Gives the URL of the pull request, if it opens one.

@@ -64,6 +64,10 @@ BranchPlan plan_variants(const ReleaseTree& tree, PublishedBranch branch) {
     add_under(files, "build/" + name, variant.files);
     add_step(plan, files, keys_of(remote_files_in(plan.branch.files, "build/" + name)));
   }
+  // Last, so that no machine is left without a variant while the upload goes on.
+  for (const std::string& name : plan.branch.deleted_variants) {
+    add_step(plan, {}, keys_of(remote_files_in(plan.branch.files, "build/" + name)));
+  }
   return plan;
 }
 

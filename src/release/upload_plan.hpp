@@ -15,7 +15,7 @@ struct BranchPlan {
   Changes total() const;
 };
 
-// One step for each variant that differs, after one that removes what was inherited.
+// One step for each variant that differs or is deleted, after one that removes what was inherited.
 BranchPlan plan_variants(const ReleaseTree& tree, PublishedBranch branch);
 
 // `plan` must be for main.

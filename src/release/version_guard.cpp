@@ -101,7 +101,7 @@ ApiChanges compare_apis(const Host& host, const PythonTrees& earlier, const Pyth
   return changes;
 }
 
-void guard_version(const ApiChanges& changes, std::uint64_t version, bool tolerated,
+void guard_version(const ApiChanges& changes, std::uint64_t version, bool is_promised, Gate& gate,
                    Reporter& reporter) {
   if (!changes.need_new_version()) {
     if (!changes.added.empty()) {
@@ -118,14 +118,15 @@ void guard_version(const ApiChanges& changes, std::uint64_t version, bool tolera
   }
   const std::string message =
       fmt::format("the public API has changed in a way that calls for version {}", version + 1);
-  const std::string detail = "  " + join(lines, "\n  ");
   // By convention, version 0 promises nothing.
-  if (!tolerated && version != 0) {
-    throw Error(message, {.detail = detail,
-                          .hint = "raise general.version in the spec and build again, or pass "
-                                  "--allow-api-change"});
+  if (is_promised && version != 0) {
+    gate.refuse({.message = message,
+                 .lines = lines,
+                 .remedy = "raise general.version in the spec and build again",
+                 .overruled_by = &Tolerance::api_change});
+  } else {
+    reporter.warning(message + ":\n  " + join(lines, "\n  "));
   }
-  reporter.warning(message + ":\n" + detail);
 }
 
 }  // namespace kbuild

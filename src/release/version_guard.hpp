@@ -31,8 +31,8 @@ struct ApiChanges {
 // sandbox, and runs none of them. Equal files need neither Python nor a sandbox.
 ApiChanges compare_apis(const Host& host, const PythonTrees& earlier, const PythonTrees& fresh);
 
-// Throws if the changes need a new version, or only warns if they are tolerated.
-void guard_version(const ApiChanges& changes, std::uint64_t version, bool tolerated,
+// Refuses changes that need a new version, or only warns where no stable API is promised.
+void guard_version(const ApiChanges& changes, std::uint64_t version, bool is_promised, Gate& gate,
                    Reporter& reporter);
 
 }  // namespace kbuild

@@ -12,26 +12,6 @@
 namespace kbuild {
 namespace {
 
-// kbuild's own variants name their layers. Any other is taken for the catalog's row of its name.
-LayerFolders layers_for(const Store& store, const std::string& name, const FileSet& files) {
-  LayerFolders folders;
-  if (const auto provenance = read_provenance(files)) {
-    for (const auto& [mount, digest] : provenance->layers) {
-      if (store.has_layer(digest)) {
-        folders[mount] = store.layer_root(digest);
-      }
-    }
-    return folders;
-  }
-  for (const Target& target : builtin_catalog().targets) {
-    if (target.name() == name) {
-      const Variant variant{.framework = target.release.framework, .target = target};
-      return folders_of(LayerResolver().toolchain_of(variant), store);
-    }
-  }
-  return folders;
-}
-
 Findings check_variant(const Host& host, const std::optional<PinnedProject>& pinned,
                        const fs::path& folder, const SparePython& spare, bool load) {
   const FileSet files = read_variant_folder(folder);
@@ -50,8 +30,10 @@ Findings check_variant(const Host& host, const std::optional<PinnedProject>& pin
                                  .python = spare.python,
                                  .offline = spare.offline}));
   }
-  if (!pinned) {
+  if (!pinned || pinned->project.spec.is_extension()) {
     append(findings, audit_built_python(host, folder, files, spare));
+  }
+  if (!pinned) {
     return findings;
   }
   return without_ignored(std::move(findings), pinned->project.settings.ignored_checks);

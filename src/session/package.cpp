@@ -6,38 +6,40 @@
 
 #include "audit/built_tree.hpp"
 #include "release/arch_split.hpp"
-#include "release/staleness.hpp"
+#include "release/default_variants.hpp"
 #include "release/version_guard.hpp"
 #include "release/wheel.hpp"
 #include "session/build.hpp"
+#include "session/release_checks.hpp"
 
 namespace kbuild {
 namespace {
 
-ReleaseTree read_inputs(const PackageRequest& request, const std::optional<OpenProject>& open,
-                        Reporter& reporter) {
+ReleaseTree read_inputs(const Host& host, const PackageRequest& request,
+                        const std::optional<OpenProject>& open, Gate& gate) {
+  const auto project =
+      open.transform([](const OpenProject& one) { return one.project.shown_root; });
   std::vector<ReleaseTree> trees;
   for (const std::string& folder : request.folders) {
     // A project may be named only for its spec.
     if (spec_files_in(folder).empty() || !built_variants_in(folder).empty()) {
-      trees.push_back(read_release_tree(folder));
-      if (const auto project = open ? open->project.shown_root : project_beside(folder)) {
-        require_fresh(trees.back(), *project, request.tolerance.stale, reporter);
-      }
+      trees.push_back(read_for_release(host, gate, folder, project));
     }
   }
   if (trees.empty()) {
     find_built_variants(request.folders.front());
   }
-  ReleaseTree tree = merge_trees(trees, reporter);
-  if (!open) {
+  ReleaseTree tree = merge_trees(trees, gate, host.reporter);
+  if (!tree.project) {
     return tree;
   }
-  const Spec& spec = open->project.spec;
-  if (spec.name != tree.name || spec.version != tree.version) {
-    throw Error(fmt::format("the spec is for {} version {}, but the variants are {} version {}",
-                            spec.name, spec.version, tree.name, tree.version),
-                {.hint = "run `kbuild build` again"});
+  const Spec spec =
+      open ? open->project.spec : read_spec(parse_spec_file(find_spec_file(*tree.project)));
+  if (open && (spec.name != tree.name || spec.version != tree.version)) {
+    gate.refuse(
+        {.message = fmt::format("the spec is for {} version {}, but the variants are {} version {}",
+                                spec.name, spec.version, tree.name, tree.version),
+         .remedy = "run `kbuild build` again"});
   }
   tree.repo_id = spec.hub_repo_id;
   tree.branch = tree.arch ? std::nullopt : spec.hub_branch;
@@ -57,12 +59,21 @@ std::optional<ReleaseTree> read_destination(const fs::path& path) {
   return read_release_tree(path);
 }
 
-// Adds the variants that an earlier run packaged from the same sources.
+// Adds the variants that an earlier run packaged.
 void keep_earlier_variants(ReleaseTree& tree, const ReleaseTree& earlier, const fs::path& path,
-                           Reporter& reporter) {
+                           Gate& gate, Reporter& reporter) {
   if (!from_same_sources(tree, earlier)) {
-    throw Error(fmt::format("{} holds a package from different sources", path.string()),
-                {.hint = "pass --overwrite to replace it"});
+    Strings lines;
+    for (const auto& [name, variant] : earlier.variants) {
+      lines.push_back(fmt::format("{}: {}", name, variant.origin.text()));
+    }
+    gate.refuse({.message = fmt::format("{} holds a package from different sources", path.string()),
+                 .lines = lines,
+                 .remedy = "replace it with --overwrite",
+                 .overruled_by = &Tolerance::mixed_sources});
+  }
+  if (!gate.is_open()) {
+    return;
   }
   for (const auto& [name, variant] : earlier.variants) {
     if (tree.variants.emplace(name, variant).second) {
@@ -91,15 +102,15 @@ BuiltVariant build_for_gpu(const Host& host, BuildRequest request, const BuiltVa
                                .archs = archs_serving(gpu, provenance.archs)};
   request.project.options.debug = provenance.identity.options.debug;
   request.project.options.lineinfo = provenance.identity.options.lineinfo;
-  if (whole.git && !whole.git->commit.empty()) {
-    request.git = GitState{.commit = whole.git->commit, .dirty = whole.git->dirty};
+  if (const auto& git = whole.origin.git; git && !git->commit.empty()) {
+    request.git = GitState{.commit = git->commit, .dirty = git->dirty};
   }
   const std::string name = whole.folder.filename();
   if (!build_variants(host, open_project(host, request.project), request).succeeded) {
     throw Error(fmt::format("cannot build {} for {}", name, gpu.target()));
   }
   BuiltVariant narrow = read_release_tree(request.out).variants.at(name);
-  if (narrow.sources != whole.sources) {
+  if (narrow.origin.sources != whole.origin.sources) {
     throw Error(fmt::format("the project has changed since {} was built", whole.folder.string()),
                 {.hint = "run `kbuild build` again"});
   }
@@ -148,7 +159,7 @@ std::optional<OpenProject> find_project(const Host& host, const PackageRequest& 
 }
 
 Json check_version(const Host& host, const PackageRequest& request, const ReleaseTree& tree,
-                   std::optional<ReleaseTree> previous) {
+                   std::optional<ReleaseTree> previous, Gate& gate) {
   if (!request.previous.empty()) {
     previous = read_release_tree(request.previous);
   }
@@ -162,7 +173,7 @@ Json check_version(const Host& host, const PackageRequest& request, const Releas
   const ApiChanges changes = compare_apis(host, python_trees_of(*previous), python_trees_of(tree));
   Json result = changes.to_json();
   if (previous->version == tree.version) {
-    guard_version(changes, tree.version, request.tolerance.api_change, host.reporter);
+    guard_version(changes, tree.version, true, gate, host.reporter);
   } else {
     result["needs_new_version"] = false;
   }
@@ -190,16 +201,18 @@ PackageOutcome package_variants(const Host& host, PackageRequest request) {
     request.folders = {"."};
   }
   const std::optional<OpenProject> open = find_project(host, request);
-  ReleaseTree tree = read_inputs(request, open, reporter);
+  Gate gate(request.tolerance, reporter);
+  ReleaseTree tree = read_inputs(host, request, open, gate);
   const fs::path path = package_path(request.out, tree);
   fs::create_directories(request.out);
   const FileLock lock = FileLock::acquire(request.out, [&] { throw_if_stopped(host.stop); });
   const std::optional<ReleaseTree> earlier = read_destination(path);
   if (earlier && !request.overwrite) {
-    keep_earlier_variants(tree, *earlier, path, reporter);
+    keep_earlier_variants(tree, *earlier, path, gate, reporter);
   }
-  require_fit(tree, request.tolerance, reporter);
-  const Json api = check_version(host, request, tree, earlier);
+  check_fitness(host, gate, tree);
+  const Json api = check_version(host, request, tree, earlier, gate);
+  gate.require_open();
   const Strings missing = missing_variants(tree, open);
   if (!missing.empty()) {
     constexpr std::size_t shown = 6;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "release/fitness.hpp"
 #include "release/package_folder.hpp"
 #include "session/request.hpp"
 

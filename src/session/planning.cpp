@@ -48,7 +48,8 @@ fs::path find_python(const Host& host, const std::string& name) {
 OpenProject open_project(const Host& host, const ProjectRequest& request) {
   const Phase phase(host.reporter, "reading the project");
   Selection selection = request.selection;
-  OpenProject open{.project = load_project(request.folder)};
+  OpenProject open{.project = load_project(
+                       request.folder, request.options.dev ? Untracked::take : request.untracked)};
   const std::optional<Lock> lock = read_lock(open.project);
   open.locked = lock.value_or(Lock{}).pins;
   // Not even an update can take a lock from a newer kbuild.

@@ -178,7 +178,7 @@ class Scan {
   // While it cannot be loaded, the inputs stay those of the last time.
   void load_inputs() {
     try {
-      const Strings inputs = inputs_of(load_project(project_.root));
+      const Strings inputs = inputs_of(load_project(project_.root, Untracked::take));
       for (auto& [path, file] : now_.files) {
         file.role = role_by_name(path);
       }

@@ -38,7 +38,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Selection, patterns, backends, platforms, arc
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GenerateOptions, debug, lineinfo, sanitize, dev, unique_id,
                                    recorded)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectRequest, folder, selection, for_python, options,
-                                   keep_temps, offline, locked, newest_catalog)
+                                   untracked, keep_temps, offline, locked, newest_catalog)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GitState, commit, dirty, unknown)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Resources, cores, memory)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RemoteCacheRequest, location, read_only)

@@ -14,6 +14,7 @@ struct ProjectRequest {
   Selection selection;
   std::string for_python;  // Only the variant that this interpreter's Torch loads.
   GenerateOptions options;
+  Untracked untracked = Untracked::leave_out;
   bool keep_temps = false;
   bool offline = false;
   bool locked = false;

@@ -70,13 +70,14 @@ Findings audit_built_python(const Host& host, const fs::path& folder, const File
                             const SparePython& spare) {
   const Json metadata = read_metadata(folder);
   const auto name = VariantName::parse(variant_name_of(folder, files));
-  if (name && (name->kind == VariantName::Kind::library || name->is_extension)) {
+  if (name && name->kind == VariantName::Kind::library) {
     return {};
   }
   PythonPackage package{.folder = folder,
                         .module = replace_all(metadata.at("name").get<std::string>(), "-", "_"),
                         .files = unzipped(files, metadata),
                         .is_built = true,
+                        .is_extension = name && name->is_extension,
                         .compiled = files,
                         .framework = name ? name->framework : "torch"};
   std::erase_if(package.compiled, [](const auto& file) { return !file.first.ends_with(".so"); });
@@ -86,6 +87,25 @@ Findings audit_built_python(const Host& host, const fs::path& folder, const File
   const Toolchain pinned{.layers = {LayerResolver().resolve("base")}};
   return without_ignored(check_with_any_python(host, pinned, package, spare),
                          read_provenance(files).value_or(Provenance{}).ignored);
+}
+
+LayerFolders layers_for(const Store& store, const std::string& name, const FileSet& files) {
+  LayerFolders folders;
+  if (const auto provenance = read_provenance(files)) {
+    for (const auto& [mount, digest] : provenance->layers) {
+      if (store.has_layer(digest)) {
+        folders[mount] = store.layer_root(digest);
+      }
+    }
+    return folders;
+  }
+  for (const Target& target : builtin_catalog().targets) {
+    if (target.name() == name) {
+      const Variant variant{.framework = target.release.framework, .target = target};
+      return folders_of(LayerResolver().toolchain_of(variant), store);
+    }
+  }
+  return folders;
 }
 
 LayerFolders folders_of(const Toolchain& toolchain, const Store& store) {

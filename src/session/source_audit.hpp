@@ -21,6 +21,9 @@ Findings audit_sources(const Host& host, const PinnedProject& pinned,
 Findings audit_built_python(const Host& host, const fs::path& folder, const FileSet& files,
                             const SparePython& spare);
 
+// kbuild's own variants name their layers. Any other is taken for the catalog's row of its name.
+LayerFolders layers_for(const Store& store, const std::string& name, const FileSet& files);
+
 // Those of the toolchain's layers that the store has.
 LayerFolders folders_of(const Toolchain& toolchain, const Store& store);
 

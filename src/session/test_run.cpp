@@ -128,6 +128,7 @@ void require_built(const fs::path& built, const Variant& variant, bool sanitize)
 int run_with_variant(const Host& host, TestRequest request, Strings argv,
                      const TestChecks& checks = {}) {
   ProjectRequest& project = request.build.project;
+  project.untracked = Untracked::take;
   project.selection.quick = true;
   if (request.current_env && project.for_python.empty()) {
     project.for_python = "python3";

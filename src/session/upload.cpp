@@ -1,7 +1,7 @@
 #include "session/upload.hpp"
 
-#include "release/staleness.hpp"
 #include "session/build.hpp"
+#include "session/release_checks.hpp"
 #include "session/silent_reporter.hpp"
 #include "support/download.hpp"
 
@@ -22,7 +22,7 @@ class QuietReporter final : public SilentReporter {
 
 // What the request leaves open comes from the spec, and then from a package's manifest.
 void fill_in_destination(UploadRequest& request, const ReleaseTree& tree) {
-  const fs::path& folder = request.folder;
+  const fs::path folder = tree.project.value_or(request.folder);
   const bool needs_spec = request.repo_id.empty() || request.branch.empty();
   const Spec spec = needs_spec && !spec_files_in(folder).empty()
                         ? read_spec(parse_spec_file(find_spec_file(folder)))
@@ -43,13 +43,15 @@ void fill_in_destination(UploadRequest& request, const ReleaseTree& tree) {
   }
 }
 
-[[noreturn]] void refuse_extension() {
-  throw Error(
-      "the Hub's client cannot load a [torch-extension]: it imports one package under a name of "
-      "its own, with a library for Python's limited API, and these modules have fixed names and "
-      "need one Python version",
-      {.hint = "publish wheels, with `kbuild package --wheels`; or port the binding to [torch], "
-               "for which `kbuild draft-binding` gives a start"});
+void refuse_extension(Gate& gate) {
+  gate.refuse(
+      {.message = "the Hub's client cannot load a [torch-extension]: it imports one package under "
+                  "a name of "
+                  "its own, with a library for Python's limited API, and these modules have fixed "
+                  "names and "
+                  "need one Python version",
+       .remedy = "publish wheels, with `kbuild package --wheels`; or port the binding to [torch], "
+                 "for which `kbuild draft-binding` gives a start"});
 }
 
 Host without_token(const Host& host, Reporter& reporter) {
@@ -69,9 +71,7 @@ UploadSession::UploadSession(const Host& host, UploadRequest request)
       with_token_(host.environment),
       quiet_(std::make_unique<QuietReporter>(host.reporter)),
       build_host_(without_token(host, host.reporter)),
-      host_(without_token(host, request_.quiet ? *quiet_ : host.reporter)) {
-  request_.options.allow_api_change = request_.tolerance.api_change;
-}
+      host_(without_token(host, request_.quiet ? *quiet_ : host.reporter)) {}
 
 // Logs in anew each time, since a token from an exchange may not outlast a build.
 void UploadSession::with_hub(const std::function<void(Uploader&, HubRepository&)>& work) {
@@ -97,33 +97,50 @@ std::string UploadSession::check_access() {
   return id;
 }
 
-UploadOutcome UploadSession::upload(const ReleaseTree& found) {
-  const Phase phase(host_.reporter, "uploading");
-  for (const auto& [name, variant] : found.variants) {
-    if (variant.metadata.contains("extension")) {
-      refuse_extension();
-    }
-  }
-  if (const auto project = project_beside(request_.folder)) {
-    require_fresh(found, *project, request_.tolerance.stale, host_.reporter);
-  }
-  const ReleaseTree tree = merge_trees({found}, host_.reporter);
+UploadOutcome UploadSession::send(const ReleaseTree& tree, Gate& gate) {
   fill_in_destination(request_, tree);
-  require_fit(tree, request_.tolerance, host_.reporter);
   UploadOutcome outcome;
   with_hub([&](Uploader& uploader, HubRepository& repository) {
     outcome.result =
-        uploader.upload(tree, request_.branch.empty() ? tree.label() : request_.branch);
+        uploader.upload(tree, request_.branch.empty() ? tree.label() : request_.branch, gate);
     outcome.repo_id = repository.id();
     outcome.web_url = without_credentials(repository.web_url());
   });
   return outcome;
 }
 
+UploadOutcome UploadSession::upload(const fs::path& folder, const Strings& only) {
+  const Phase phase(host_.reporter, "uploading");
+  Gate gate(request_.tolerance, host_.reporter);
+  const auto project =
+      spec_files_in(request_.folder).empty() ? std::nullopt : std::optional(request_.folder);
+  const ReleaseTree tree =
+      merge_trees({read_for_release(host_, gate, folder, project, only)}, gate, host_.reporter);
+  check_fitness(host_, gate, tree);
+  if (tree.variants.begin()->second.metadata.contains("extension")) {
+    refuse_extension(gate);
+    gate.require_open();
+  }
+  if (gate.is_open()) {
+    return send(tree, gate);
+  }
+  // The Hub is only read, for more reasons. If that fails, those at hand are still the answer.
+  request_.options.dry_run = true;
+  try {
+    return send(tree, gate);
+  } catch (const Error&) {
+    throw_if_stopped(host_.stop);
+    gate.require_open();
+    throw;
+  }
+}
+
 UploadOutcome UploadSession::build_and_upload(const BuildRequest& build) {
   OpenProject open = open_project(build_host_, build.project);
   if (open.project.spec.is_extension()) {
-    refuse_extension();
+    Gate gate({}, host_.reporter);
+    refuse_extension(gate);
+    gate.require_open();
   }
   check_access();
   const BuildOutcome outcome = build_variants(build_host_, std::move(open), build);
@@ -136,7 +153,7 @@ UploadOutcome UploadSession::build_and_upload(const BuildRequest& build) {
       built.push_back(variant.name);
     }
   }
-  return upload(read_release_tree(build.out_folder(), built));
+  return upload(build.out_folder(), built);
 }
 
 }  // namespace kbuild

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "release/fitness.hpp"
 #include "release/upload.hpp"
 #include "session/request.hpp"
 
@@ -29,10 +28,12 @@ class UploadSession {
 
   // Gives the repository's id.
   std::string check_access();
-  UploadOutcome upload(const ReleaseTree& found);
+  // Uploads the variants in `folder`, or with `only`, those of them.
+  UploadOutcome upload(const fs::path& folder, const Strings& only = {});
   UploadOutcome build_and_upload(const BuildRequest& build);
 
  private:
+  UploadOutcome send(const ReleaseTree& tree, Gate& gate);
   void with_hub(const std::function<void(Uploader&, HubRepository&)>& work);
 
   UploadRequest request_;

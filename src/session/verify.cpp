@@ -41,7 +41,11 @@ Originals read_originals(const fs::path& built, const Selection& selection) {
                               [&](const auto& glob) { return glob_matches(glob, name); }))) {
       continue;
     }
-    require_release_build(folder, read_metadata(folder));
+    if (const auto option = unreleasable_option(read_metadata(folder))) {
+      throw Error(
+          fmt::format("{} is a {} build, which is never released", folder.string(), *option),
+          {.hint = fmt::format("build it again without {}, or delete it", *option)});
+    }
     FileSet files = read_variant_folder(folder);
     const auto provenance = read_provenance(files);
     if (!provenance) {
@@ -86,8 +90,10 @@ PlannedBuild plan_again(const Host& host, ProjectRequest request, const Original
   }
   PlannedBuild planned = plan_build(host, pin_toolchains(std::move(open), request), request);
   for (Job& job : planned.jobs) {
-    job.cmake = generate_identified(planned.project, job.variant, job.toolchain,
-                                    originals.at(job.variant.name).provenance.identity);
+    const Provenance& provenance = originals.at(job.variant.name).provenance;
+    job.variant.omitted_archs = provenance.omitted_archs;
+    job.cmake =
+        generate_identified(planned.project, job.variant, job.toolchain, provenance.identity);
   }
   return planned;
 }

@@ -105,7 +105,9 @@ class Watch {
 
   Strings build_and_run() {
     saves_.begin(During::loading);
-    OpenProject open = open_project(host_, request_.build.project);
+    ProjectRequest project = request_.build.project;
+    project.untracked = Untracked::take;
+    OpenProject open = open_project(host_, project);
     if (Strings saved = saves_.look(); !saved.empty()) {
       return saved;
     }

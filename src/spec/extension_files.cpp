@@ -10,7 +10,7 @@ void stage_installed(ProjectReader& reader, const InstalledFiles& files, Project
   for (Entry& pattern : patterns) {
     pattern.text = (fs::path(files.from) / pattern.text).lexically_normal();
   }
-  for (const auto& [path, where] : stage_files(reader, patterns, project, Staging::apart)) {
+  for (const auto& [path, where] : stage_files(reader, patterns, project, Staging::to_ship)) {
     const std::string place =
         (files.into / fs::path(path).lexically_relative(files.from)).lexically_normal();
     const Blob content = project.other_files.at(path).as_executable(

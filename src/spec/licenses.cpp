@@ -14,7 +14,7 @@ bool is_license_file(const std::string& path) {
 
 void stage_licenses(ProjectReader& reader, Project& project) {
   if (const auto& listed = project.spec.extension.project.license_files) {
-    for (const Entry& file : stage_files(reader, *listed, project, Staging::apart)) {
+    for (const Entry& file : stage_files(reader, *listed, project, Staging::to_ship)) {
       project.licenses.emplace(file.text, project.other_files.at(file.text));
     }
     return;
@@ -28,11 +28,11 @@ void stage_licenses(ProjectReader& reader, Project& project) {
         !is_license_file(path) || !fs::is_regular_file(file, broken_link)) {
       continue;
     }
-    if (is_within(fs::canonical(file), project.root)) {
-      project.licenses.emplace(path, reader.read(path, std::nullopt));
-    } else {
+    if (!is_within(fs::canonical(file), project.root)) {
       project.warnings.push_back(fmt::format(
           "{} does not ship, since it is a link that leaves the project; put a copy there", path));
+    } else if (reader.admits(path)) {
+      project.licenses.emplace(path, reader.read(path, std::nullopt));
     }
   }
 }

@@ -69,7 +69,7 @@ void list_below(const fs::path& root, const fs::path& folder, Listing& listing) 
 
 void stage_component(ProjectReader& reader, Component& component, Project& project) {
   component.sources = stage_files(reader, component.sources, project);
-  component.libraries = stage_files(reader, component.libraries, project, Staging::apart);
+  component.libraries = stage_files(reader, component.libraries, project, Staging::for_link);
   for (const Entry& include : component.includes) {
     require_inside_project(project.root, include.text, include.where);
     if (!fs::is_directory(project.root / reader.place_of(include.text))) {
@@ -91,13 +91,19 @@ void stage_package(ProjectReader& reader, const Location& where, Project& projec
       }
       continue;
     }
+    const bool is_python = path.ends_with(".py") || path.ends_with(".pyi");
+    const bool is_in_package = path.starts_with(folder + "/");
+    if ((is_python && !is_in_package) ||
+        (!project.sources.contains(path) && !reader.admits(path))) {
+      continue;
+    }
     const Blob content = reader.read(path, std::nullopt);
-    if (path.starts_with(folder + "/")) {
+    if (is_in_package) {
       project.package.emplace(path.substr(folder.size() + 1),
                               content.as_executable(is_executable(project.root / path)));
     }
     // Headers that ship for run-time compilation need not be listed again in src.
-    if (!path.ends_with(".py") && !path.ends_with(".pyi")) {
+    if (!is_python) {
       project.sources.emplace(path, content);
     }
   }
@@ -116,6 +122,11 @@ void stage_package(ProjectReader& reader, const Location& where, Project& projec
     }
   }
   if (!project.package.contains("__init__.py")) {
+    if (fs::exists(project.root / folder / "__init__.py") &&
+        !reader.admits(folder + "/__init__.py")) {
+      throw Error(fmt::format("git does not track {}/__init__.py, so it cannot ship", folder),
+                  {.where = where, .hint = "`git add` the package's files"});
+    }
     const bool exists = fs::exists(project.root / folder / "__init__.py");
     throw Error(fmt::format("the Python package lacks {}/__init__.py", folder),
                 {.where = where,
@@ -135,6 +146,20 @@ void apply_table_settings(const std::vector<Component*>& components, const Proje
     }
     (*found)->c_flags = c_flags;
     (*found)->platforms = platforms;
+  }
+}
+
+// A build would otherwise go on without the settings or the pins that such a file holds.
+void reject_misnamed_files(const fs::path& folder) {
+  for (const fs::path& entry : folder_entries(folder)) {
+    const std::string name = entry.filename();
+    const auto parts = match(to_lower(name), R"(kbuild\.(toml|lock)(\.txt|\.toml)? *)");
+    const std::string meant = parts ? "kbuild." + parts->front() : name;
+    if (meant != name && !fs::exists(folder / meant)) {
+      throw Error(
+          fmt::format("kbuild does not read '{}'", (folder / name).lexically_normal().string()),
+          {.hint = "rename it to " + meant});
+    }
   }
 }
 
@@ -209,7 +234,7 @@ Node parse_spec_file(const fs::path& file) {
   return file.extension() == ".toml" ? parse_toml(source) : parse_yaml(source);
 }
 
-Project load_project(const fs::path& folder) {
+Project load_project(const fs::path& folder, Untracked untracked) {
   const fs::path spec_file = find_spec_file(folder);
   const Node document = parse_spec_file(spec_file);
   Project project{.root = fs::canonical(folder),
@@ -218,7 +243,9 @@ Project load_project(const fs::path& folder) {
                   .spec = read_spec(document)};
   add_spec_warnings(edition_of(document), project);
 
-  ProjectReader reader(project.root, project.spec.extension.generated);
+  reject_misnamed_files(folder);
+  FileFilter filter(project.root, project.spec_file, untracked);
+  ProjectReader reader(project.root, project.spec.extension.generated, filter);
   project.definition.emplace(project.spec_file, reader.read(project.spec_file, std::nullopt));
   if (const std::string name(settings_file); fs::exists(fs::symlink_status(folder / name))) {
     project.definition.emplace(name, reader.read(name, std::nullopt));
@@ -255,6 +282,8 @@ Project load_project(const fs::path& folder) {
     stage_package(reader, document.require("general").require("name").where, project);
   }
   project.moved = reader.moved();
+  project.unversioned = filter.unversioned();
+  append(project.warnings, filter.warnings());
   project.includes = std::make_shared<const IncludeGraph>(project.sources);
   return project;
 }

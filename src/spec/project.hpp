@@ -3,6 +3,7 @@
 #include <set>
 #include <string>
 
+#include "spec/file_filter.hpp"
 #include "spec/settings.hpp"
 #include "spec/spec.hpp"
 #include "support/include_graph.hpp"
@@ -24,6 +25,9 @@ struct Project {
   FileSet other_files;  // What else [torch-extension] installs or links, by path in the project.
   std::map<std::string, std::string> moved;  // Where each generated file really is.
   std::set<std::string> unassembled;         // Assembly files that are data or parts of others.
+  // What was found only by its name or folder, and is not tracked by git. It may be among the
+  // above.
+  std::map<std::string, Tracking> unversioned;
   Strings warnings;
   std::shared_ptr<const IncludeGraph> includes;  // Of the sources.
 };
@@ -37,7 +41,7 @@ Strings spec_files_in(const fs::path& folder);
 fs::path find_spec_file(const fs::path& folder);
 Node parse_spec_file(const fs::path& file);
 
-Project load_project(const fs::path& folder);
+Project load_project(const fs::path& folder, Untracked untracked = Untracked::leave_out);
 
 // Whether it has a Python package in the layout of kernel-builder.
 bool has_kernel_package(const Spec& spec);

@@ -38,8 +38,9 @@ void reject_broken_link(const fs::path& root, const fs::path& path,
   }
 }
 
-ProjectReader::ProjectReader(fs::path root, const std::optional<Entry>& generated)
-    : root_(std::move(root)), generated_(generated.value_or(Entry{}).text) {
+ProjectReader::ProjectReader(fs::path root, const std::optional<Entry>& generated,
+                             FileFilter& filter)
+    : root_(std::move(root)), generated_(generated.value_or(Entry{}).text), filter_(filter) {
   if (!generated) {
     return;
   }
@@ -137,6 +138,9 @@ std::vector<Entry> stage_files(ProjectReader& reader, const std::vector<Entry>& 
       append_missing(project.globs, {entry.text});
     }
     for (const std::string& path : reader.expand(entry)) {
+      if (staging == Staging::to_ship && path != entry.text && !reader.admits(path)) {
+        continue;
+      }
       if (!files.contains(path)) {
         files.emplace(path, reader.read(path, entry.where));
       }

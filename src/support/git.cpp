@@ -148,7 +148,7 @@ GitComparison GitHead::compare_with_library(const GitEntries& files) const {
         has_attribute(repository, path, "working-tree-encoding")) {
       comparison.doubt = fmt::format("only git can convert {}, and git is not on PATH", path);
     } else {
-      comparison.differs = true;
+      comparison.differing.insert(path);
     }
   }
   return comparison;

@@ -126,6 +126,13 @@ std::string GitProgram::read(const GitEntry& entry) const {
   return output_of({"cat-file", "blob", entry.id});
 }
 
+std::set<std::string> GitProgram::list_files(const Strings& options, const fs::path& folder) const {
+  Strings arguments{"ls-files", "-z"};
+  append(arguments, options);
+  const Strings paths = split(output_for_paths(arguments, {folder.empty() ? "." : folder}), nul);
+  return {paths.begin(), paths.end()};
+}
+
 bool GitProgram::tracks_modes() const {
   return ask({"config", "--bool", "core.filemode"}) != "false\n";
 }
@@ -189,7 +196,7 @@ GitComparison GitProgram::compare_converted(const GitEntries& files) const {
   const std::set<std::string> drivers = filter_drivers();
   const Strings paths = differing_unfiltered(files, drivers);
   if (paths.empty() || drivers.empty()) {
-    return {.differs = !paths.empty()};
+    return {.differing = {paths.begin(), paths.end()}};
   }
   const Strings fields = split(output_for_paths({"check-attr", "-z", "filter"}, paths), nul,
                                Empty::keep);  // A path, the attribute and its value, in turn.
@@ -207,7 +214,8 @@ GitComparison GitProgram::compare_converted(const GitEntries& files) const {
     }
     // The caller has found that an LFS file is not what its pointer names.
     if (!drivers.contains(driver) || driver == "lfs") {
-      return {.differs = true};
+      comparison.differing.insert(paths[i]);
+      continue;
     }
     comparison.doubt = fmt::format(
         "{} was touched after git last read it, and kbuild does not run the filter '{}'; if the "

@@ -27,7 +27,7 @@ struct GitEntry {
 using GitEntries = std::map<std::string, GitEntry>;
 
 struct GitComparison {
-  bool differs = false;
+  std::set<std::string> differing;
   std::optional<std::string> doubt;  // Why some file could not be compared.
 };
 
@@ -45,6 +45,9 @@ class GitProgram {
   GitEntries list(const std::string& commit, const fs::path& folder) const;
   std::string read(const GitEntry& entry) const;
   bool tracks_modes() const;
+
+  // `git ls-files` with these options.
+  std::set<std::string> list_files(const Strings& options, const fs::path& folder) const;
 
   // Compares the files on disk, as git would store them, with these entries.
   GitComparison compare_converted(const GitEntries& files) const;

@@ -153,7 +153,7 @@ void CommittedProject::open_submodule(const std::string& path, const GitEntry& e
   if (head && head->commit() == entry.id) {
     add_repository(path, std::move(*head));
   } else {
-    comparison_.differs = true;
+    note_if(true, path);
   }
 }
 
@@ -180,11 +180,18 @@ bool CommittedProject::is_wanted(const std::string& path, bool as_folder) const 
   });
 }
 
+void CommittedProject::note_if(bool differs, const fs::path& path) {
+  if (differs) {
+    comparison_.differing.insert(path.lexically_relative(project_.root));
+  }
+}
+
 void CommittedProject::compare_link(const fs::path& link, const fs::path& target) {
   if (is_within(link, project_.root)) {
     const auto found = committed_.find(link);
-    comparison_.differs |= found == committed_.end() || found->second.entry.mode != GitMode::link ||
-                           !GitHead::holds(found->second.entry, target.string());
+    note_if(found == committed_.end() || found->second.entry.mode != GitMode::link ||
+                !GitHead::holds(found->second.entry, target.string()),
+            link);
   } else if (is_within(link, top_)) {
     comparison_.doubt =
         fmt::format("an input is reached through {}, a link outside the project", link.string());
@@ -194,21 +201,26 @@ void CommittedProject::compare_link(const fs::path& link, const fs::path& target
 void CommittedProject::compare_file(const std::string& path, const Blob& content) {
   const auto found = committed_.find(path);
   if (found == committed_.end() || found->second.entry.mode == GitMode::link) {
-    comparison_.differs = true;
+    note_if(true, path);
     return;
   }
   const auto& [entry, repository] = found->second;
-  comparison_.differs |=
-      repository->head.tracks_modes() && is_executable(path) != (entry.mode == GitMode::executable);
+  note_if(
+      repository->head.tracks_modes() && is_executable(path) != (entry.mode == GitMode::executable),
+      path);
   const std::string bytes = content.read();
   if (!GitHead::holds(entry, bytes) && !GitHead::holds(entry, lfs_pointer_for(bytes))) {
     // git is about to read the file again, and must see what the build has.
-    comparison_.differs |= Digest::of_file(path) != content.digest();
+    note_if(Digest::of_file(path) != content.digest(), path);
     repository->converted[fs::path(path).lexically_relative(repository->top)] = entry;
   }
 }
 
-GitComparison CommittedProject::compare_inputs() {
+GitComparison CommittedProject::compare_inputs(bool names_all) {
+  // The author may have forgotten to add it, and a release would then lack it.
+  for (const auto& [path, tracking] : project_.unversioned) {
+    note_if(tracking == Tracking::untracked, project_.root / path);
+  }
   for (const auto& [link, target] : links_) {
     compare_link(link, target);
   }
@@ -221,13 +233,18 @@ GitComparison CommittedProject::compare_inputs() {
     if (!passed_.contains(path) && !links_.contains(path) &&
         (is_wanted(path, false) || (is_link && is_wanted(path, true)))) {
       const fs::file_status status = fs::symlink_status(path);
-      comparison_.differs |= is_link ? !fs::is_symlink(status) : !fs::is_regular_file(status);
+      // A file that has left the index is left out of the build.
+      note_if(project_.unversioned.contains(fs::path(path).lexically_relative(project_.root)) ||
+                  (is_link ? !fs::is_symlink(status) : !fs::is_regular_file(status)),
+              path);
     }
   }
   for (const Repository& repository : repositories_) {
-    if (!comparison_.differs && !repository.converted.empty()) {
+    if (!repository.converted.empty() && (names_all || comparison_.differing.empty())) {
       const GitComparison converted = repository.head.compare_converted(repository.converted);
-      comparison_.differs = converted.differs;
+      for (const std::string& path : converted.differing) {
+        note_if(true, repository.top / path);
+      }
       comparison_.doubt = converted.doubt ? converted.doubt : comparison_.doubt;
     }
   }

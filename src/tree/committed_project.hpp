@@ -20,8 +20,8 @@ class CommittedProject {
   CommittedProject(const Host& host, const Project& project, const fs::path& top, GitHead head);
 
   // Compares the bytes that the project was read with, so neither the index nor its flags can hide
-  // a change.
-  GitComparison compare_inputs();
+  // a change. Without `names_all`, it spares running git once some file is known to differ.
+  GitComparison compare_inputs(bool names_all);
 
   std::optional<std::string> read(std::string_view path) const;
 
@@ -44,6 +44,7 @@ class CommittedProject {
   fs::path resolve(const fs::path& path);
   std::vector<fs::path> names_of(const std::string& path) const;
   bool is_wanted(const std::string& path, bool as_folder) const;
+  void note_if(bool differs, const fs::path& path);
   void compare_link(const fs::path& link, const fs::path& target);
   void compare_file(const std::string& path, const Blob& content);
 

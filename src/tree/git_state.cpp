@@ -33,6 +33,11 @@ bool has_moved_pin(const std::optional<std::string>& lock, const Pins& pins, Rep
   return false;
 }
 
+std::optional<GitHead> open_head(const Host& host, const Project& project, const fs::path& top) {
+  return GitHead::open(GitProgram(top, host.environment, host.stop),
+                       top == project.root ? "" : project.root.lexically_relative(top));
+}
+
 }  // namespace
 
 std::optional<GitState> read_git_state(const Host& host, const Project& project, const Pins& pins) {
@@ -43,21 +48,22 @@ std::optional<GitState> read_git_state(const Host& host, const Project& project,
   GitState state;
   GitComparison comparison;
   try {
-    const fs::path folder = *top == project.root ? "" : project.root.lexically_relative(*top);
-    auto head = GitHead::open(GitProgram(*top, host.environment, host.stop), folder);
+    auto head = open_head(host, project, *top);
     if (!head) {
       return std::nullopt;
     }
     state.commit = head->commit();
     CommittedProject committed(host, project, *top, std::move(*head));
-    comparison = committed.compare_inputs();
-    comparison.differs |= has_moved_pin(committed.read(lock_file), pins, host.reporter);
+    comparison = committed.compare_inputs(false);
+    if (has_moved_pin(committed.read(lock_file), pins, host.reporter)) {
+      comparison.differing.emplace(lock_file);
+    }
   } catch (const Error& error) {
     throw_if_stopped(host.stop);
     comparison.doubt = error.what();
   }
-  state.unknown = !comparison.differs && comparison.doubt;
-  state.dirty = comparison.differs || state.unknown;
+  state.unknown = comparison.differing.empty() && comparison.doubt;
+  state.dirty = !comparison.differing.empty() || state.unknown;
   if (state.unknown) {
     host.reporter.warning(fmt::format(
         "cannot tell whether the sources are committed, so the build counts as dirty unless "
@@ -65,6 +71,31 @@ std::optional<GitState> read_git_state(const Host& host, const Project& project,
         comparison.doubt.value_or("")));
   }
   return state;
+}
+
+Strings uncommitted_inputs(const Host& host, const Project& project) {
+  const auto top = find_work_tree(project.root, host.environment);
+  auto head = top ? open_head(host, project, *top) : std::nullopt;
+  if (!head) {
+    return {};
+  }
+  CommittedProject committed(host, project, *top, std::move(*head));
+  std::set<std::string> paths = committed.compare_inputs(true).differing;
+  if (const auto lock = committed.read(lock_file);
+      lock && *lock != read_file_or_empty(project.root / lock_file)) {
+    paths.emplace(lock_file);
+  }
+  GitIndex index(project.root);
+  Strings lines;
+  for (const std::string& path : paths) {
+    const Tracking tracking =
+        fs::is_regular_file(project.root / path) ? index.status(path) : Tracking::tracked;
+    lines.push_back(path + (tracking == Tracking::ignored
+                                ? " (git ignores it; `git add --force` takes it)"
+                            : tracking == Tracking::untracked ? " (untracked)"
+                                                              : ""));
+  }
+  return lines;
 }
 
 void record_git_state(const GitState& state, Json& metadata) {

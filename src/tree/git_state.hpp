@@ -19,6 +19,10 @@ struct GitState {
 // Nothing for a project outside git. `pins` are those that the build uses.
 std::optional<GitState> read_git_state(const Host& host, const Project& project, const Pins& pins);
 
+// The files that would make a build dirty now, by path in the project. Each has a remark if
+// `git status` would not show it as changed.
+Strings uncommitted_inputs(const Host& host, const Project& project);
+
 // The state's place in a variant's metadata.json.
 void record_git_state(const GitState& state, Json& metadata);
 std::optional<GitState> recorded_git_state(const Json& metadata);

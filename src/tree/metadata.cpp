@@ -75,15 +75,14 @@ std::map<std::string, std::string> extension_modules(const Json& metadata) {
   return files;
 }
 
-void require_release_build(const fs::path& folder, const Json& metadata) {
+std::optional<std::string> unreleasable_option(const Json& metadata) {
   if (value_at(metadata, dev_field) == true) {
-    throw Error(folder.string() + " is a --dev build, whose host code is not a release's",
-                {.hint = "build it again without --dev, or delete it"});
+    return "--dev";
   }
   if (value_at(metadata, sanitize_field) == true) {
-    throw Error(folder.string() + " is a --sanitize build, which is only for tests",
-                {.hint = "build it again without --sanitize, or delete it"});
+    return "--sanitize";
   }
+  return std::nullopt;
 }
 
 bool names_kbuild_as_builder(const Json& metadata) {

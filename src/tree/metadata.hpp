@@ -33,8 +33,8 @@ std::map<std::string, std::string> extension_modules(const Json& metadata);
 inline constexpr const char* dev_field = "/provenance/kbuild/dev";
 inline constexpr const char* sanitize_field = "/provenance/kbuild/sanitize";
 
-// Throws if the variant in `folder`, which has this metadata, is from a --dev or --sanitize build.
-void require_release_build(const fs::path& folder, const Json& metadata);
+// "--dev" or "--sanitize", if the variant was built with one of them.
+std::optional<std::string> unreleasable_option(const Json& metadata);
 
 bool names_kbuild_as_builder(const Json& metadata);
 

@@ -30,9 +30,6 @@ Strings variants_in(const fs::path& folder) {
 
 // A faulty card must not cost the user a finished build.
 FileSet card_of(const Project& project, Reporter& reporter) {
-  if (!fs::exists(project.root / card_file)) {
-    return {};
-  }
   try {
     return {{std::string(card_file), Blob(render_card(project))}};
   } catch (const Error& error) {
@@ -69,9 +66,12 @@ void OutputFolder::write(const std::map<std::string, FileSet>& variants, const F
   std::erase_if(kept, [&](const std::string& name) { return variants.contains(name); });
 
   const RecordedFolder extras(path_);
-  FileSet files = card_of(project_, reporter);
+  const auto [has_card, benchmarks, warnings] = find_extras(project_);
+  for (const std::string& text : warnings) {
+    reporter.warning(text);
+  }
+  FileSet files = has_card ? card_of(project_, reporter) : FileSet{};
   files.insert(beside.begin(), beside.end());
-  const FileSet benchmarks = read_benchmarks(project_);
   // All in that folder is published, so the project's are not mixed with someone else's.
   if (benchmarks.empty() || folder_entries(path_ / "benchmarks").empty() ||
       extras.written().names_any_below("benchmarks")) {

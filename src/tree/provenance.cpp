@@ -62,6 +62,9 @@ Json parameters_of(const Project& project, const Variant& variant, const BuildId
     parameters["ignoredChecks"].push_back(
         {{"name", check.name.text}, {"files", check.files}, {"reason", check.reason}});
   }
+  if (!variant.omitted_archs.empty()) {
+    parameters["omittedArchitectures"] = texts_of(variant.omitted_archs);
+  }
   if (identity.keeps_temps && variant.is_compiled()) {
     parameters["keepTemps"] = true;
   }
@@ -108,6 +111,8 @@ void read_parameters(const Json& parameters, Provenance& provenance) {
     provenance.archs[component] = parse_arch_list(join(names.get<Strings>(), ","));
     provenance.inputs[fmt::format("the architecture list of [{}]", component)] = names.dump();
   }
+  provenance.omitted_archs =
+      parse_arch_list(join(parameters.value("omittedArchitectures", Strings{}), ","));
   for (const Json& check : parameters.at("ignoredChecks")) {
     provenance.ignored.push_back({.name = {.text = check.at("name")}, .files = check.at("files")});
   }

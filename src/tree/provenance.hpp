@@ -33,6 +33,7 @@ std::string describe_provenance(const Project& project, const Job& job,
 struct Provenance {
   std::string target;                     // The catalog's row. Empty for a Python-only variant.
   std::map<std::string, GpuArchs> archs;  // By component.
+  GpuArchs omitted_archs;
   BuildIdentity identity;
   std::optional<Version> kbuild;  // The release that built it.
   std::vector<IgnoredCheck> ignored;

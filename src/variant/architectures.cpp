@@ -111,6 +111,17 @@ GpuArchs choose(const Component& kernel, const Variant& variant, const GpuArchs&
   return chosen;
 }
 
+// Whether the code reaches all the GPUs that code for `arch` would.
+bool serves(const GpuArchs& built, const GpuArch& arch) {
+  return std::ranges::any_of(built, [&](const GpuArch& code) {
+    const bool is_narrower = code.device().suffix_is_mode
+                                 ? !code.suffix().empty()
+                                 : code.suffix() == "a" && arch.suffix() == "f";
+    return code.processor() == arch.processor() && (code.has_ptx() || !arch.has_ptx()) &&
+           (code.suffix() == arch.suffix() || !is_narrower);
+  });
+}
+
 // The device link makes one image for each architecture, in which a missing table does not show.
 void check_device_link(const Variant& variant, Remarks& remarks) {
   std::vector<Component> linked = variant.kernels;
@@ -178,8 +189,17 @@ void assign_architectures(std::vector<Variant>& variants, const GpuArchs& reques
     std::erase_if(unused, [&](const GpuArch& arch) { return contains(own, arch); });
     check_requests(variant, own, remarks);
     for (Component& kernel : variant.kernels) {
-      kernel.archs = has_gpu_code(kernel) ? choose(kernel, variant, own, remarks) : GpuArchs{};
+      if (!has_gpu_code(kernel)) {
+        kernel.archs.clear();
+        continue;
+      }
+      const Compute& compute = variant.target.compute;
+      GpuArchs omitted = buildable(wanted(kernel, compute, {}), compute);
+      kernel.archs = choose(kernel, variant, own, remarks);
+      std::erase_if(omitted, [&](const GpuArch& arch) { return serves(kernel.archs, arch); });
+      append(variant.omitted_archs, omitted);
     }
+    variant.omitted_archs = normalized(variant.omitted_archs);
     check_device_link(variant, remarks);
   }
   if (!unused.empty()) {

@@ -20,6 +20,7 @@ struct Variant {
   Target target;
   std::optional<Version> stable_abi;
   std::vector<Component> kernels;
+  GpuArchs omitted_archs;  // What --gpu-arch has taken from one of those.
   Strings library_layers;
   std::vector<HeaderDependency> own_libraries;
   Strings on_demand_layers;

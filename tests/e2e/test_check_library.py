@@ -40,6 +40,14 @@ def test_a_library_that_python_cannot_import(project, binding, message):
     extension(project, '#include "registration.h"\n' + binding)
     (finding,) = project.build(CPU, status=1)["findings"]
     assert finding["check"] == "module-init" and message in finding["message"]
+    project.write(
+        {
+            INIT: "from .a import ops",
+            "torch-ext/demo/a.py": "from . import (\n  _ops,\n)\nops = _ops.ops",
+        }
+    )
+    assert summary(project.build(CPU, status=1)["findings"]) == [("module-init", "error")]
+    (project.path / "torch-ext/demo/a.py").unlink()
     project.write({INIT: "# It could open the library with ctypes."})
     assert summary(project.build(CPU)["findings"]) == [("module-init", "warning")]
 

@@ -18,6 +18,7 @@ def twice(x: torch.Tensor) -> torch.Tensor: return x * 2
 UTIL = {"util.py": "VALUE = 1"}
 USE_SELF = "\nfrom demo.util import VALUE"
 BROKEN_IMPORT, MAY_BREAK = [("relative-import", "error")], [("relative-import", "warning")]
+BAD_SYNTAX, ODD_SYNTAX = [("python-syntax", "error")], [("python-syntax", "warning")]
 ALIASED = [("absolute-self-import", "warning")]
 FIXED = [("op-namespace", "warning")]
 CLASH = [("module-clash", "warning")]
@@ -32,9 +33,15 @@ CASES = [
     ("from .a import b", {"a/b.py": "from ...util import VALUE", **UTIL}, BROKEN_IMPORT, False),
     ("from .stub import x", {"stub.pyi": "x: int"}, BROKEN_IMPORT, False),
     ("def f():\n  from .nothing import x", {}, MAY_BREAK, True),
-    ("try:\n  from . import no\nexcept ModuleNotFoundError:\n  pass", {}, MAY_BREAK, False),
-    ("try:\n  from .no import x\nexcept ImportError:\n  raise", {}, MAY_BREAK, False),
-    ("import importlib\nimportlib.import_module('.no', __name__)", {}, MAY_BREAK, False),
+    ("try:\n  from . import no\nexcept ModuleNotFoundError:\n  pass", {}, BROKEN_IMPORT, False),
+    ("try:\n  from .no import x\nexcept ImportError:\n  raise", {}, BROKEN_IMPORT, False),
+    ("import importlib\nimportlib.import_module('.no', __name__)", {}, BROKEN_IMPORT, False),
+    (
+        "try:\n  import absent\n  from . import no\nexcept ModuleNotFoundError:\n  pass",
+        {},
+        MAY_BREAK,
+        True,
+    ),
     ("try:\n  from .nothing import x\nexcept ImportError:\n  x = None", {}, [], True),
     (
         "from contextlib import suppress\nwith suppress(ImportError):\n  from . import x",
@@ -49,8 +56,14 @@ CASES = [
     (
         "from . import a\nX = 1",
         {"a.py": "from . import X"},
-        [("circular-import", "warning")],
+        [("circular-import", "error")],
         False,
+    ),
+    (
+        "if len(__name__):\n  from . import b\nfrom . import a",
+        {"a.py": "from . import b\nX = 1", "b.py": "from .a import X"},
+        [("circular-import", "warning")],
+        True,
     ),
     *(
         ("from .a import X", {"a.py": text, **UTIL}, BROKEN_IMPORT, False)
@@ -84,10 +97,15 @@ CASES = [
     (
         OPS + "a = torch.library.Library('two', 'DEF')\nb = torch.library.Library('two', 'DEF')",
         {},
-        [*FIXED, *FIXED, ("op-registration", "warning")],
+        [*FIXED, *FIXED, ("op-registration", "error")],
         False,
     ),
-    ("return", {}, [("python-syntax", "warning")], False),
+    ("return", {}, BAD_SYNTAX, False),
+    ("from .a import b", {"a/b.py": "def f()"}, BAD_SYNTAX, False),
+    ("def f():\n  from . import a", {"a.py": "def f()"}, BAD_SYNTAX, True),
+    ("", {"a.py": "def f()"}, BAD_SYNTAX, True),
+    ("", {"templates/a.py": "{% if a %}"}, ODD_SYNTAX, True),
+    ("import sys\nif sys.version_info > (4,):\n  from . import a", {"a.py": "?"}, ODD_SYNTAX, True),
     ("import sys\nsys.modules['demo'] = sys.modules[__name__]" + USE_SELF, UTIL, ALIASED, True),
     ("from sys import modules as m\nm.update(demo=m[__name__])" + USE_SELF, UTIL, ALIASED, True),
     (
@@ -118,7 +136,7 @@ CASES = [
     (
         OPS + TWICE + "@torch.library.register_fake(own('thrice'))\ndef _(x): 0",
         {},
-        [("op-registration", "warning")],
+        [("op-registration", "error")],
         False,
     ),
     (
@@ -147,6 +165,9 @@ CASES = [
     ("", {"\u00e9.py": "", "e\u0301.py": ""}, CLASH, True),
     ("", {"_ops.py": "MINE = 1"}, CLASH, True),
     ("", {"_ops/__init__.py": ""}, CLASH, True),
+    ("", {"types.py": ""}, CLASH, True),
+    ("", {"json/__init__.py": ""}, CLASH, True),
+    ("", {"json/a.py": "", "b/types.py": ""}, [], True),
     ("", {"a.py": "", "a.pyi": "", "b/a.py": ""}, [], True),
 ]
 

@@ -62,7 +62,7 @@ def test_trees_from_several_machines_merge(python_kernel):
 
 @pytest.mark.parametrize("command", [["package", "--out=../dist", "--overwrite"], ["upload"]])
 def test_dirty_and_failing_builds_need_insistence(python_kernel, command):
-    python_kernel.commit()
+    python_kernel.write({"torch-ext/demo/more.txt": "old"}).commit()
     python_kernel.write({"torch-ext/demo/more.txt": ""}).kbuild("build")
     assert "uncommitted changes" in python_kernel.fail(*command)
     python_kernel.kbuild(*command, "--allow-dirty")

@@ -47,8 +47,7 @@ def test_a_variant_kept_from_an_earlier_build(python_kernel, hub):
     python_kernel.kbuild("build")
     python_kernel.write({"torch-ext/demo/new.txt": ""}).kbuild("build-and-upload", "--backend=cpu")
     error = python_kernel.fail("upload")
-    assert "build/torch-cuda, build/torch-rocm: torch-ext/demo/new.txt" in error
-    assert "torch-cpu" not in error
+    assert "\n  build/torch-cuda, build/torch-rocm: torch-ext/demo/new.txt" in error
 
 
 def test_check_and_test_say_so(python_kernel):

@@ -10,6 +10,8 @@ from hub import READ_TOKEN, REPO_TOKEN, TOKEN
 from hub_server import Reply
 from releases import PYTHON_VARIANTS, as_published, variants_of
 
+MIXED = "--allow-mixed-sources"
+
 
 def methods(hub):
     return [method for method, _, _ in hub.requests]
@@ -73,7 +75,7 @@ def test_only_what_changed_is_sent_and_only_our_stale_files_go(python_kernel, hu
     hub.publish("v1", {"notes.md": b"theirs", "build/torch-cpu-extra/x.py": b""})
     before = hub.files("v1")
     (python_kernel.path / "torch-ext/demo/old/notes.txt").unlink()
-    changes = python_kernel.json("build-and-upload", "--backend=cpu")["changes"][0]
+    changes = python_kernel.json("build-and-upload", "--backend=cpu", MIXED)["changes"][0]
     assert changes["deleted"] == ["build/torch-cpu/old/notes.txt"]
     assert {path.split("/")[-1] for path in changes["written"]} == {
         "_ops.py",
@@ -296,7 +298,7 @@ def test_published_variants_that_stay_are_reported(compiled, hub):
     kept = ["torch-stable-abi210-cpu", "torch-stable-abi214-cpu", "torch-stable-abi210-cu130"]
     hub.publish("v1", {f"build/{name}-x86_64-linux/metadata.json": metadata for name in kept})
     hub.publish("v1", {"build/torch28-cxx11-cpu-x86_64-linux/metadata.json": b"{}"})
-    warnings = compiled.kbuild("upload", "--repo-id=org/demo").stderr.splitlines()
+    warnings = compiled.kbuild("upload", "--repo-id=org/demo", MIXED).stderr.splitlines()
     (hiding,) = [line for line in warnings if "prefer it" in line]
     assert kept[0] in hiding
     (outdated,) = [line for line in warnings if "clients refuse it" in line]
@@ -310,7 +312,7 @@ def test_the_published_api_is_guarded(python_kernel, hub):
     assert "calls for version 2" in python_kernel.fail("build-and-upload", "--backend=cpu")
     assert hub.files("v1") == before
     api = python_kernel.json(
-        "build-and-upload", "--backend=cpu", "--dry-run", "--allow-api-change"
+        "build-and-upload", "--backend=cpu", "--dry-run", "--allow-api-change", MIXED
     )["api"]
     assert api["left_behind"] == PYTHON_VARIANTS[1:]
     api = python_kernel.json("build-and-upload")["api"]

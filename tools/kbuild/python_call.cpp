@@ -53,6 +53,9 @@ Json answer(const Host& host, const Json& call, BuildRequest request, EventStrea
     events.rewrite_with(
         [](const std::string& text) { return replace_all(text, "--gpu-arch", "gpu_arch"); });
   }
+  if (function != "build_wheel") {
+    request.project.untracked = Untracked::take;
+  }
   const OpenProject open = open_for_torch(host, call.at("torch"), request);
   if (function == "load") {
     return build_for_import(host, open, request);

@@ -2,10 +2,10 @@
 
 #include "commands.hpp"
 #include "context.hpp"
-#include "release/fitness.hpp"
 #include "release/hub_login.hpp"
 #include "release/signature.hpp"
-#include "release/staleness.hpp"
+#include "release_arguments.hpp"
+#include "session/release_checks.hpp"
 #include "tree/metadata.hpp"
 
 namespace kbuild {
@@ -14,7 +14,7 @@ namespace {
 struct Arguments {
   std::string folder = ".";
   Signer signer;
-  bool allow_failing = false;
+  Tolerance tolerance;
 };
 
 int sign(Context& context, Arguments arguments) {
@@ -29,20 +29,24 @@ int sign(Context& context, Arguments arguments) {
   arguments.signer.interactive = isatty(STDIN_FILENO) != 0 && !context.json;
   host.environment = without_hub_secrets(host.environment);
 
-  ReleaseTree tree = read_release_tree(arguments.folder);
+  Gate gate(arguments.tolerance, host.reporter);
+  ReleaseTree tree =
+      merge_trees({read_for_release(host, gate, arguments.folder)}, gate, host.reporter);
+  Strings undigested;
   for (auto& [name, variant] : tree.variants) {
     variant.files.erase(std::string(signature_file));
-    // The signature would cover nothing but itself.
     if (!variant.metadata.contains("digest")) {
-      throw Error(variant.folder.string() + " has no digest in its metadata",
-                  {.hint = "run `kbuild hash` first"});
+      undigested.push_back(variant.folder);
     }
   }
-  // A signature publishes nothing, so what is stale or dirty is left for `upload` to refuse.
-  if (const auto project = project_beside(arguments.folder)) {
-    require_fresh(tree, *project, true, host.reporter);
+  if (!undigested.empty()) {
+    gate.refuse({.message = "each of these has no digest in its metadata, so a signature would "
+                            "cover none of its files",
+                 .lines = undigested,
+                 .remedy = "run `kbuild hash` first"});
   }
-  require_fit(tree, {.dirty = true, .failing = arguments.allow_failing}, host.reporter);
+  check_fitness(host, gate, tree);
+  gate.require_open();
   Strings bundles;
   for (const auto& [name, variant] : tree.variants) {
     sign_variant(host, arguments.signer, variant.folder);
@@ -61,7 +65,7 @@ void add_sign(CommandLine& root) {
                  "A project, a built tree or a package (default: the current folder)");
   command.option("--key", "KEY", arguments->signer.key,
                  "A key file or KMS URI (default: keyless, in Sigstore's public log)");
-  command.flag("--allow-failing", arguments->allow_failing, "Sign variants that fail a check");
+  add_tolerance_flags(command, arguments->tolerance, &Tolerance::api_change);
   command.passed_on(arguments->signer.arguments, "Arguments after -- go to `cosign sign-blob`.");
   command.json_flag();
   command.on_run([arguments](Context& context) { return sign(context, *arguments); });

@@ -76,6 +76,10 @@ int upload(const Context& context, Arguments& arguments, bool builds) {
     throw UsageError(fmt::format("unknown repository type '{}'", request.repo_type),
                      {.hint = suggest(request.repo_type, {"kernel", "model"})});
   }
+  if (request.options.delete_others && request.tolerance.mixed_sources) {
+    throw UsageError("--delete-others removes the variants that --allow-mixed-sources would keep",
+                     {.hint = "pass one of them"});
+  }
   UploadSession session(context.host, request);
   if (arguments.check_access) {
     const std::string id = session.check_access();
@@ -83,7 +87,7 @@ int upload(const Context& context, Arguments& arguments, bool builds) {
   } else {
     print_result(context, arguments,
                  builds ? session.build_and_upload(arguments.build.request(context))
-                        : session.upload(read_release_tree(request.folder)),
+                        : session.upload(request.folder),
                  file);
   }
   return 0;
@@ -103,6 +107,8 @@ void add_upload_options(CommandLine& command, Arguments& arguments) {
                "Open pull requests, and commit nothing");
   command.flag("--dry-run", arguments.upload.options.dry_run,
                "Say what would change, and change nothing");
+  command.flag("--delete-others", arguments.upload.options.delete_others,
+               "Delete the branch's variants of other sources that this upload does not replace");
   command.option("--output-json", "FILE", arguments.output_json, "Also write the result here");
   command.flag("-q,--quiet", arguments.upload.quiet, "Show no progress of the upload");
   add_tolerance_flags(command, arguments.upload.tolerance);

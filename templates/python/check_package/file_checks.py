@@ -51,6 +51,10 @@ def check_shadowing(package: Package) -> Iterator[Finding]:
         elif str(path) in package.folders and any(x.startswith(f"{path}/") for x in sources):
             message = f"hides the modules in {path}/: Python takes it for that name"
             yield Finding("module-clash", message, file)
+    for name in sorted(sys.stdlib_module_names):
+        if (file := package.find(PurePath(name)) or "").endswith((".py", ".so")):
+            message = f"hides the standard module '{name}' wherever the variant is on sys.path"
+            yield Finding("module-clash", message, file)
     if package.name in {"kernels", "torch", "triton", *sys.stdlib_module_names}:
         message = f"installed from a wheel, the package clashes with the module '{package.name}'"
         yield Finding("module-clash", message, "__init__.py")

@@ -39,12 +39,22 @@ class ImportOrder:
         self.running: dict[str, int] = {}  # The line that each unfinished module has reached.
         self.before_alias: set[tuple[str, Import]] = set()
         self.too_early: dict[tuple[str, Import], str] = {}
+        self.is_sure: set[tuple[str, Import]] = set()
         self.run("__init__.py")
 
     def may_alias(self, file: str, before: float) -> bool:
         names = (self.package.name, UNKNOWN)
         aliases = aliases_in(self.package.modules[file])
         return any(line <= before and key.startswith(names) for line, key in aliases)
+
+    def may_have_branched(self) -> bool:
+        """Whether an import in a branch or a function may have changed the order so far."""
+        return any(
+            entry.level and not entry.guards.certain
+            for file in self.loaded
+            for entry in imports_in(self.package.modules[file])
+            if entry.line < self.running.get(file, sys.maxsize)
+        )
 
     def run(self, file: str | None) -> None:
         if file is None or file in self.loaded or file not in self.package.modules:
@@ -72,6 +82,8 @@ class ImportOrder:
                 names = global_names(self.package.modules[source]) or {}
                 if names.get(name, 0) >= self.running[source]:
                     self.too_early[file, entry] = name
+                    if not self.may_have_branched():
+                        self.is_sure.add((file, entry))
 
 
 class ImportChecker:
@@ -115,7 +127,7 @@ class ImportChecker:
             yield Finding("undeclared-import", message, file, entry.line)
 
     def check_relative(self, file: str, entry: Import) -> Iterator[Finding]:
-        runs = entry.guards.certain and file in self.order.loaded
+        runs = (entry.guards.certain or entry.guards.opens_try) and file in self.order.loaded
         paths = paths_to(file, entry)
         written = "." * entry.level + entry.module
         if not paths:
@@ -134,10 +146,11 @@ class ImportChecker:
                 message = f"imports '{name}' from '{written}', which has no such name or module"
                 fatal = runs and not (self.makes_modules or self.sets_attributes)
                 yield Finding("relative-import", message, file, entry.line, fatal)
-            # Only a warning: an import in a branch may have changed the order.
             if early := self.order.too_early.get((file, entry)):
                 message = f"imports '{early}' from '{written}' before that module has defined it"
-                yield Finding("circular-import", message, file, entry.line)
+                may_be_set = self.sets_attributes or early in self.assigned
+                fatal = (file, entry) in self.order.is_sure and not may_be_set
+                yield Finding("circular-import", message, file, entry.line, fatal)
 
     def is_library(self, path: PurePath) -> bool:
         """Its name is not known before the build."""

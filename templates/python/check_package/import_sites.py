@@ -17,6 +17,7 @@ class Guards:
     certain: bool = True  # It runs whenever its module is imported.
     caught: frozenset[str] = frozenset()
     reraised: bool = False
+    opens_try: bool = False  # It is as sure to run, but the package may survive its failure.
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,17 @@ def guards_of_body(node: ast.AST, outer: Guards) -> Guards:
     for item in getattr(node, "items", []):
         if last_name(getattr(item.context_expr, "func", None)) == "suppress":
             caught |= {last_name(error) or "" for error in item.context_expr.args}
-    return Guards(outer.certain and isinstance(node, ast.ClassDef), frozenset(caught), reraised)
+    is_try = isinstance(node, ast.Try)
+    swallows = not all(isinstance(x.body[-1], ast.Raise) for x in getattr(node, "handlers", []))
+    certain = outer.certain and (isinstance(node, ast.ClassDef) or (is_try and not swallows))
+    return Guards(certain, frozenset(caught), reraised, opens_try=outer.certain and is_try)
 
 
 def statements(block: list[ast.stmt], guards: Guards) -> Iterator[tuple[ast.stmt, Guards]]:
     """Those that may run, in the order of the text."""
     for node in block:
         yield node, guards
+        guards = replace(guards, opens_try=False)
         test = node.test if isinstance(node, ast.If) else None
         if not (test and is_never_true(test)):
             yield from statements(getattr(node, "body", []), guards_of_body(node, guards))
@@ -73,7 +78,7 @@ def called_import(module: Module, node: ast.stmt, guards: Guards) -> Iterator[Im
     own_package = ["__package__", "__name__" if module.file.endswith("__init__.py") else ""]
     if UNKNOWN not in name and name.startswith(".") and any(x in own_package for x in anchors):
         level = len(name) - len(name.lstrip("."))
-        yield Import(level, name[level:], (), node.lineno, replace(guards, certain=False))
+        yield Import(level, name[level:], (), node.lineno, guards)
 
 
 @cache

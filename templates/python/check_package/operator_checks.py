@@ -14,6 +14,8 @@ DEFINERS = {"custom_op", "define", "triton_op"}
 STRICT = {"custom_op", "register_fake", "register_kernel", "register_torch_dispatch"}
 STRICT |= {"register_vmap", "triton_op"}
 REGISTRARS = STRICT | DEFINERS | {"impl", "impl_abstract", "register_autocast", "register_autograd"}
+# The others may come before the operator that they name.
+NEED_DEFINITION = {"impl_abstract", "register_autograd", "register_fake"}
 
 
 @dataclass
@@ -97,15 +99,18 @@ def check_signature(entry: Registration, runs: bool) -> Iterator[Finding]:
 
 
 def check_definitions(entries: list[Registration]) -> Iterator[Finding]:
-    defined = set()
+    is_held: dict[str, bool] = {}
     for entry in entries:
         is_library = entry.function == "Library" and entry.is_torchs and UNKNOWN not in entry.name
         if is_library and "DEF" in map(entry.module.text, ast.walk(entry.call)):
-            if entry.name in defined:
-                # Only a warning: Torch forgets a library that nothing holds.
+            if entry.name in is_held:
                 message = f"defines the namespace '{entry.name}' again, which Torch refuses"
-                yield entry.finding("op-registration", message)
-            defined.add(entry.name)
+                yield entry.finding("op-registration", message, is_held[entry.name])
+            # Torch forgets a library that nothing holds.
+            releases = any(
+                isinstance(x, ast.Delete) or last_name(x) == "_destroy" for x in entry.module.nodes
+            )
+            is_held[entry.name] = entry.call in entry.module.constants.values() and not releases
 
 
 def python_may_define(package: Package, entries: list[Registration]) -> set[str] | None:
@@ -145,4 +150,6 @@ def check_operators(package: Package) -> Iterator[Finding]:
             defined.add(name)
         elif entry.function not in DEFINERS and definable is not None and operator not in definable:
             message = f"{entry.function} names the operator '{name}', which nothing seems to define"
-            yield entry.finding("op-registration", message, operator=operator)
+            runs = entry.is_certain and entry.module.file in loaded
+            fatal = runs and entry.function in NEED_DEFINITION
+            yield entry.finding("op-registration", message, fatal, operator)
