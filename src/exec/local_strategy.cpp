@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "store/write_failure.hpp"
+
 namespace kbuild {
 namespace {
 
@@ -181,6 +183,8 @@ ActionResult LocalStrategy::execute(const Action& action, Execution& execution) 
   if (result.succeeded()) {
     result.read = inputs_read(action, watch);
     result.outputs = collect_outputs(action, scratch.path());
+  } else {
+    require_room_in_scratch(scratch.path(), result.printed);
   }
   const std::chrono::duration<double> taken = Clock::now() - start;
   result.cost = {.seconds = taken.count() * static_cast<double>(execution.threads),

@@ -1,32 +1,59 @@
 #include "store/write_failure.hpp"
 
 #include <fmt/format.h>
+#include <sys/statvfs.h>
 
 #include <cerrno>
 
 #include "support/text.hpp"
 
 namespace kbuild {
+namespace {
+
+std::string text_of(int number) { return std::generic_category().message(number); }
+
+bool ends_in(std::string_view message, int number) { return message.ends_with(text_of(number)); }
+
+bool tells_of_full_disk(std::string_view message) {
+  return ends_in(message, ENOSPC) || ends_in(message, EDQUOT);
+}
+
+Error no_room(const std::string& place, const Error& error, const std::string& hint) {
+  return Error(place + " has no room left",
+               {.detail = fmt::format("{}\n{}", error.what(), error.parts().detail), .hint = hint});
+}
+
+bool is_exhausted(const fs::path& folder) {
+  struct statvfs disk{};
+  return statvfs(folder.c_str(), &disk) == 0 &&
+         ((disk.f_blocks > 0 && disk.f_bfree == 0) || (disk.f_files > 0 && disk.f_ffree == 0));
+}
+
+}  // namespace
 
 Error with_storage_advice(const Error& error, const StorePaths& paths) {
   const std::string_view message = error.what();
-  const auto ends_in = [&](int number) {
-    return message.ends_with(std::generic_category().message(number));
-  };
-  const bool is_full = ends_in(ENOSPC) || ends_in(EDQUOT);
-  const bool in_cache = message.contains((paths.cache / "").string());
-  if (!error.parts().hint.empty() || !(is_full || ends_in(EROFS) || ends_in(EACCES)) ||
-      !(in_cache || message.contains((paths.home / "").string()))) {
+  const bool is_full = tells_of_full_disk(message);
+  if (!error.parts().hint.empty() ||
+      !(is_full || ends_in(message, EROFS) || ends_in(message, EACCES))) {
     return error;
+  }
+  // Either variable may name a folder that also holds the other's, or the user's own files.
+  const auto names = [&](const fs::path& folder) { return message.contains(folder.string()); };
+  const bool in_cache = names(paths.cache / "v1") || names(paths.unsandboxed_cache());
+  if (!in_cache && !names(paths.home / "v1")) {
+    ErrorParts parts = error.parts();
+    parts.hint = "make room on the disk that it was to be written to";
+    return is_full ? Error(error.what(), parts) : error;
   }
   const std::string place = in_cache ? "the compile cache in " + paths.cache.string()
                                      : "the store in " + paths.home.string();
   const std::string move =
       fmt::format("set {} to another folder", in_cache ? "KBUILD_CACHE_DIR" : "KBUILD_HOME");
   if (is_full) {
-    return Error(place + " has no room left",
-                 {.detail = error.what(),
-                  .hint = "make room, as with `kbuild store gc --max-size SIZE`, or " + move});
+    const fs::path scratch = paths.home / "v1/tmp";
+    return no_room(!in_cache && names(scratch) ? "the scratch space of " + place : place, error,
+                   "make room, as with `kbuild store gc --max-size SIZE`, or " + move);
   }
   return Error(
       place + " is not writable",
@@ -34,6 +61,33 @@ Error with_storage_advice(const Error& error, const StorePaths& paths) {
        .hint = move + (in_cache ? ", since even a hit writes there. To share results that others "
                                   "only read, use --remote-cache with --remote-cache-read-only"
                                 : "")});
+}
+
+void write_to_output(const fs::path& folder, const std::function<void()>& write) {
+  const auto blame = [&](const Error& error) {
+    if (tells_of_full_disk(error.what())) {
+      throw no_room("the output folder " + folder.string(), error,
+                    "make room there, or choose another place with --out");
+    }
+  };
+  try {
+    write();
+  } catch (const Error& error) {
+    blame(error);
+    throw;
+  } catch (const fs::filesystem_error& failure) {
+    blame(error_of(failure));
+    throw;
+  }
+}
+
+void require_room_in_scratch(const fs::path& scratch, const std::string& printed) {
+  const bool is_over_quota = printed.contains(text_of(EDQUOT));
+  if (is_over_quota || printed.contains(text_of(ENOSPC)) || is_exhausted(scratch)) {
+    throw Error(fmt::format("a command cannot write in {}: {}", scratch.string(),
+                            text_of(is_over_quota ? EDQUOT : ENOSPC)),
+                {.detail = printed});
+  }
 }
 
 }  // namespace kbuild

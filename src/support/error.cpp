@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <condition_variable>
 #include <system_error>
@@ -50,8 +51,10 @@ Error errno_error(std::string_view what) {
 }
 
 Error error_of(const std::filesystem::filesystem_error& failure) {
+  // Only a write meets these. A temporary source is gone by now, so looking at it would mislead.
+  const bool is_write_fault = contains(std::array{ENOSPC, EDQUOT, EROFS}, failure.code().value());
   const bool source_is_fine =
-      !failure.path2().empty() && access(failure.path1().c_str(), R_OK) == 0;
+      !failure.path2().empty() && (is_write_fault || access(failure.path1().c_str(), R_OK) == 0);
   return Error(fmt::format("{}: {}", (source_is_fine ? failure.path2() : failure.path1()).string(),
                            failure.code().message()));
 }
