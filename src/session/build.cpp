@@ -7,8 +7,10 @@
 
 #include "audit/lost_code.hpp"
 #include "audit/variant_audit.hpp"
+#include "generate/card.hpp"
 #include "scale/shards.hpp"
 #include "session/source_audit.hpp"
+#include "store/write_failure.hpp"
 #include "support/thread_pool.hpp"
 #include "testing/sanitizer.hpp"
 #include "toolchain/fetch.hpp"
@@ -118,6 +120,23 @@ void lead_to_sources(const Host& host, const std::vector<Product>& products, con
   }
 }
 
+Error no_variant() {
+  return Error("there is no variant to build",
+               {.hint = "`kbuild list-variants --all` shows those that can be"});
+}
+
+Findings require_sound_sources(const Host& host, const PlannedBuild& planned,
+                               const std::optional<SparePython>& spare = {}) {
+  Findings findings = audit_sources(host, planned, spare);
+  report_findings(findings, host.reporter);
+  if (has_errors(findings)) {
+    throw Error(
+        "the sources failed a check, so nothing was built",
+        {.hint = "mend them, or switch the check off with [[check.ignore]] in kbuild.toml"});
+  }
+  return findings;
+}
+
 // All of them, or under --keep-going those that are whole.
 void publish(const Host& host, const std::vector<Product>& products, const BuildRequest& request,
              const OutputFolder& output, BuildOutcome& outcome) {
@@ -145,11 +164,10 @@ void publish(const Host& host, const std::vector<Product>& products, const Build
     }
   }
   if (!folders.empty()) {
-    output.write(folders, beside, host.reporter);
+    write_to_output(request.out_folder(), [&] { output.write(folders, beside, host.reporter); });
   }
   if (products.empty()) {
-    host.reporter.error(Error("there is no variant to build",
-                              {.hint = "`kbuild list-variants --all` shows those that can be"}));
+    host.reporter.error(no_variant());
   } else {
     host.reporter.notice(fmt::format(
         "built {} of {}; {} run, {} cached", folders.size(), count_of(products.size(), "variant"),
@@ -184,13 +202,7 @@ BuildOutcome build_variants(const Host& host, OpenProject open, const BuildReque
   }
   fetch_layers(host, sanitizers, request.project.offline);
 
-  BuildOutcome outcome{.findings = audit_sources(host, planned)};
-  report_findings(outcome.findings, host.reporter);
-  if (has_errors(outcome.findings)) {
-    throw Error(
-        "the sources failed a check, so nothing was built",
-        {.hint = "mend them, or switch the check off with [[check.ignore]] in kbuild.toml"});
-  }
+  BuildOutcome outcome{.findings = require_sound_sources(host, planned)};
   outcome.compiled = request.slurm ? compile_with_slurm(host, planned, request)
                                    : compile_here(host, planned, request);
   for (std::size_t i = 0; i < planned.jobs.size(); ++i) {
@@ -218,6 +230,16 @@ BuildOutcome build_variants(const Host& host, OpenProject open, const BuildReque
     outcome.variants.push_back({.name = name, .backend = backend, .reason = reason});
   }
   return outcome;
+}
+
+Project rehearse_build(const Host& host, const ProjectRequest& request) {
+  PlannedBuild planned = plan_build(host, request);
+  require_sound_sources(host, planned, SparePython{.offline = true});
+  if (planned.jobs.empty()) {
+    throw no_variant();
+  }
+  read_benchmarks(planned.project);
+  return std::move(planned.project);
 }
 
 BuildOutcome build_shard(const Host& host, const BuildRequest& request) {

@@ -29,6 +29,10 @@ struct BuildOutcome {
 // Builds the selected variants, and puts them in the output folder.
 BuildOutcome build_variants(const Host& host, OpenProject open, const BuildRequest& request);
 
+// Throws whatever the project's files alone would make a build refuse. Downloads nothing, and
+// writes nothing in the project.
+Project rehearse_build(const Host& host, const ProjectRequest& request);
+
 // Runs the compiles of the request's shard, and leaves their results in the remote cache.
 BuildOutcome build_shard(const Host& host, const BuildRequest& request);
 

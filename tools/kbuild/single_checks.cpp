@@ -5,6 +5,7 @@
 #include "audit/variant_audit.hpp"
 #include "commands.hpp"
 #include "project_arguments.hpp"
+#include "session/build.hpp"
 #include "variant/variant_name.hpp"
 
 namespace kbuild {
@@ -27,7 +28,7 @@ Version version_argument(const std::string& text) {
 }
 
 int check_config(const Context& context, const ProjectArguments& arguments) {
-  const Project project = open_project(context.host, arguments.request()).project;
+  const Project project = rehearse_build(context.host, arguments.request());
   context.print({{"ok", true}, {"warnings", project.warnings}},
                 fmt::format("{} is valid\n", project.spec_file));
   return 0;
@@ -87,7 +88,7 @@ int check_abi(const Context& context, const AbiArguments& arguments) {
 
 // kernel-builder's commands, each of which does a part of `check`.
 void add_single_checks(CommandLine& root) {
-  add_folder_command(root, "check-config", "Check the spec, and the files that it names",
+  add_folder_command(root, "check-config", "Check the project as a build would, with no download",
                      check_config);
   add_folder_command(root, "check-builds", "Check each built variant's metadata", check_builds);
 
