@@ -26,11 +26,17 @@ std::string describe(const RemoteCounts& counts) {
                      counts.uploads, faults(counts.failed_uploads, "failed"));
 }
 
-std::unique_ptr<RemoteCache> open_remote_cache(const Host& host,
-                                               const RemoteCacheRequest& request) {
+std::unique_ptr<RemoteCache> open_remote_cache(const Host& host, const RemoteCacheRequest& request,
+                                               bool is_shard) {
+  // All of a shard's work is lost unless it arrives.
+  const std::chrono::seconds usual_patience(is_shard ? 120 : 20);
   return std::make_unique<RemoteCache>(
       open_storage(request.location, host.environment, host.reporter, host.stop),
-      RemoteCache::Options{.read_only = request.read_only, .sandboxed = host.runner.is_sandbox()},
+      RemoteCache::Options{
+          .read_only = request.read_only,
+          .sandboxed = host.runner.is_sandbox(),
+          .patience = patience_from(host.environment, patience_variable, usual_patience),
+          .stop = host.stop},
       host.reporter);
 }
 
@@ -78,14 +84,16 @@ Compiled compile_here(const Host& host, const PlannedBuild& planned, const Build
   options = as_requested(std::move(options), host, request);
   const Phase phase(host.reporter, "working with the caches");
   const auto trace = json_output(host, request.trace_file, "traceEvents");
-  const auto remote =
-      request.remote_cache ? open_remote_cache(host, *request.remote_cache) : nullptr;
+  const auto remote = request.remote_cache ? open_remote_cache(host, *request.remote_cache,
+                                                               request.shard.has_value())
+                                           : nullptr;
   LocalStrategy strategy(host, {.reads_cache = options.reads_cache, .remote = remote.get()});
   Compiled compiled{
       compile_jobs(host, strategy, planned.project, planned.jobs,
                    options)};  // NOLINT(modernize-use-designated-initializers): a base has no name
   compiled.damaged_entries = host.cache.damaged();
   if (remote) {
+    const Phase sending(host.reporter, "sending results to the remote cache");
     compiled.remote = remote->finish();
     throw_if_stopped(host.stop);
     host.reporter.notice(describe(*compiled.remote));

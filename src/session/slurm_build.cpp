@@ -60,7 +60,7 @@ Compiled compile_with_slurm(const Host& host, const PlannedBuild& planned,
   ShardsResult shards;
   if (!found.missing.empty()) {
     const RemoteCounts& remote = found.remote.value();
-    if (remote.unreachable > 0 || (remote.failed_uploads > 0 && remote.uploads == 0)) {
+    if (remote.failed_uploads > 0 && remote.uploads == 0) {
       throw Error("the remote cache does not work, so shards could not deliver their results",
                   {.hint = "mend it, or build here without --executor slurm"});
     }

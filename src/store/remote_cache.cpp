@@ -61,11 +61,19 @@ std::string reason_of(const std::exception& failure) {
 
 RemoteCache::RemoteCache(std::unique_ptr<RemoteStorage> storage, Options options,
                          Reporter& reporter)
-    : storage_(std::move(storage)), options_(options), reporter_(reporter) {}
+    : storage_(std::move(storage)), options_(std::move(options)), reporter_(reporter) {}
 
-RemoteCache::~RemoteCache() { cannot_write_ = true; }
+// An upload can add itself to the pool again, so the pool must outlast them all.
+RemoteCache::~RemoteCache() {
+  upload_pacing_.give_up();
+  try {
+    uploads_.wait();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell
+  }
+}
 
 RemoteCounts RemoteCache::finish() {
+  upload_pacing_.limit_to(options_.patience, has_worked_);
   uploads_.wait();
   warn_of_faults();
   return counts_;
@@ -77,13 +85,11 @@ void RemoteCache::warn_of_faults() {
     reporter_.warning(fmt::format("passed over {} in the remote cache as damaged or incomplete",
                                   count_of(counts_.damaged, "result")));
   }
-  if (cannot_read_) {
-    return;
-  }
   if (!upload_fault_.empty()) {
-    reporter_.warning(fmt::format("{} did not reach the remote cache: {}",
-                                  count_of(counts_.failed_uploads, "result"), upload_fault_));
-  } else if (const std::string doubt = storage_->doubt(); !doubt.empty()) {
+    const std::string text = fmt::format("{} did not reach the remote cache: {}",
+                                         count_of(counts_.failed_uploads, "result"), upload_fault_);
+    has_warned_ ? reporter_.notice(text) : reporter_.warning(text);
+  } else if (const std::string doubt = storage_->doubt(); !doubt.empty() && !has_warned_) {
     reporter_.warning("the remote cache gave nothing: " + doubt);
   }
 }
@@ -99,16 +105,73 @@ Digest RemoteCache::key_for(std::string_view kind, const Digest& digest) const {
       .finish();
 }
 
-std::optional<RemoteCache::Download> RemoteCache::load(const Digest& key, bool& damaged) {
-  const auto bytes = storage_->get("ac", key);
+void RemoteCache::send(Purpose purpose, const std::function<void()>& request) {
+  if (purpose == Purpose::look_up) {
+    look_up_pacing_.send(request);
+    has_worked_ = true;
+    return;
+  }
+  const auto noted = [&] {
+    try {
+      request();
+    } catch (const std::exception& error) {
+      const std::scoped_lock lock(mutex_);
+      last_fault_ = reason_of(error);
+      throw;
+    }
+  };
+  upload_pacing_.send(noted, purpose == Purpose::write);
+}
+
+std::optional<std::string> RemoteCache::get(Purpose purpose, std::string_view kind,
+                                            const Digest& key) {
+  std::optional<std::string> bytes;
+  send(purpose, [&] { bytes = storage_->get(kind, key); });
+  return bytes;
+}
+
+// Where one blob has the wrong bytes, the presence of another says nothing.
+bool RemoteCache::has_blob(const Digest& digest) {
+  bool is_there = false;
+  if (!has_wrong_blobs_) {
+    send(Purpose::check, [&] { is_there = storage_->has("cas", digest); });
+  }
+  return is_there;
+}
+
+void RemoteCache::put(std::string_view kind, const Digest& key, const std::string& bytes) {
+  send(Purpose::write, [&] { storage_->put(kind, key, bytes); });
+  look_up_pacing_.end_rest();
+}
+
+// Some buckets take one write a second to a key, and many results have a file in common. Whoever
+// comes second waits, since it must not go on before the write is done.
+void RemoteCache::once(const Digest& name, const std::function<void()>& write) {
+  std::unique_lock lock(mutex_);
+  Write& state = writes_[name];
+  lock.unlock();
+  const std::scoped_lock writing(state.mutex);
+  if (!state.is_done) {
+    write();
+    state.is_done = true;
+  }
+}
+
+std::optional<RemoteCache::Download> RemoteCache::load(Purpose purpose, const Digest& key,
+                                                       bool& damaged) {
+  const auto bytes = get(purpose, "ac", key);
   if (!bytes) {
     return std::nullopt;
   }
   const auto record = sealed_record(key, *bytes);
   std::map<std::string, std::string> files;
   for (const RemoteResult::File& file : record.value_or(RemoteResult{}).files) {
-    const auto packed = storage_->get("cas", file.digest);
-    if (!packed || Digest::of(*packed) != file.digest) {
+    const auto packed = get(purpose, "cas", file.digest);
+    if (!packed) {
+      break;
+    }
+    if (Digest::of(*packed) != file.digest) {
+      has_wrong_blobs_ = true;
       break;
     }
     files.emplace(output_at(file.path), decompressed(*packed));
@@ -128,17 +191,21 @@ std::optional<RemoteCache::Download> RemoteCache::load(const Digest& key, bool& 
 void RemoteCache::save(const Digest& key, const FileSet& files, const Json& notes) {
   RemoteResult record{.standard_error = sealed(to_text(notes))};
   for (const auto& [path, blob] : files) {
-    std::string packed = compressed(blob.read());
-    record.files.push_back(
-        {.path = path_for(path), .digest = Digest::of(packed), .size = packed.size()});
-    storage_->put("cas", record.files.back().digest, std::move(packed));
+    const std::string packed = compressed(blob.read());
+    const Digest digest = Digest::of(packed);
+    record.files.push_back({.path = path_for(path), .digest = digest, .size = packed.size()});
+    once(digest, [&] {
+      if (!has_blob(digest)) {
+        put("cas", digest, packed);
+      }
+    });
   }
   record.standard_output = seal_of(key, record.files);
-  storage_->put("ac", key, encode_action_result(record));
+  put("ac", key, encode_action_result(record));
 }
 
-std::vector<Strings> RemoteCache::load_lists(const Digest& action, bool& damaged) {
-  auto found = load(key_for("reads", action), damaged);
+std::vector<Strings> RemoteCache::load_lists(Purpose purpose, const Digest& action, bool& damaged) {
+  auto found = load(purpose, key_for("reads", action), damaged);
   const Json lists = found ? Json::parse(found->files[lists_file], nullptr, false) : Json::array();
   if (!lists.is_array() || !std::ranges::all_of(lists, is_list_of_texts)) {
     damaged = true;
@@ -152,11 +219,12 @@ std::optional<ActionResult> RemoteCache::find(const Digest& action, const InputD
   std::optional<Download> found;
   ActionResult entry{.cached = true};
   bool damaged = false;
-  bool reached = !cannot_read_;
+  bool reached = true;
   try {
-    for (const Strings& read : reached ? load_lists(action, damaged) : std::vector<Strings>()) {
+    for (const Strings& read : load_lists(Purpose::look_up, action, damaged)) {
       const auto result = result_key(action, read, inputs);
-      if (auto loaded = result ? load(key_for("result", *result), damaged) : std::nullopt) {
+      if (auto loaded =
+              result ? load(Purpose::look_up, key_for("result", *result), damaged) : std::nullopt) {
         entry.take_notes(loaded->notes);
         entry.read = read;
         found = std::move(loaded);
@@ -165,11 +233,12 @@ std::optional<ActionResult> RemoteCache::find(const Digest& action, const InputD
     }
   } catch (const Interrupted&) {
     reached = false;
-    cannot_read_ = true;
+  } catch (const NotSent&) {
+    reached = false;
   } catch (const std::exception& error) {
     reached = false;
-    if (!cannot_read_.exchange(true)) {
-      reporter_.warning("the build goes on without the remote cache: " + reason_of(error));
+    if (!has_warned_.exchange(true)) {
+      reporter_.warning("the build goes on without the remote cache for now: " + reason_of(error));
     }
   }
   if (!found) {
@@ -186,54 +255,61 @@ std::optional<ActionResult> RemoteCache::find(const Digest& action, const InputD
   return entry;
 }
 
-void RemoteCache::upload(const Digest& action, const Digest& result, const ActionResult& entry,
-                         bool is_new) {
-  const Digest key = key_for("result", result);
-  const auto record =
-      is_new ? std::nullopt : sealed_record(key, storage_->get("ac", key).value_or(""));
+void RemoteCache::save_result(const Upload& upload) {
+  const Digest key = key_for("result", upload.result);
+  const auto record = upload.is_new
+                          ? std::nullopt
+                          : sealed_record(key, get(Purpose::check, "ac", key).value_or(""));
   if (!record || !std::ranges::all_of(record->files, [&](const RemoteResult::File& file) {
-        return storage_->has("cas", file.digest);
+        return has_blob(file.digest);
       })) {
-    save(key, entry.outputs, entry.notes());
+    save(key, upload.entry.outputs, upload.entry.notes());
     count(&RemoteCounts::uploads);
   }
-  // Of two machines that add a list at once, one loses its own. That costs only a miss.
+}
+
+// Of two machines that add a list at once, one loses its own. That costs only a miss.
+void RemoteCache::save_list(const Upload& upload) {
   bool damaged = false;
-  std::vector<Strings> lists = load_lists(action, damaged);
-  if (contains(lists, entry.read)) {
+  std::vector<Strings> lists = load_lists(Purpose::check, upload.action, damaged);
+  if (contains(lists, upload.entry.read)) {
     return;
   }
-  lists.insert(lists.begin(), entry.read);
+  lists.insert(lists.begin(), upload.entry.read);
   lists.resize(std::min(lists.size(), most_lists));
-  save(key_for("reads", action), {{lists_file, Blob(to_text(lists))}});
+  save(key_for("reads", upload.action), {{lists_file, Blob(to_text(lists))}});
+}
+
+void RemoteCache::try_upload(const Upload& upload) {
+  const auto lose = [this](const std::optional<std::string>& reason) {
+    const std::scoped_lock lock(mutex_);
+    upload_fault_ = reason.value_or(last_fault_);
+    ++counts_.failed_uploads;
+  };
+  try {
+    once(upload.result, [&] { save_result(upload); });
+    once(KeyHasher("list").add("action", upload.action).add_all("path", upload.entry.read).finish(),
+         [&] { save_list(upload); });
+  } catch (const Interrupted&) {
+    count(&RemoteCounts::failed_uploads);
+  } catch (const NotSent&) {
+    lose(std::nullopt);
+  } catch (const Postponed&) {
+    // It goes to the back, so that one result which always fails holds up no other.
+    uploads_.add([this, upload] { try_upload(upload); });
+  } catch (const std::exception& error) {
+    lose(reason_of(error));
+  }
 }
 
 void RemoteCache::add(const Digest& action, const InputDigests& inputs, const ActionResult& entry,
                       bool is_new) {
   const auto result = options_.read_only ? std::nullopt : result_key(action, entry.read, inputs);
   const std::scoped_lock lock(mutex_);
-  if (!result || !offered_.insert(*result).second) {
-    return;
+  if (result && offered_.insert(*result).second) {
+    const Upload upload{.action = action, .result = *result, .entry = entry, .is_new = is_new};
+    uploads_.add([this, upload] { try_upload(upload); });
   }
-  uploads_.add([this, action, result, entry, is_new] {
-    try {
-      if (!cannot_write_ && !cannot_read_) {
-        upload(action, *result, entry, is_new);
-        return;
-      }
-    } catch (const Interrupted&) {
-      cannot_write_ = true;
-    } catch (const RefusedBytes& refusal) {
-      const std::scoped_lock noting(mutex_);
-      upload_fault_ = upload_fault_.empty() ? reason_of(refusal) : upload_fault_;
-    } catch (const std::exception& error) {
-      if (!cannot_write_.exchange(true)) {
-        const std::scoped_lock noting(mutex_);
-        upload_fault_ = reason_of(error);
-      }
-    }
-    count(&RemoteCounts::failed_uploads);
-  });
 }
 
 }  // namespace kbuild

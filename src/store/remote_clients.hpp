@@ -12,6 +12,7 @@ class CacheClients {
   CacheClients(Environment environment, Reporter& reporter, std::stop_token stop)
       : environment_(std::move(environment)), reporter_(reporter), stop_(std::move(stop)) {}
 
+  // Tries once.
   HttpResponse send(HttpRequest request);
 
  private:
@@ -21,5 +22,8 @@ class CacheClients {
   std::mutex mutex_;
   std::vector<std::unique_ptr<HttpClient>> idle_;
 };
+
+// Throws Unavailable, with the text `failure`, if the answer says to try again.
+void require_available(const HttpResponse& response, const std::string& failure);
 
 }  // namespace kbuild

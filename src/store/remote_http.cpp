@@ -74,7 +74,11 @@ class HttpStorage final : public RemoteStorage {
  private:
   HttpResponse send(HttpRequest request, std::string_view kind, const Digest& key) {
     request.url = fmt::format("{}{}/{}", base_, kind, key.hex());
-    return clients_.send(std::move(request));
+    HttpResponse response = clients_.send(std::move(request));
+    if (!response.succeeded()) {
+      require_available(response, response.failure().what());
+    }
+    return response;
   }
 
   std::string base_;

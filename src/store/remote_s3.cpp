@@ -4,6 +4,7 @@
 
 #include "store/remote_clients.hpp"
 #include "store/remote_storage.hpp"
+#include "support/outage.hpp"
 
 namespace kbuild {
 namespace {
@@ -63,12 +64,21 @@ class S3Storage final : public RemoteStorage {
     if (complaint.status == 413 || complaint.code == "EntityTooLarge") {
       throw RefusedBytes(answer.failure());
     }
+    // AWS says these with a status that otherwise means a mistake.
+    if (complaint.code == "RequestTimeout" || complaint.code == "OperationAborted") {
+      throw Unavailable(answer.failure());
+    }
     if (!answer.response.succeeded()) {
       throw Error(answer.failure(), {.hint = answer.advice});
     }
     // An object that is surely there tells a denial from a miss.
-    if (!doubt().empty() && !has_probed_.exchange(true) && has(kind, key)) {
-      may_read_ = true;
+    try {
+      if (!doubt().empty() && !has_probed_.exchange(true) && has(kind, key)) {
+        may_read_ = true;
+      }
+    } catch (const Unavailable&) {
+      // The write itself is done, and must not be repeated.
+      has_probed_ = false;
     }
   }
 
@@ -94,7 +104,7 @@ class S3Storage final : public RemoteStorage {
     const S3Object object{.bucket = folder_.bucket,
                           .key = fmt::format("{}{}/{}", folder_.key, kind, key.hex())};
     S3Access& used = request.s3.emplace(access());
-    for (bool has_moved = false;; has_moved = true) {
+    for (int corrections = 0;; ++corrections) {
       request.url = used.url_of(object);
       S3Answer answer{.response = clients_.send(request)};
       const HttpResponse& response = answer.response;
@@ -103,11 +113,11 @@ class S3Storage final : public RemoteStorage {
       }
       answer.complaint =
           used.read_complaint(response.status, response.header(s3_region_header), response.body);
-      if (has_moved || !used.is_misdirected(answer.complaint)) {
+      require_available(response, answer.failure());
+      if (corrections == S3Access::most_corrections || !used.correct(answer.complaint)) {
         answer.advice = used.advice(answer.complaint);
         return answer;
       }
-      used.region = answer.complaint.region;
       const std::scoped_lock lock(mutex_);
       access_ = used;
     }

@@ -1,5 +1,6 @@
 #include "store/remote_storage.hpp"
 
+#include "support/aws_config.hpp"
 #include "support/s3.hpp"
 
 namespace kbuild {
@@ -27,8 +28,13 @@ Environment storage_variables(const std::string& location, const Environment& en
   for (auto& [name, path] : needed) {
     path = fs::absolute(path);
   }
+  // These are the ones that libcurl reads.
+  take(std::array{"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy",
+                  "NO_PROXY"});
+  take(std::array{patience_variable});
   if (is_s3_url(location)) {
     take(s3_variables);
+    needed.merge(aws_config_variables(environment));
   } else if (!location.starts_with('/')) {
     take(credential_variables);
   }

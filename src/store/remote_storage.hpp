@@ -18,7 +18,8 @@ class RefusedBytes : public Error {
 };
 
 // Where a shared cache keeps its bytes: records under "ac", and blobs under "cas". Safe to call
-// from any thread. Any other Error means that the storage as a whole does not work.
+// from any thread. Each call tries once. Unavailable says that another try may succeed, and any
+// other Error that the storage as a whole does not work.
 class RemoteStorage {
  public:
   virtual ~RemoteStorage() = default;
@@ -32,6 +33,9 @@ class RemoteStorage {
   // Why the misses so far may not be true ones. Empty if they are.
   virtual std::string doubt() { return {}; }
 };
+
+// For how many seconds a build that has finished waits for a cache that is busy or down.
+inline constexpr const char* patience_variable = "KBUILD_REMOTE_CACHE_PATIENCE";
 
 std::unique_ptr<RemoteStorage> folder_storage(const fs::path& folder);
 

@@ -168,8 +168,8 @@ FailedTry DownloadTry::judge(const Answer& answer) const {
 std::optional<FailedTry> DownloadTry::fetch_rest(
     const std::stop_token& stop, const std::function<void(std::uint64_t)>& on_progress) {
   Answer answer = request(stop, on_progress);
-  if (s3_ && s3_->is_misdirected(answer.complaint(*s3_))) {
-    s3_->region = answer.complaint(*s3_).region;
+  for (int i = 0; s3_ && i < S3Access::most_corrections && s3_->correct(answer.complaint(*s3_));
+       ++i) {
     answer = request(stop, on_progress);
   }
   // The server cannot go on from there.

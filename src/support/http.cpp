@@ -10,6 +10,7 @@
 
 #include "support/download.hpp"
 #include "support/http_exchange.hpp"
+#include "support/outage.hpp"
 
 namespace kbuild {
 namespace {
@@ -130,21 +131,26 @@ HttpResponse HttpClient::send_with_retries(const HttpRequest& request) {
   for (int retries = 0;; ++retries) {
     HttpExchange exchange = exchange_once(handle_.get(), request, certificates_, stop_);
     const std::string& shown = exchange.response.request;
+    const std::optional<std::uint64_t> retry_after = exchange.response.retry_after;
     if (retries == request.patience.retries || !deserves_retry(request, exchange)) {
       if (!exchange.fault.empty()) {
-        throw Error(
-            fmt::format("{} failed: {}", shown, exchange.fault),
-            {.hint = exchange.is_untrusted ? certificate_advice(certificates_)
-                                           : "check the network, then run the command again"});
+        const std::string message = fmt::format("{} failed: {}", shown, exchange.fault);
+        const ErrorParts parts{.hint = exchange.is_untrusted
+                                           ? certificate_advice(certificates_)
+                                           : "check the network, then run the command again"};
+        if (exchange.fault_may_pass) {
+          throw Unavailable(message, parts);
+        }
+        throw Error(message, parts);
       }
       return std::move(exchange.response);
     }
-    if (exchange.retry_after > request.patience.longest_wait) {
-      throw Error(fmt::format("{} was put off for {} s", shown, *exchange.retry_after),
+    if (retry_after > request.patience.longest_wait) {
+      throw Error(fmt::format("{} was put off for {} s", shown, *retry_after),
                   {.hint = "run the command again after that time"});
     }
-    const milliseconds wait = exchange.retry_after ? milliseconds(*exchange.retry_after * 1000)
-                                                   : first_wait * (1 << retries);
+    const milliseconds wait =
+        retry_after ? milliseconds(*retry_after * 1000) : first_wait * (1 << retries);
     if (request.patience.is_announced) {
       reporter_.notice(fmt::format("{}: {}; trying again in {} s", shown,
                                    exchange.fault.empty()

@@ -52,6 +52,7 @@ struct HttpResponse {
   std::map<std::string, std::string> headers;  // By lower-case name.
   std::string body;
   std::string request;  // For messages: the method and the URL, without any secret.
+  std::optional<std::uint64_t> retry_after;  // In seconds.
 
   bool succeeded() const { return status >= 200 && status < 300; }
   std::string header(const std::string& name) const;
@@ -69,7 +70,7 @@ class HttpClient {
   HttpClient(const Environment& environment, Reporter& reporter, std::stop_token stop);
 
   // Follows redirects, and tries a few times over after a fault that may pass. Gives the last
-  // answer, whatever its status; throws if there was none.
+  // answer, whatever its status; throws if there was none, and then Unavailable if that may pass.
   HttpResponse send(const HttpRequest& request);
 
  private:

@@ -169,7 +169,7 @@ HttpExchange exchange_once(void* curl, const HttpRequest& request,
                         .fault_may_pass = may_pass(status),
                         .is_untrusted = is_certificate_fault(status)};
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &exchange.response.status);
-  exchange.retry_after = requested_wait(curl, exchange.response);
+  exchange.response.retry_after = requested_wait(curl, exchange.response);
   curl_easy_reset(curl);
   throw_if_stopped(stop);
   if (status == CURLE_ABORTED_BY_CALLBACK && request.streamed) {

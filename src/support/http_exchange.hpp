@@ -12,7 +12,6 @@ struct HttpExchange {
   std::string fault;  // Why there is no whole answer. Empty if there is one.
   bool fault_may_pass = false;
   bool is_untrusted = false;
-  std::optional<std::uint64_t> retry_after;  // In seconds.
 };
 
 // Whether trying again can help.

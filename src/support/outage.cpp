@@ -2,21 +2,44 @@
 
 #include <fmt/format.h>
 
-#include "support/error.hpp"
+#include <random>
 
 namespace kbuild {
 
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-seconds download_patience(const Environment& environment) {
-  constexpr const char* name = "KBUILD_DOWNLOAD_PATIENCE";
-  const std::string text = variable(environment, name).value_or("90");
+namespace {
+
+milliseconds backoff(int failures, int most_doublings) {
+  return milliseconds(250 << std::min(failures, most_doublings));
+}
+
+}  // namespace
+
+Unavailable Unavailable::busy(const std::string& message, seconds retry_after) {
+  Unavailable fault(message);
+  fault.retry_after_ = retry_after;
+  return fault;
+}
+
+milliseconds jittered_backoff(int failures) {
+  const auto longest = backoff(failures, 7).count();
+  std::random_device entropy;
+  return milliseconds(std::uniform_int_distribution(longest / 2, longest)(entropy));
+}
+
+seconds patience_from(const Environment& environment, const char* name, seconds otherwise) {
+  const std::string text = variable(environment, name).value_or(std::to_string(otherwise.count()));
   if (!match(text, "[0-9]{1,6}")) {
     throw UsageError(fmt::format("{} cannot be '{}'", name, text),
                      {.hint = "write a number of seconds, like 300"});
   }
   return seconds(std::stol(text));
+}
+
+seconds download_patience(const Environment& environment) {
+  return patience_from(environment, "KBUILD_DOWNLOAD_PATIENCE", seconds(90));
 }
 
 std::optional<milliseconds> Outage::next_wait(milliseconds patience, seconds requested) {
@@ -28,8 +51,7 @@ std::optional<milliseconds> Outage::next_wait(milliseconds patience, seconds req
     return std::nullopt;
   }
   // From 0.25 to 8 s.
-  const milliseconds pause{250 << std::min(failures_++, 5)};
-  return std::max<milliseconds>(pause, requested);
+  return std::max<milliseconds>(backoff(failures_++, 5), requested);
 }
 
 std::string waiting_notice(const std::string& failure, milliseconds wait) {

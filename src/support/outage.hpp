@@ -4,9 +4,33 @@
 #include <optional>
 #include <string>
 
+#include "support/error.hpp"
 #include "support/process.hpp"
 
 namespace kbuild {
+
+// A server gave no answer, or one that says to try again.
+class Unavailable : public Error {
+ public:
+  using Error::Error;
+
+  static Unavailable busy(const std::string& message, std::chrono::seconds retry_after);
+
+  // Whether it is there, and throttles.
+  bool is_busy() const { return retry_after_.has_value(); }
+  std::chrono::seconds retry_after() const { return retry_after_.value_or(std::chrono::seconds()); }
+
+ private:
+  std::optional<std::chrono::seconds> retry_after_;
+};
+
+// The pause after that many earlier failures: up to 0.25 s at first, and up to 32 s in the end. Up
+// to half of it is left out at random, so that machines which were refused together drift apart.
+std::chrono::milliseconds jittered_backoff(int failures);
+
+// A variable that holds a number of seconds.
+std::chrono::seconds patience_from(const Environment& environment, const char* name,
+                                   std::chrono::seconds otherwise);
 
 // How long a download waits for a server that is down or busy: KBUILD_DOWNLOAD_PATIENCE.
 std::chrono::seconds download_patience(const Environment& environment);

@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 #include <fmt/format.h>
 
+#include "support/aws_config.hpp"
 #include "support/encoding.hpp"
 #include "support/error.hpp"
 
@@ -41,6 +42,25 @@ std::string element(std::string_view xml, std::string_view name) {
   return text.size() > longest ? "" : replace_all(replace_all(text, "&#39;", "'"), "&apos;", "'");
 }
 
+S3Access::Addressing configured_addressing(const Environment& environment) {
+  using enum S3Access::Addressing;
+  const std::string style = aws_s3_setting(environment, "addressing_style");
+  if (style.empty() || style == "auto") {
+    return automatic;
+  }
+  if (style != "path" && style != "virtual") {
+    throw Error(fmt::format("addressing_style in AWS's config file cannot be '{}'", style),
+                {.hint = "write auto, path or virtual"});
+  }
+  return style == "path" ? path : virtual_host;
+}
+
+// Providers have no common code for this. CoreWeave's is PathStyleRequestNotAllowed.
+bool asks_for_virtual_host(const S3Complaint& complaint) {
+  return complaint.status / 100 == 4 && match(to_lower(complaint.code + " " + complaint.message),
+                                              ".*(path.?style|virtual.?host|secondleveldomain).*");
+}
+
 }  // namespace
 
 S3Object parse_s3_url(const std::string& url) {
@@ -69,7 +89,8 @@ S3Access S3Access::from(const Environment& environment) {
                   .region = setting(environment, region_name),
                   .key_id = setting(environment, key_id),
                   .secret = setting(environment, secret),
-                  .session_token = setting(environment, token)};
+                  .session_token = setting(environment, token),
+                  .addressing = configured_addressing(environment)};
   if (!access.endpoint.empty() && !match(access.endpoint, "https?://[^/?#@ ]+(/[^?#@ ]*)?")) {
     throw Error(fmt::format("{} is not a plain URL", endpoint_name),
                 {.hint = "write it like https://s3.example.org:9000, without credentials"});
@@ -90,15 +111,20 @@ S3Access S3Access::from(const Environment& environment) {
 
 std::string S3Access::url_of(const S3Object& object) const {
   const std::string path = replace_all(percent_encoded(object.key), "%2F", "/");
-  if (!endpoint.empty()) {
-    return fmt::format("{}/{}/{}", endpoint, object.bucket, path);
+  const std::string server = endpoint.empty() ? fmt::format("https://s3.{}.amazonaws.com{}", region,
+                                                            region.starts_with("cn-") ? ".cn" : "")
+                                              : endpoint;
+  // Most other servers have no DNS names for their buckets, and the rest say that they want them.
+  const bool wants_host = addressing == Addressing::virtual_host ||
+                          (addressing == Addressing::automatic && endpoint.empty());
+  // A certificate covers one more label, so a name with dots has to go into the path.
+  if (wants_host && match(object.bucket, "[a-z0-9][a-z0-9-]{1,61}[a-z0-9]") &&
+      !match(server, R"(https?://(\[.*|[0-9.]+([:/].*)?))")) {
+    const std::size_t host = server.find("//") + 2;
+    return fmt::format("{}{}.{}/{}", server.substr(0, host), object.bucket, server.substr(host),
+                       path);
   }
-  const std::string host =
-      fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
-  // AWS's certificate covers one more label, so a name with dots has to go into the path.
-  return match(object.bucket, "[a-z0-9][a-z0-9-]{1,61}[a-z0-9]")
-             ? fmt::format("https://{}.{}/{}", object.bucket, host, path)
-             : fmt::format("https://{}/{}/{}", host, object.bucket, path);
+  return fmt::format("{}/{}/{}", server, object.bucket, path);
 }
 
 Strings S3Access::sign(void* curl) const {
@@ -129,9 +155,17 @@ S3Complaint S3Access::read_complaint(long status, const std::string& region_head
   return complaint;
 }
 
-bool S3Access::is_misdirected(const S3Complaint& complaint) const {
-  return contains(std::array{301L, 307L, 400L}, complaint.status) && !complaint.region.empty() &&
-         complaint.region != region;
+bool S3Access::correct(const S3Complaint& complaint) {
+  if (addressing == Addressing::automatic && asks_for_virtual_host(complaint)) {
+    addressing = Addressing::virtual_host;
+    return true;
+  }
+  if (contains(std::array{301L, 307L, 400L}, complaint.status) && !complaint.region.empty() &&
+      complaint.region != region) {
+    region = complaint.region;
+    return true;
+  }
+  return false;
 }
 
 std::string S3Access::describe(const S3Complaint& complaint) {
@@ -148,6 +182,12 @@ std::string S3Access::advice(const S3Complaint& complaint) const {
   if (code == "NoSuchBucket") {
     return "check the bucket's name; kbuild creates none";
   }
+  if (asks_for_virtual_host(complaint)) {
+    return addressing == Addressing::path
+               ? "take addressing_style = path out of AWS's config file"
+               : "give the endpoint by its host's name, and use a bucket whose name has only "
+                 "small letters, digits and '-'";
+  }
   if (code == "RequestTimeTooSkewed") {
     return "set this machine's clock";
   }
@@ -161,7 +201,7 @@ std::string S3Access::advice(const S3Complaint& complaint) const {
     return {};
   }
   if (key_id.empty()) {
-    return "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; kbuild reads no AWS profile";
+    return "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; kbuild takes no keys from a profile";
   }
   return code == "AccessDenied" ? "check what the keys in AWS_ACCESS_KEY_ID are allowed to do"
                                 : "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -8,8 +9,8 @@
 
 namespace kbuild {
 
-// All that S3Access reads, besides the certificates. There is no other source of keys: no profile
-// and no instance metadata.
+// All that S3Access reads, besides the certificates and a profile's addressing style. There is no
+// other source of keys: no profile and no instance metadata.
 inline constexpr std::array s3_variables{
     "AWS_ACCESS_KEY_ID",  "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION",
     "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL_S3",   "AWS_ENDPOINT_URL"};
@@ -37,11 +38,18 @@ struct S3Complaint {
 
 // Where requests go, and as whom.
 struct S3Access {
+  // Whether the bucket's name goes into the path or into the host's name.
+  enum class Addressing : std::uint8_t { automatic, path, virtual_host };
+
+  // One of the addressing style, and one of the region.
+  static constexpr int most_corrections = 2;
+
   std::string endpoint;  // Without a final '/'. Empty for AWS's own.
   std::string region;
   std::string key_id;  // Empty for anonymous requests.
   std::string secret;
   std::string session_token;
+  Addressing addressing = Addressing::automatic;
 
   static S3Access from(const Environment& environment);
 
@@ -54,8 +62,8 @@ struct S3Access {
   S3Complaint read_complaint(long status, const std::string& region_header,
                              std::string_view body) const;
 
-  // Whether the request went to the wrong region, and can succeed in the complaint's.
-  bool is_misdirected(const S3Complaint& complaint) const;
+  // Takes over the region or the addressing style that the server asks for. Says whether it did.
+  bool correct(const S3Complaint& complaint);
 
   // "status 403, AccessDenied: ...", and what to do about it, if that is known.
   static std::string describe(const S3Complaint& complaint);

@@ -27,7 +27,8 @@ class Minio:
             "AWS_ACCESS_KEY_ID": KEY_ID,
             "AWS_SECRET_ACCESS_KEY": SECRET,
             "AWS_REGION": REGION,
-            "no_proxy": "127.0.0.1",
+            "AWS_CONFIG_FILE": os.devnull,
+            "no_proxy": "127.0.0.1,localhost",
         }
         self.curl = ["curl", "--disable", "--silent", "--fail-with-body", "--noproxy", "*"]
         self.curl += ["--cacert", certificate] if certificate else []
@@ -83,6 +84,7 @@ def running_minio(folder: Path, certificate=None):
         "MINIO_ROOT_USER": KEY_ID,
         "MINIO_ROOT_PASSWORD": SECRET,
         "MINIO_SITE_REGION": REGION,
+        "MINIO_DOMAIN": "localhost",
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
     }

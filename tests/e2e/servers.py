@@ -3,6 +3,7 @@
 import contextlib
 import getpass
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import BWRAP, environment_with, kernel, returning, run, wait_until
+from harness import BWRAP, ROOT, environment_with, kernel, returning, run, wait_until
 
 SOURCES = ["a.cpp", "b.cpp", "c.cpp", "d.cpp"]
 ON_SLURM = ("--executor=slurm", "--slurm-cpus=1", "--slurm-memory=3G")
@@ -63,11 +64,18 @@ def refusing_large_bodies(status):
     return f'location /{status}/ {{ if ($content_length ~ ".....") {{ return {status}; }} }}'
 
 
+def location_of_the_manual(folder):
+    (text,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/scale.md").read_text(), re.DOTALL)
+    (folder / "kbuild-readers").write_text("ci:{PLAIN}secret\nfork:{PLAIN}other\n")
+    (folder / "kbuild-writers").write_text("ci:{PLAIN}secret\n")
+    return text.replace("/etc/nginx", str(folder)).replace("/var/cache", str(folder / "data"))
+
+
 @pytest.fixture
 def nginx(tmp_path):
     """Anyone may use `url`. /basic and /token need credentials; /frozen and /broken refuse.
 
-    /400, /413 and /507 give that answer to a body of 10 kB or more.
+    /400, /413 and /507 give that answer to a body of 10 kB or more. /kbuild is the manual's.
     """
     require(shutil.which("nginx"), "nginx is installed only on hosts with apt")
     folder = tmp_path / "nginx"
@@ -86,6 +94,7 @@ def nginx(tmp_path):
             root data; dav_methods PUT; create_full_put_path on; client_max_body_size 0;
             location /basic/ {{ auth_basic cache; auth_basic_user_file users; }}
             location /token/ {{ if ($http_authorization != "Bearer secret") {{ return 401; }} }}
+            {location_of_the_manual(folder)}
             location /frozen/ {{ dav_methods off; }}
             location /broken/ {{ return 503; }}
             {" ".join(map(refusing_large_bodies, (400, 413, 507)))}

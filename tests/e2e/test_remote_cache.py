@@ -110,10 +110,23 @@ def test_damage_is_a_counted_miss_and_is_mended(machine, tmp_path, kind, damage)
     assert machine("third").build(PLAIN, env=env)["compiles"]["run"] == 0
 
 
-def test_an_outage_is_paid_for_once(machine, nginx):
-    result = machine("first").build(PLAIN, "--remote-cache", f"{nginx.url}/broken")
-    assert result["cache"]["remote"]["unreachable"] == 6
-    assert len({line.split()[6] for line in nginx.requests()}) == 1
+def test_a_server_that_never_works(machine, nginx):
+    env = {"KBUILD_REMOTE_CACHE": f"{nginx.url}/broken", "KBUILD_REMOTE_CACHE_PATIENCE": 0}
+    result = machine("first").kbuild("build", "--variant", PLAIN, "--json", env=env)
+    assert json.loads(result.stdout)["cache"]["remote"]["unreachable"] == 6
+    assert result.stderr.count("warning") == 1 and "6 results did not reach" in result.stderr
+
+
+def test_the_manual_s_server_is_private(machine, nginx):
+    def counts(name, user=None, password=None):
+        env = {"KBUILD_REMOTE_CACHE_USER": user, "KBUILD_REMOTE_CACHE_PASSWORD": password}
+        result = machine(name).build(PLAIN, "--remote-cache", f"{nginx.url}/kbuild", env=env)
+        return result["cache"]["remote"]["hits"], result["cache"]["remote"]["uploads"]
+
+    assert counts("reader", "fork", "other") == (0, 0)
+    assert counts("writer", "ci", "secret") == (0, 6)
+    assert counts("stranger") == (0, 0)
+    assert counts("second reader", "fork", "other") == (6, 0)
 
 
 def test_a_server_that_takes_no_uploads(machine, nginx):
@@ -142,6 +155,7 @@ def test_the_server_stops_during_a_build(machine, nginx, tmp_path):
     local.build(PLAIN)
     gate = Gate(tmp_path, "c.cpp")
     options = ("--variant", PLAIN, "--remote-cache", nginx.url, "--json")
+    project.env["KBUILD_REMOTE_CACHE_PATIENCE"] = 0
     with project.start("build", *options, env=gate.env) as build:
         gate.wait_for(build)
         nginx.stop()

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import pytest
 from buckets import KEY_ID, SECRET, running_minio
+from fronts import Front, Refusal
 from harness import PLAIN, Gate, write_program
 from servers import ON_SLURM, four_sources, own_certificate
 
@@ -81,6 +82,47 @@ def test_aws_s_other_variables(machine, minio, filled, build):
         assert (result["compiles"]["run"], warnings) == (0, []), name
 
 
+@pytest.fixture
+def front(minio):
+    """libcurl resolves every name below localhost to loopback."""
+    with Front(minio.url) as front:
+        front.env = {"AWS_ENDPOINT_URL_S3": f"http://localhost:{front.server_port}"}
+        yield front
+
+
+def refuse_path_style(request):
+    if request.headers["Host"].startswith("localhost"):
+        return Refusal(400, "PathStyleRequestNotAllowed")
+    return None
+
+
+def test_an_endpoint_that_takes_only_virtual_hosts(machine, first, minio, bucket, front, build):
+    front.fault = refuse_path_style
+    env = cache_in(minio, bucket) | front.env
+    result, warnings = build(first, env)
+    assert (result["cache"]["remote"]["uploads"], warnings) == (6, [])
+    result, warnings = build(machine("second"), env | {"AWS_REGION": None})
+    assert (result["compiles"]["run"], warnings) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("profile", "is_virtual"), [(None, False), ("cloud", True), ("flat", False), ("absent", False)]
+)
+def test_the_addressing_style_of_a_profile(
+    first, minio, bucket, front, build, tmp_path, profile, is_virtual
+):
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/config").write_text(
+        "[default]\ns3 =\n  addressing_style = auto\n"
+        "[profile cloud]\nregion = x\ns3 =\n  # Why.\n  a = b\n  addressing_style = virtual\n"
+        "[profile flat]\ns3 =\n  a = b\naddressing_style = virtual\n"
+    )
+    env = {"HOME": tmp_path, "AWS_CONFIG_FILE": None, "AWS_PROFILE": profile}
+    _, warnings = build(first, cache_in(minio, bucket) | front.env | env)
+    styles = {request.headers["Host"].startswith(bucket) for request in front.passed}
+    assert (styles, warnings) == ({is_virtual}, [])
+
+
 def test_a_public_bucket_needs_no_keys(machine, minio, bucket, filled, build):
     statement = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
     statement["Resource"] = f"arn:aws:s3:::{bucket}/*"
@@ -103,7 +145,7 @@ def test_wrong_keys(machine, filled, build):
         ({"AWS_ACCESS_KEY_ID": "AKIAUNKNOWN"}, "InvalidAccessKeyId"),
         ({"AWS_SESSION_TOKEN": "a-stale-token"}, "renew AWS_SESSION_TOKEN"),
         ({"AWS_SECRET_ACCESS_KEY": None}, "only one of"),
-        (NO_KEYS, "reads no AWS profile"),
+        (NO_KEYS, "no keys from a profile"),
         ({"AWS_REGION": "eu west"}, "AWS_REGION is not a region"),
         ({"AWS_ENDPOINT_URL_S3": f"http://me:{KEY_ID}@127.0.0.1"}, "is not a plain URL"),
         ({"KBUILD_REMOTE_CACHE": "s3://absent"}, "check the bucket's name"),
@@ -144,7 +186,7 @@ def test_a_server_with_its_own_certificate_that_then_stops(machine, first, build
         env = cache_in(server, server.new_bucket())
         _, (warning,) = build(first, env)
         assert "AWS_CA_BUNDLE" in warning
-        env["AWS_CA_BUNDLE"] = certificate
+        env |= {"AWS_CA_BUNDLE": certificate, "KBUILD_REMOTE_CACHE_PATIENCE": 0}
         project, gate = machine("second"), Gate(tmp_path, "c.cpp")
         with project.start("build", "--variant", PLAIN, "--json", env=env | gate.env) as running:
             gate.wait_for(running)
@@ -190,6 +232,10 @@ def test_a_download_from_a_bucket(machine, minio, bucket, tmp_path):
         return project.fail("toolchain", "fetch", "--variant", PLAIN, env=env)
 
     for env in ({}, {"AWS_REGION": None, **minio.session("s3:GetObject")}):
+        assert hashlib.sha256(b"the package").hexdigest() in error(env)
+    with Front(minio.url) as front:
+        front.fault = refuse_path_style
+        env = {"AWS_ENDPOINT_URL_S3": f"http://localhost:{front.server_port}"}
         assert hashlib.sha256(b"the package").hexdigest() in error(env)
     refused = error({"AWS_SECRET_ACCESS_KEY": "a-mistaken-secret"})
     assert "SignatureDoesNotMatch" in refused and "mistaken" not in refused

@@ -1,13 +1,16 @@
 """Shards, run by hand and by Slurm, give a local build's bytes."""
 
+import base64
 import json
 import os
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
-from harness import PLAIN, Gate, run, write_program
+from fronts import Front, Refusal
+from harness import PLAIN, Gate, run, snapshot, write_program
 from servers import ON_SLURM
 
 SECOND = "library-cu130-x86_64-linux"
@@ -114,6 +117,29 @@ def test_slurm_brings_back_a_compiler_error(machine, slurm, tmp_path):
 
 def submitted_job(build):
     return next(line.split()[-1] for line in build.stderr if "as Slurm job" in line)
+
+
+def test_slurm_behind_a_proxy_with_a_password(machine, slurm, nginx):
+    """Only the proxy leads to the cache: its own address refuses every request."""
+    project, password = machine("submitter"), "made-up-password"
+    login = "Basic " + base64.b64encode(f"me:{password}".encode()).decode()
+    options = (*ON_SLURM, "--shards=1", "--slurm-partition=later", "--json")
+    with Front(nginx.url) as proxy, Front(nginx.url) as direct:
+        direct.fault = lambda _: Refusal(403)
+        options += ("--remote-cache", direct.url)
+        proxy.fault = lambda x: None if x.headers["Proxy-Authorization"] == login else Refusal(407)
+        env = {**slurm, "no_proxy": None, "NO_PROXY": None}
+        env["http_proxy"] = proxy.url.replace("//", f"//me:{password}@")
+        with project.start("build", "--variant", PLAIN, *options, env=env) as build:
+            job = run("scontrol", "show", "job", submitted_job(build), env=slurm).stdout
+            folder = Path(re.search("WorkDir=(.*)", job)[1])
+            holders = [name for name, data in snapshot(folder).items() if password.encode() in data]
+            assert (holders, folder.stat().st_mode & 0o077) == (["variables/http_proxy"], 0)
+            run("scontrol", "update", "PartitionName=later", "State=UP", env=slurm)
+            output, errors = build.communicate()
+    result = json.loads(output)
+    assert (result["slurm"]["compiles_run"], result["compiles"]["run"]) == (4, 0), errors
+    assert password not in job + output + errors and not folder.exists()
 
 
 def test_slurm_survives_a_cancelled_shard_and_an_edit(machine, local_tree, slurm, tmp_path):
