@@ -82,8 +82,10 @@ void write_to_output(const fs::path& folder, const std::function<void()>& write)
 }
 
 void require_room_in_scratch(const fs::path& scratch, const std::string& printed) {
-  const bool is_over_quota = printed.contains(text_of(EDQUOT));
-  if (is_over_quota || printed.contains(text_of(ENOSPC)) || is_exhausted(scratch)) {
+  // CMake wraps the lines that it quotes.
+  const std::string words = join(split(printed, " \n"), " ");
+  const bool is_over_quota = words.contains(text_of(EDQUOT));
+  if (is_over_quota || words.contains(text_of(ENOSPC)) || is_exhausted(scratch)) {
     throw Error(fmt::format("a command cannot write in {}: {}", scratch.string(),
                             text_of(is_over_quota ? EDQUOT : ENOSPC)),
                 {.detail = printed});
