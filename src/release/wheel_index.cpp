@@ -126,7 +126,8 @@ WheelIndexes index_wheels(const std::string& project, const std::vector<WrittenW
     }
     const std::string folder =
         fmt::format("index/torch{}-{}", torch.release.text(), torch.flavour());
-    indexes.pages.emplace(fmt::format("{}/{}/index.html", folder, name), links_page(name, links));
+    const std::string page = fmt::format("{}/{}/index.html", folder, name);
+    indexes.pages.emplace(page, links_page(name, links));
     indexes.pages.emplace(
         folder + "/index.html",
         links_page(folder,
@@ -141,8 +142,10 @@ WheelIndexes index_wheels(const std::string& project, const std::vector<WrittenW
                                {"requirement", requirement},
                                {"wheels", files}});
     rows.insert(rows.begin(), indexes.entries.back());
+    // Given an index, uv would also ask it for Torch, and stop at the 403 with which a bucket
+    // answers for a missing path. Nor does a bucket serve a folder's index.html unasked.
     rows.front()["command"] = quote_command(
-        {"pip", "install", requirement, "--extra-index-url", fmt::format("{}/{}/", base, folder)});
+        {"pip", "install", requirement, "--find-links", fmt::format("{}/{}", base, page)});
   }
   indexes.pages.emplace("index/index.html",
                         Blob(render("index/install.html.in",

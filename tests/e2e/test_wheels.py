@@ -119,7 +119,7 @@ def test_pip_and_uv_take_the_wheel_for_their_torch(released, server, tmp_path):
     released.kbuild("package", "--out", server.folder, "--base-url", server.url)
     page = html.unescape((server.folder / "demo/v1/index/index.html").read_text())
     commands = {
-        command.split("/")[-2]: shlex.split(command)
+        command.split("/")[-3]: shlex.split(command)
         for command in re.findall("<code>(pip install .*?)</code>", page)
     }
     assert "torch2.8-cu128" not in commands and "torch2.12-cpu" not in commands
@@ -138,7 +138,7 @@ def test_pip_and_uv_take_the_wheel_for_their_torch(released, server, tmp_path):
         start = (
             [*PIP, *python, "install"] if installer == "pip" else ["uv", "pip", "install", *python]
         )
-        # The index alone must be enough, without the version that the page gives.
+        # The page alone must be enough, without the version that the command gives.
         assert commands[index][2] == f"demo==1.2.0+{wanted}"
         run(*start, "demo", *commands[index][3:], "--index-url", server.url, env=quiet)
         assert [path.name for path in site.glob("demo-*")] == [f"demo-1.2.0+{wanted}.dist-info"]
