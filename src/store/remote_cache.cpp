@@ -63,7 +63,7 @@ RemoteCache::RemoteCache(std::unique_ptr<RemoteStorage> storage, Options options
                          Reporter& reporter)
     : storage_(std::move(storage)), options_(std::move(options)), reporter_(reporter) {}
 
-// An upload can add itself to the pool again, so the pool must outlast them all.
+// Uploads add others to the pool, so they must end before it does.
 RemoteCache::~RemoteCache() {
   upload_pacing_.give_up();
   try {
@@ -295,11 +295,26 @@ void RemoteCache::try_upload(const Upload& upload) {
   } catch (const NotSent&) {
     lose(std::nullopt);
   } catch (const Postponed&) {
-    // It goes to the back, so that one result which always fails holds up no other.
-    uploads_.add([this, upload] { try_upload(upload); });
+    const std::scoped_lock lock(mutex_);
+    postponed_.push_back(upload);
   } catch (const std::exception& error) {
     lose(reason_of(error));
   }
+}
+
+// What was postponed waits until all else has had its try, so that a result which always fails
+// holds up no other. The caller holds the lock.
+void RemoteCache::enqueue(const Upload& upload) {
+  uploads_.add([this, upload] {
+    try_upload(upload);
+    const std::scoped_lock lock(mutex_);
+    if (--enqueued_ == 0) {
+      for (const Upload& again : std::exchange(postponed_, {})) {
+        enqueue(again);
+      }
+    }
+  });
+  ++enqueued_;
 }
 
 void RemoteCache::add(const Digest& action, const InputDigests& inputs, const ActionResult& entry,
@@ -307,8 +322,7 @@ void RemoteCache::add(const Digest& action, const InputDigests& inputs, const Ac
   const auto result = options_.read_only ? std::nullopt : result_key(action, entry.read, inputs);
   const std::scoped_lock lock(mutex_);
   if (result && offered_.insert(*result).second) {
-    const Upload upload{.action = action, .result = *result, .entry = entry, .is_new = is_new};
-    uploads_.add([this, upload] { try_upload(upload); });
+    enqueue({.action = action, .result = *result, .entry = entry, .is_new = is_new});
   }
 }
 

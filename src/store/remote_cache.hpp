@@ -84,6 +84,7 @@ class RemoteCache {
   void save_result(const Upload& upload);
   void save_list(const Upload& upload);
   void try_upload(const Upload& upload);
+  void enqueue(const Upload& upload);
   void warn_of_faults();
   void count(std::size_t RemoteCounts::* outcome);
 
@@ -101,6 +102,8 @@ class RemoteCache {
   std::string upload_fault_;  // Why the last result that was lost was lost.
   std::set<Digest> offered_;
   std::map<Digest, Write> writes_;
+  std::size_t enqueued_ = 0;
+  std::vector<Upload> postponed_;
   ThreadPool uploads_{parallel_transfers};
 };
 

@@ -1,7 +1,6 @@
 """A remote cache keeps filling through throttling and outages, on HTTP and on S3 alike."""
 
 import json
-import random
 import signal
 
 import pytest
@@ -106,12 +105,15 @@ def test_a_build_ends_while_the_cache_stays_busy(machine, front, retry_after):
 
 @on_http
 def test_a_result_that_always_fails_holds_up_no_other(machine, front):
-    noise = random.Random(0).randbytes(20_000).hex()
-    project = machine("writer").write({"b.cpp": f'extern const char noise[] = "{noise}";\n'})
-    front.fault = lambda request: Refusal(502) if request.size > 10_000 else None
-    counts, printed = build(project, front, KBUILD_REMOTE_CACHE_PATIENCE=4)
-    assert (counts["uploads"], counts["failed_uploads"]) == (4, 2)
-    assert "2 results did not reach" in printed and "status 502" in printed
+    def fault(request):
+        """It is the first that is written."""
+        first = front.refused[0] if front.refused else request
+        return Refusal(502) if (request.method, request.path) == ("PUT", first.path) else None
+
+    front.fault = fault
+    counts, printed = build(machine("writer"), front, KBUILD_REMOTE_CACHE_PATIENCE=3)
+    assert (counts["uploads"], counts["failed_uploads"]) == (5, 1)
+    assert "1 result did not reach" in printed and "status 502" in printed
 
 
 @on_http
