@@ -114,6 +114,7 @@ def test_kernel_builders_commands_and_flags(project):
     project.edit("build.toml", "edition = 5", "# comment")
     assert project.json("update-build")["previous_edition"] == 4
     assert "edition = 6\n# comment" in (project.path / "build.toml").read_text()
+    project.edit("build.toml", '"cpu", "cuda", "rocm"', '"cpu"')
     assert project.json("check-config")["ok"]
 
     identity = ["--unique-id", "abc", "--kernel-sha", "1" * 40, "--kernel-dirty"]

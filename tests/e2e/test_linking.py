@@ -256,6 +256,7 @@ def test_assembly_and_c_get_their_flags_from_the_settings(project):
         "gpu.s": '.amdgcn_target "amdgcn-amd-amdhsa--gfx942"\n',
     }
     project.library(kernel("k", "cpu", list(files), cxx_flags=["-DOFFSET=1"]), files)
+    project.edit("build.toml", '"cpu", "cuda", "rocm"', '"cpu"')
     assert "cxx-flags do not reach C files" in project.kbuild("check-config").stderr
     project.edit("build.toml", 'cxx-flags = ["-DOFFSET=1"]', "")
     settings = (
