@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "generate/render.hpp"
+#include "release/watched_paths.hpp"
 #include "store/remote_storage.hpp"
 #include "support/download.hpp"
 #include "support/resources.hpp"
@@ -24,6 +25,13 @@ constexpr std::size_t largest_github_matrix = 256;
 constexpr std::size_t most_gitlab_shards = 49;
 constexpr std::size_t most_gitlab_builds = 20;
 constexpr std::size_t most_gpu_runners = 10;
+constexpr std::size_t most_gitlab_patterns = 50;
+
+// PEP 440's final and post releases, in the syntax that bash and GitLab share. Without a dot it
+// would be a moving tag, such as v1.
+constexpr std::string_view final_version =
+    R"((0|[1-9][0-9]*)(\.(0|[1-9][0-9]*))+(\.post(0|[1-9][0-9]*))?)";
+constexpr int dry_run_status = 75;
 
 std::string yaml_text(const std::string& text, CiProvider provider) {
   // GitHub evaluates an expression even within quotes, and GitLab a variable.
@@ -37,6 +45,11 @@ std::string yaml_text(const std::string& text, CiProvider provider) {
 
 std::string shell_text(const std::string& text) {
   return "'" + replace_all(text, "'", R"('\'')") + "'";
+}
+
+Strings shell_texts(Strings texts) {
+  std::ranges::transform(texts, texts.begin(), shell_text);
+  return texts;
 }
 
 void check_source(const WorkflowOptions& options) {
@@ -65,6 +78,9 @@ void check_remote_cache(const std::string& url) {
 }
 
 void check_counts(const WorkflowOptions& options) {
+  if (options.timeout == 0) {
+    throw UsageError("--timeout takes a number of minutes above 0");
+  }
   if (options.provider == CiProvider::github && options.shards > largest_github_matrix) {
     throw UsageError(fmt::format("GitHub runs at most {} jobs in a matrix", largest_github_matrix));
   }
@@ -76,6 +92,29 @@ void check_counts(const WorkflowOptions& options) {
     throw UsageError(fmt::format("--gpu-runner can be given at most {} times", most_gpu_runners),
                      {.hint = "give runners of one kind a label that they share"});
   }
+}
+
+bool sends_to_pypi(const Spec& spec, const WorkflowOptions& options) {
+  const bool asked = options.pypi || !options.pypi_variants.empty();
+  if (asked && built_against(spec.framework) != Framework::torch &&
+      spec.framework != Framework::torch_noarch) {
+    throw UsageError(
+        fmt::format("a [{}] project has no wheel for PyPI", framework_name(spec.framework)),
+        {.hint = "leave out --pypi; a release still attaches a wheel for each variant"});
+  }
+  return asked;
+}
+
+// For `rules:changes`, as YAML. A path may be a file, a submodule or a folder.
+Strings gitlab_patterns(const Strings& paths) {
+  Strings patterns;
+  for (std::string path : paths) {
+    // GitLab has no escape for a variable here, and to match too much is harmless.
+    std::ranges::replace_if(
+        path, [](char letter) { return std::string_view(R"(\*[]{}$%)").contains(letter); }, '?');
+    patterns.push_back(yaml_text(path + "{,/**/*}", CiProvider::gitlab));
+  }
+  return patterns;
 }
 
 // Each as a YAML list.
@@ -152,8 +191,9 @@ void add_github_files(Json data, Workflows& workflows) {
     shards.push_back(std::to_string(shards.size() + 1));
   }
   data["shards"] = join(shards, ", ");
-  // Parts that jobs share. The later ones hold the first.
-  for (const std::string part : {"start", "plan", "each_variant", "each_gpu", "cache_access"}) {
+  // Parts that jobs share. The later ones hold the first two.
+  for (const std::string part :
+       {"set_up", "start", "plan", "each_variant", "each_gpu", "cache_access", "package"}) {
     std::string text = render_yaml("github/" + part, data);
     text.pop_back();
     data[part] = text;
@@ -198,11 +238,36 @@ std::string upload_notice(const Spec& spec, const std::string& stem, CiProvider 
     return "a release is packaged but not uploaded, since the spec has no repo-id";
   }
   return provider == CiProvider::github
-             ? "a release uploads with the repository secret HF_TOKEN"
+             ? fmt::format("a release uploads with the secret HF_TOKEN of the environment {}", stem)
              : fmt::format(
                    "a release uploads with the CI/CD variable HF_TOKEN: protect it and "
                    "your tags, and limit it to the environment {}",
                    stem);
+}
+
+Strings release_notices(const Spec& spec, const std::string& stem, const WorkflowOptions& options) {
+  const bool github = options.provider == CiProvider::github;
+  Strings notices{
+      fmt::format("only a final tag such as {}-v{}{} publishes; to approve each release, give the "
+                  "environment {} {}",
+                  spec.name, tag_version(spec), tag_version(spec).contains('.') ? "" : ".0.0", stem,
+                  github ? "required reviewers" : "approval rules"),
+      upload_notice(spec, stem, options.provider)};
+  if (!options.no_pages) {
+    notices.emplace_back(github ? "the wheels' indexes go to the branch gh-pages, which GitHub "
+                                  "Pages must serve; --no-pages leaves them out"
+                                : "the wheels' indexes become the project's GitLab Pages; if it "
+                                  "has a site already, pass --no-pages");
+  }
+  if (sends_to_pypi(spec, options)) {
+    notices.push_back(
+        fmt::format("on PyPI, give {} a trusted publisher with the file {} and the environment {}",
+                    spec.name, github ? stem + "-release.yml" : gitlab_root_file, stem));
+  }
+  if (!options.remote_cache.empty()) {
+    notices.push_back(cache_notice(options.remote_cache, options.provider));
+  }
+  return notices;
 }
 
 }  // namespace
@@ -220,6 +285,11 @@ std::string platform_options(const Machines& platforms) {
     options += fmt::format(" --platform {}", machine->cpu);
   }
   return options;
+}
+
+std::string tag_version(const Spec& spec) {
+  const std::string& own = spec.extension.project.version;
+  return spec.is_extension() ? own.substr(0, own.find('+')) : std::to_string(spec.version);
 }
 
 Workflows render_workflows(const Project& project, const Catalog& catalog,
@@ -253,6 +323,17 @@ Workflows render_workflows(const Project& project, const Catalog& catalog,
     return std::clamp<std::size_t>(select_variants(project, catalog, selection).variants.size(), 1,
                                    most_gitlab_builds);
   };
+  Strings paths = watched_paths(
+      workflows.root, folder,
+      github ? Strings{steps_folder, fmt::format(".github/workflows/{}-quick.yml", stem),
+                       fmt::format(".github/workflows/{}-release.yml", stem)}
+             : Strings{steps_folder, steps_folder + ".yml", gitlab_root_file});
+  if (!github && paths.size() > most_gitlab_patterns) {
+    workflows.warnings.push_back(
+        fmt::format("every merge request builds {}, since it reads {} paths and GitLab watches {}",
+                    spec.name, paths.size(), most_gitlab_patterns));
+    paths.clear();
+  }
   const std::string& cache = options.remote_cache;
   Json data{{"expression_start", expression_start},
             {"github", github},
@@ -275,16 +356,24 @@ Workflows render_workflows(const Project& project, const Catalog& catalog,
             {"platform_options", platform_options(options.platforms)},
             {"gpu_runners", gpu_runners},
             {"has_gpu_runners", !gpu_runners.empty()},
+            {"has_paths", !paths.empty()},
+            {"shell_paths", shell_texts(paths)},
+            {"timeout", options.timeout},
+            {"final_version", final_version},
+            {"dry_run_status", dry_run_status},
+            {"pages", !options.no_pages},
+            {"pypi", sends_to_pypi(spec, options)},
+            {"shell_pypi_variants", shell_texts(options.pypi_variants)},
             {"sign", options.sign}};
   workflows.files.emplace(steps_folder + "/steps.sh", Blob(render("ci/steps.sh.in", data)));
-  workflows.notices.push_back(upload_notice(spec, stem, options.provider));
-  if (!cache.empty()) {
-    workflows.notices.push_back(cache_notice(cache, options.provider));
-  }
+  workflows.files.emplace(steps_folder + "/wheels.py",
+                          Blob(std::string(resource("templates/ci/wheels.py"))));
+  workflows.notices = release_notices(spec, stem, options);
   if (github) {
     add_github_files(std::move(data), workflows);
   } else {
     data.update({{"gitlab_pattern", gitlab_pattern},
+                 {"changes", gitlab_patterns(paths)},
                  {"lock", text((folder / lock_file).lexically_normal())},
                  {"quick_jobs", jobs_for(true)},
                  {"release_jobs", jobs_for(false)}});

@@ -19,6 +19,10 @@ struct WorkflowOptions {
   Strings gpu_runners;     // Each is one runner's labels, with commas between them.
   Machines platforms;      // Empty: those of kbuild.toml.
   std::string remote_cache;
+  std::size_t timeout = 180;  // In minutes, for a job that compiles or tests.
+  bool no_pages = false;
+  bool pypi = false;
+  Strings pypi_variants;  // Globs. Any implies `pypi`.
 };
 
 struct Workflows {
@@ -30,6 +34,9 @@ struct Workflows {
 
 // What selects these platforms on a command line, with a space before each option.
 std::string platform_options(const Machines& platforms);
+
+// What a release's tag must agree with: a kernel's major version, or an extension's whole one.
+std::string tag_version(const Spec& spec);
 
 // Both providers' files call one script, which holds what the steps do.
 Workflows render_workflows(const Project& project, const Catalog& catalog,

@@ -69,16 +69,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(b"" if self.command == "HEAD" else body)
 
-    do_GET = do_HEAD = do_POST = do_PUT = serve
+    do_DELETE = do_GET = do_HEAD = do_POST = do_PUT = serve
 
 
 class Server(http.server.ThreadingHTTPServer):
     request_queue_size = 32
 
-    def __init__(self, hub, routes):
+    def __init__(self, hub, routes, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.hub, self.routes = hub, routes
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self):

@@ -1,17 +1,23 @@
 """Runs a pipeline's jobs in turn on this machine, each in a checkout of its own.
 
-The scripts are real. What the provider does around them (checkouts, caches, artifacts, conditions)
-is modelled, as far as kbuild's files use it.
+The scripts are real. What the provider does around them (checkouts, caches, artifacts, conditions,
+environments, permissions) is modelled, as far as kbuild's files use it.
 """
 
+import fnmatch
+import hashlib
 import json
 import re
+import shlex
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass, field
 
+import pytest
 import yaml
-from harness import environment_with, run
+from forge import JOB_TOKEN, Forge, PyPI, oidc_token
+from harness import Project, environment_with, run, snapshot
 
 LAYERS = "kbuild-home/v1/layers"
 
@@ -27,17 +33,29 @@ class Job:
 class Pipeline:
     """`jobs` lists what ran. The caches outlast a run; the toolchains are always in them.
 
-    A fork's run gets none of `secrets`.
+    A fork's run gets none of `secrets`. Only a job with an environment gets HF_TOKEN, and unless
+    `approved` it stays in `waiting`. Of a repository's pipelines, that of `kernel` runs.
     """
 
     def __init__(self, repository, folder, env):
         self.repository, self.folder = repository, folder
         self.layers = env["KBUILD_HOME"] / "v1/layers"
-        self.env = {**env, "HF_TOKEN": None}
+        self.forge, self.pypi = Forge(repository), PyPI(folder)
+        self.env = {**env, **self.pypi.env, "HF_TOKEN": None}
+        self.kernel, self.approved, self.variables = "demo", True, {}
         self.token = env.get("HF_TOKEN")
         self.secrets = {}
         self.caches = {}
         self.count = 0
+
+    def close(self):
+        self.forge.server.close()
+        self.pypi.server.close()
+
+    def is_held(self, name, job):
+        if "environment" in job and not self.approved:
+            self.waiting.append(name)
+        return name in self.waiting
 
     def named(self, word):
         return [job for job in self.jobs if word in job.name]
@@ -50,10 +68,10 @@ class Pipeline:
         (self.folder / str(self.count)).mkdir(parents=True)
         return self.folder / str(self.count)
 
-    def check_out(self, folder, commit):
+    def check_out(self, folder, commit, depth=1):
         run("git", "init", "--quiet", folder)
         run("git", "remote", "add", "origin", self.repository.as_uri(), cwd=folder)
-        run("git", "fetch", "--quiet", "--depth=1", "origin", commit, cwd=folder)
+        run("git", "fetch", "--quiet", f"--depth={depth}", "origin", commit, cwd=folder)
         run("git", "checkout", "--quiet", "FETCH_HEAD", cwd=folder)
 
     def restore(self, job, path, key, prefix=None, save=True):
@@ -82,16 +100,21 @@ class Pipeline:
         )
         job.log += result.stdout
         job.ok = result.returncode == 0
+        return result.returncode
 
 
 def evaluate(expression, context):
+    words = {"&&": " and ", "||": " or ", "!": " not ", "fromJSON": "json.loads"}
+    words |= {"cancelled()": "False", "always()": "True"}
+
     def translate(found):
         word = found[0]
-        words = {"&&": " and ", "||": " or ", "!cancelled()": "True", "fromJSON": "json.loads"}
         return word if word[0] == "'" else words.get(word) or repr(context.get(word, ""))
 
-    code = re.sub(r"'[^']*'|&&|\|\||!cancelled\(\)|[A-Za-z][\w.-]*", translate, expression)
-    return eval(code, {"json": json})
+    if expression.strip() == "join(needs.*.result, ' ')":
+        return " ".join(context[key] for key in fnmatch.filter(context, "needs.*.result"))
+    code = re.sub(r"'[^']*'|&&|\|\||!(?!=)|\w+\(\)|[A-Za-z][\w.-]*", translate, expression)
+    return eval(code.strip(), {"json": json})
 
 
 def expand(value, context):
@@ -100,7 +123,8 @@ def expand(value, context):
     if not isinstance(value, str):
         return value
     if whole := re.fullmatch(r"\$\{\{([^}]*)\}\}", value):
-        return evaluate(whole[1], context)
+        result = evaluate(whole[1], context)
+        return json.dumps(result) if isinstance(result, bool) else result
     return re.sub(r"\$\{\{(.*?)\}\}", lambda found: str(evaluate(found[1], context)), value)
 
 
@@ -121,39 +145,67 @@ class GitHub(Pipeline):
         source = {"event.pull_request.head.repo.full_name": "fork/demo" if fork else "org/demo"}
         event = {"event_name": "pull_request", **source}
         settings = () if fork else (variables, self.secrets)
-        self.run("kbuild-demo-quick", commit, event, *settings)
+        self.run("quick", commit, event, *settings)
 
     def push(self):
-        self.run("kbuild-demo-quick", "HEAD", {"event_name": "push"}, secrets=self.secrets)
+        self.run("quick", "HEAD", {"event_name": "push"}, secrets=self.secrets)
 
-    def tag(self, name):
-        event = {"event_name": "release", "ref_type": "tag", "ref_name": name}
-        secrets = {**self.secrets, "HF_TOKEN": self.token}
-        self.run("kbuild-demo-release", "HEAD", event, secrets=secrets)
+    def tag(self, name, prerelease=False):
+        """Publishes a release."""
+        self.forge.releases.setdefault(name, {})
+        (self.forge.prereleases.add if prerelease else self.forge.prereleases.discard)(name)
+        self.release({"event_name": "release", "event.release.prerelease": prerelease}, "tag", name)
+
+    def by_hand(self, ref_type, name):
+        self.release({"event_name": "workflow_dispatch"}, ref_type, name)
+
+    def release(self, event, ref_type, name):
+        event |= {"ref_type": ref_type, "ref_name": name}
+        self.run("release", "HEAD", event, self.variables, self.secrets)
         self.package = self.artifacts.get("package")
 
     def run(self, name, commit, event, variables=None, secrets=None):
-        workflow = yaml.safe_load((self.repository / f".github/workflows/{name}.yml").read_text())
-        self.jobs, self.artifacts, self.summary = [], {}, ""
+        file = self.repository / f".github/workflows/kbuild-{self.kernel}-{name}.yml"
+        workflow = yaml.safe_load(file.read_text())
+        self.jobs, self.waiting, self.artifacts, self.summary = [], [], {}, ""
         context = scoped("github", {**event, "repository": "org/demo", "sha": commit})
         context |= scoped("vars", variables or {}) | scoped("secrets", secrets or {})
+        results, above = {}, {}
         for key, job in workflow["jobs"].items():
             needs = [job["needs"]] if isinstance(job.get("needs"), str) else job.get("needs", [])
-            ready = all(context.get(f"needs.{need}.result") == "success" for need in needs)
+            # A job sees only the jobs that it names, but any above those can make it skip.
+            above[key] = set(needs).union(*(above[need] for need in needs))
+            known = context | {x: y for x, y in results.items() if x.split(".")[1] in needs}
+            ready = all(results[f"needs.{need}.result"] == "success" for need in above[key])
             condition = job.get("if", "'always'")
-            if not ((ready or "cancelled" in condition) and holds(condition, context)):
+            results[f"needs.{key}.result"] = "skipped"
+            starts = (ready or "()" in condition) and holds(condition, known)
+            if not starts or self.is_held(key, job):
                 continue
-            matrix = expand(job.get("strategy", {}).get("matrix", {"": [""]}), context)
+            permissions = job.get("permissions", workflow["permissions"])
+            known["github.token"] = " ".join(f"{x}:{y}" for x, y in permissions.items())
+            if "environment" in job:
+                known["secrets.HF_TOKEN"] = self.token
+            matrix = expand(job.get("strategy", {}).get("matrix", {"": [""]}), known)
             ((axis, values),) = matrix.items()
             for value in values:
                 self.jobs.append(Job(f"{key} {value}".strip()))
-                own = context | {f"matrix.{axis}": value}
+                own = known | {f"matrix.{axis}": value}
                 env = expand(workflow.get("env", {}) | job.get("env", {}), own)
                 own |= scoped("env", env)
-                self.run_job(job.get("steps", []), own, env)
-                context |= scoped(f"needs.{key}.outputs", expand(job.get("outputs", {}), own))
-            if all(ran.ok for ran in self.jobs[-len(values) :]):
-                context[f"needs.{key}.result"] = "success"
+                self.run_job(job.get("steps", []), own, env | self.runner_variables(job, own))
+                results |= scoped(f"needs.{key}.outputs", expand(job.get("outputs", {}), own))
+            passed = all(ran.ok for ran in self.jobs[-len(values) :])
+            results[f"needs.{key}.result"] = "success" if passed else "failure"
+
+    def runner_variables(self, job, context):
+        return {
+            "GITHUB_ACTIONS": "true",
+            "GITHUB_API_URL": self.forge.url,
+            "GITHUB_REPOSITORY": "org/demo",
+            "ACTIONS_ID_TOKEN_REQUEST_URL": f"{self.forge.url}/oidc/{job.get('environment', '')}?",
+            "ACTIONS_ID_TOKEN_REQUEST_TOKEN": context["github.token"],
+        }
 
     def run_job(self, steps, context, env):
         temp, self.workspace = self.new_folder(), self.new_folder()
@@ -186,7 +238,10 @@ class GitHub(Pipeline):
     def use(self, job, action, inputs, context):
         path = self.workspace / inputs.get("path", ".")
         if action == "actions/checkout":
-            self.check_out(path, inputs.get("ref", context["github.sha"]))
+            commit = inputs.get("ref", context["github.sha"])
+            self.check_out(path, commit, inputs.get("fetch-depth", 1))
+            if not (inputs["persist-credentials"] and "contents:write" in context["github.token"]):
+                run("git", "config", "remote.origin.pushurl", "/denied", cwd=path)
         elif action.startswith("actions/cache"):
             save = action == "actions/cache"
             self.restore(job, path, inputs["key"], inputs.get("restore-keys"), save)
@@ -206,26 +261,45 @@ def substitute(text, variables):
     return re.sub(r"\$(\$|\w+)", lambda x: "$" if x[1] == "$" else variables.get(x[1], ""), text)
 
 
+def is_change_to(pattern, path):
+    """As Ruby's fnmatch, for the one form of pattern that the files have."""
+    stem = re.escape(pattern.removesuffix("{,/**/*}")).replace(r"\?", "[^/]")
+    return re.fullmatch(stem + "(/.+)?", path)
+
+
+def applies(rule, event, changed):
+    if found := re.fullmatch(r"\$(\w+) =~ /(.*)/", rule["if"]):
+        return re.search(found[2], event.get(found[1], ""))
+    return evaluate(rule["if"].replace('"', "'").replace("$", ""), event) and (
+        "changes" not in rule
+        or changed is None
+        or any(is_change_to(pattern, path) for pattern in rule["changes"] for path in changed)
+    )
+
+
 class GitLab(Pipeline):
     def pull_request(self, base, fork=False):
         request = {"ID": "7", "DIFF_BASE_SHA": base, "PROJECT_ID": "1"}
         request["SOURCE_PROJECT_ID"] = "2" if fork else "1"
         variables = {f"CI_MERGE_REQUEST_{name}": value for name, value in request.items()}
         variables |= {} if fork else self.secrets
-        self.run({"CI_PIPELINE_SOURCE": "merge_request_event", **variables})
-        report = self.artifacts["kbuild-demo-diff"].get("kbuild-demo-diff.md")
-        self.summary = report[0].read_text()
+        diff = run("git", "diff", "-z", "--name-only", "--no-renames", base, cwd=self.repository)
+        event = {"CI_PIPELINE_SOURCE": "merge_request_event", **variables}
+        self.run(event, diff.stdout.split("\0"))
+        stem = f"kbuild-{self.kernel}-diff"
+        self.summary = "".join(x.read_text() for x in self.artifacts[stem].get(f"{stem}.md", []))
 
     def push(self):
         self.run({"CI_PIPELINE_SOURCE": "push", "CI_COMMIT_BRANCH": "main", **self.secrets})
 
     def tag(self, name):
         self.run({"CI_PIPELINE_SOURCE": "push", "CI_COMMIT_TAG": name, **self.secrets})
-        (self.package,) = self.artifacts["kbuild-demo-publish"].get(".kbuild-ci/dist/", [None])
+        made = [self.artifacts[f"kbuild-{self.kernel}-{job}"] for job in ("publish", "dry-run")]
+        (self.package,) = (made[0] or made[1]).get(".kbuild-ci/dist/", [None])
 
     def definitions(self):
         root = yaml.safe_load((self.repository / ".gitlab-ci.yml").read_text())
-        (file,) = self.repository.glob(root["include"][0]["local"])
+        (file,) = self.repository.glob(root["include"][0]["local"].replace("*", self.kernel))
         jobs = yaml.safe_load(file.read_text())
         for name, job in jobs.items():
             parent = jobs.get(job.get("extends"), {})
@@ -233,17 +307,15 @@ class GitLab(Pipeline):
             jobs[name] = parent | job | {"variables": variables}
         return {name: job for name, job in jobs.items() if not name.startswith(".")}
 
-    def run(self, event):
-        event = {**event, "CI_DEFAULT_BRANCH": "main"}
-        self.jobs, self.artifacts, passed, exists = [], {}, set(), set()
+    def run(self, event, changed=None):
+        event = {**event, **self.variables, "CI_DEFAULT_BRANCH": "main", "GITLAB_CI": "true"}
+        event |= {"CI_API_V4_URL": f"{self.forge.url}/api/v4", "CI_PROJECT_ID": "1"}
+        event |= {"CI_PAGES_URL": f"{self.forge.url}/site", "CI_JOB_TOKEN": JOB_TOKEN}
+        self.jobs, self.waiting, self.artifacts, passed, exists = [], [], {}, set(), set()
         for name, job in self.definitions().items():
             self.artifacts[name] = {}
-            rules = [
-                x
-                for x in job["rules"]
-                if evaluate(x["if"].replace('"', "'").replace("$", ""), event)
-            ]
-            if not rules:
+            rules = [rule for rule in job["rules"] if applies(rule, event, changed)]
+            if not rules or rules[0].get("when") == "never":
                 continue
             exists.add(name)
             needs = [x if isinstance(x, dict) else {"job": x} for x in job["needs"]]
@@ -251,12 +323,14 @@ class GitLab(Pipeline):
             when = rules[0].get("when")
             if when == "manual" or (when != "always" and {x["job"] for x in needs} - passed):
                 continue
+            if self.is_held(name, job):
+                continue
             count = job.get("parallel", 1)
             sources = [self.artifacts[x["job"]] for x in needs if x.get("artifacts", True)]
             for index in range(1, count + 1):
                 self.jobs.append(Job(f"{name} {index}/{count}"))
                 self.run_job(name, job, {**event, "CI_NODE_INDEX": str(index)}, sources)
-            if job.get("allow_failure") or all(ran.ok for ran in self.jobs[-count:]):
+            if job.get("allow_failure") is True or all(ran.ok for ran in self.jobs[-count:]):
                 passed.add(name)
 
     def run_job(self, name, job, env, sources):
@@ -265,6 +339,8 @@ class GitLab(Pipeline):
         env |= {key: substitute(value, env) for key, value in job["variables"].items()}
         if "environment" in job:
             env["HF_TOKEN"] = self.token
+        for variable, token in job.get("id_tokens", {}).items():
+            env[variable] = oidc_token(token["aud"], job.get("environment", {}).get("name"))
         for cache in job["cache"]:
             key = cache["key"]["prefix"] if isinstance(cache["key"], dict) else cache["key"]
             self.restore(self.jobs[-1], checkout / cache["paths"][0], substitute(key, env))
@@ -272,10 +348,52 @@ class GitLab(Pipeline):
             for path, folders in artifacts.items():
                 for folder in folders:
                     shutil.copytree(folder, checkout / path, dirs_exist_ok=True)
-        self.shell(self.jobs[-1], "\n".join(job["before_script"] + job["script"]), checkout, env)
+        script = "\n".join(job["before_script"] + job["script"])
+        status = self.shell(self.jobs[-1], script, checkout, env)
+        if status == 0 and "pages" in job:
+            self.forge.site = snapshot(checkout / job["pages"]["publish"])
+        if isinstance(job.get("allow_failure"), dict):
+            self.jobs[-1].ok |= status in job["allow_failure"]["exit_codes"]
         for path in job.get("artifacts", {}).get("paths", []):
             if (checkout / path).exists():
                 self.artifacts[name].setdefault(path, []).append(checkout / path)
 
 
 PROVIDERS = {"github": GitHub, "gitlab": GitLab}
+each_provider = pytest.mark.parametrize("provider", PROVIDERS)
+
+# The jobs test in the suite's Python, so that they install no Torch.
+WITHOUT_INSTALLING = f"""
+kbuild() {{
+  if [[ $1 == test && $* != *--for-python* ]]; then
+    set -- "$@" --for-python {shlex.quote(sys.executable)}
+  fi
+  command kbuild "$@"
+}}
+"""
+
+
+def pin_of(tarball):
+    return hashlib.sha256(tarball.read_bytes()).hexdigest()
+
+
+@pytest.fixture
+def pipeline_for():
+    made = []
+
+    def make(provider, repository, project, tarball, *options):
+        """Writes the project's workflows, and commits them."""
+        if tarball:
+            options += ("--kbuild-url", tarball.as_uri(), "--kbuild-pin", pin_of(tarball))
+        project.kbuild("ci", "--provider", provider, *options)
+        repository.commit()
+        folder = repository.path.parent / "runner"
+        Project(folder, {}).write({"bash-env": WITHOUT_INSTALLING})
+        env = {"BASH_ENV": folder / "bash-env", "KBUILD_CI_PYTHON": sys.executable}
+        env |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+        made.append(PROVIDERS[provider](repository.path, folder, project.env | env))
+        return made[-1]
+
+    yield make
+    for pipeline in made:
+        pipeline.close()

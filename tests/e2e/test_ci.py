@@ -1,8 +1,6 @@
 """The workflows that `kbuild ci` writes, and the one that releases kbuild."""
 
-import hashlib
 import re
-import shlex
 import shutil
 import sys
 
@@ -21,30 +19,15 @@ from harness import (
     wrapped_bwrap,
     write_program,
 )
-from pipelines import PROVIDERS, GitHub, Job
+from pipelines import PROVIDERS, GitHub, Job, each_provider, pin_of
 from releases import HUB, as_published, variants_of
 
-each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 FOLDER = "it's: $a ${{ kernel }}"
 LIBRARY_CUDA = "library-cu130-x86_64-linux"
 SOME_RELEASE = ["--kbuild-url=https://example.org/$a'b.tar.gz", "--kbuild-pin=" + "0" * 64]
 EVERYTHING = [*SOME_RELEASE, "--sign", "--shards=3", "--gpu-runner=gpu", "--gpu-runner=a: b, $c"]
 CHECK_SCHEMA = [sys.executable, "-m", "check_jsonschema", "--builtin-schema"]
 S3 = ["--remote-cache=s3://bucket/it's $a", "--platform=x86_64,aarch64"]
-
-# The jobs test in the suite's Python, so that they install no Torch.
-WITHOUT_INSTALLING = f"""
-kbuild() {{
-  if [[ $1 == test && $* != *--for-python* ]]; then
-    set -- "$@" --for-python {shlex.quote(sys.executable)}
-  fi
-  command kbuild "$@"
-}}
-"""
-
-
-def pin_of(tarball):
-    return hashlib.sha256(tarball.read_bytes()).hexdigest()
 
 
 def in_repository(project, tmp_path):
@@ -54,29 +37,20 @@ def in_repository(project, tmp_path):
     return repository, Project(project.path.rename(repository.path / FOLDER), project.env)
 
 
-def pipeline_for(provider, repository, project, tarball, *options):
-    if tarball:
-        options += ("--kbuild-url", tarball.as_uri(), "--kbuild-pin", pin_of(tarball))
-    project.kbuild("ci", "--provider", provider, *options)
-    repository.commit()
-    folder = repository.path.parent / "runner"
-    Project(folder, {}).write({"bash-env": WITHOUT_INSTALLING})
-    env = {"BASH_ENV": folder / "bash-env", "KBUILD_CI_PYTHON": sys.executable}
-    env |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
-    return PROVIDERS[provider](repository.path, folder, project.env | env)
-
-
 def test_the_validators_pass_every_kind_of_project(make_project, tmp_path):
     repository = Project(tmp_path / "repository", {})
     repository.commit()
     cpu, cuda = kernel("k", "cpu", ["k.cpp"]), kernel("g", "cuda", ["k.cu"])
     files = {"k.cpp": "", "k.cu": ""}
     kinds = {
-        "kernel": (lambda x: x.torch(cpu + cuda + HUB, files), EVERYTHING + S3),
-        "library": (lambda x: x.library(cpu, files), []),
+        "kernel": (
+            lambda x: x.torch(cpu + cuda + HUB, files),
+            [*EVERYTHING, *S3, "--pypi-variant=it's $a*"],
+        ),
+        "library": (lambda x: x.library(cpu, files), ["--no-pages", "--timeout=7"]),
         "extension": (
             lambda x: write_extension(x, answering("demo._C", "cpu", 1)),
-            EVERYTHING,
+            [*EVERYTHING, "--pypi"],
         ),
     }
     said = {}
@@ -117,9 +91,29 @@ def test_the_validators_pass_every_kind_of_project(make_project, tmp_path):
     jobs = yaml.safe_load(text(".gitlab/kbuild-kernel.yml"))
     assert jobs["kbuild-kernel-quick-gpu-2"]["tags"] == ["a: b", "$$c"]
 
+    limits, rights = set(), {}
+    for file in repository.path.glob(".github/workflows/*.yml"):
+        workflow = yaml.safe_load(file.read_text())
+        for name, job in workflow["jobs"].items():
+            limits.add(job["timeout-minutes"])
+            granted = job.get("permissions", workflow["permissions"])
+            if writes := [right for right, level in granted.items() if level == "write"]:
+                rights[f"{file.stem.split('-')[1]} {name}"] = writes
+    assert {7, 180} <= limits
+    assert {name: writes for name, writes in rights.items() if "extension" not in name} == {
+        "kernel publish": ["id-token"],
+        "kernel pypi": ["id-token"],
+        "kernel wheels": ["contents", "pages"],
+        "library wheels": ["contents"],
+    }
+    # Every job extends this one.
+    assert jobs[".kbuild-kernel"]["timeout"] == "180 minutes"
+    library = Project(repository.path / FOLDER / "library", project.env)
+    assert "no wheel for PyPI" in library.fail("ci", "--pypi", "--overwrite", status=2)
+
 
 def test_a_team_s_files_stay(python_kernel):
-    assert len(python_kernel.json("ci")["files"]) == 4
+    assert len(python_kernel.json("ci")["files"]) == 5
     assert "--overwrite" in python_kernel.fail("ci")
     python_kernel.write({".gitlab-ci.yml": "ours"})
     result = python_kernel.kbuild("ci", "--provider=GitLab", "--overwrite")
@@ -135,6 +129,7 @@ def test_a_team_s_files_stay(python_kernel):
         (["--kbuild-url=https://example.org/k.tar.gz"], 2, "do not name a release"),
         (["--provider=gitlub"], 2, "did you mean"),
         (["--provider=gitlab", "--shards=50"], 2, "at most 49"),
+        (["--timeout=0"], 2, "minutes above 0"),
         (["--remote-cache=/folder"], 2, "that runners can share"),
         (["--remote-cache=https://me:secret@example.org"], 2, "leave out any password"),
         (["--remote-cache=s3://"], 2, "a bucket's name"),
@@ -149,7 +144,9 @@ def test_bad_options_write_nothing(python_kernel, options, status, message):
 
 
 @each_provider
-def test_a_fork_s_request_is_tested_and_compared(provider, project, tarball, tmp_path):
+def test_a_fork_s_request_is_tested_and_compared(
+    provider, project, tarball, tmp_path, pipeline_for
+):
     tables = kernel("k", "cpu", ["k.cpp"])
     tables += kernel("g", "cuda", ["k.cu"], cuda_capabilities=["9.0"])
     variants = f'[variants]\ninclude = ["{PLAIN}", "{LIBRARY_CUDA}"]\n'
@@ -162,13 +159,16 @@ def test_a_fork_s_request_is_tested_and_compared(provider, project, tarball, tmp
     repository.commit()
 
     pipeline.pull_request(base, fork=True)
-    (log,) = pipeline.failures().values()
+    failures = pipeline.failures()
+    # GitHub's check to require.
+    assert (failures.pop("result", None) is not None) == (provider == "github")
+    (log,) = failures.values()
     assert "1 failed" in log
     assert re.search(r"\| sm_90 \| changed \|.*twice_kernel", pipeline.summary)
 
 
 @each_provider
-def test_only_the_team_s_code_reaches_the_gpu(provider, python_kernel, tarball):
+def test_only_the_team_s_code_reaches_the_gpu(provider, python_kernel, tarball, pipeline_for):
     python_kernel.edit("build.toml", '"cpu", "cuda", "rocm"', '"cuda"')
     pipeline = pipeline_for(provider, python_kernel, python_kernel, tarball, "--gpu-runner=gpu")
     base = python_kernel.commit()
@@ -178,18 +178,18 @@ def test_only_the_team_s_code_reaches_the_gpu(provider, python_kernel, tarball):
     assert (pipeline.failures(), len(pipeline.named("gpu"))) == ({}, 1)
 
 
-def test_a_runner_without_its_gpu_stops_a_release(python_kernel, tarball):
+def test_a_runner_without_its_gpu_stops_a_release(python_kernel, tarball, pipeline_for):
     python_kernel.edit("build.toml", '"cpu", "cuda", "rocm"', '"cuda"')
     project = python_kernel.write({"tests/test_it.py": "def test_it():\n    pass\n"})
     project.kbuild("lock")
     pipeline = pipeline_for("github", project, project, tarball, "--gpu-runner=gpu")
-    pipeline.tag("v1")
+    pipeline.tag("v1.0")
     (log,) = pipeline.failures().values()
     assert ("finds no GPU" in log, pipeline.named("publish")) == (True, [])
 
 
 @each_provider
-def test_a_release_publishes(provider, python_kernel, tarball, hub, tmp_path):
+def test_a_release_publishes(provider, python_kernel, tarball, hub, tmp_path, pipeline_for):
     python_kernel.edit("build.toml", ', "rocm"', "")
     test = "import demo, os\ndef test_it():\n    assert 'HF_TOKEN' not in os.environ\n"
     python_kernel.write({"tests/test_it.py": test, "torch-ext/demo/run.py": ""})
@@ -211,30 +211,10 @@ def test_a_release_publishes(provider, python_kernel, tarball, hub, tmp_path):
     assert (package / "index/index.html").exists()
 
 
-def test_a_tag_gives_its_version_only_to_its_own_kernel(python_kernel, tmp_path):
-    python_kernel.kbuild("ci", "--provider=gitlab", *SOME_RELEASE)
-    python_kernel.write({".gitlab/kbuild-other/steps.sh": ""})
-    (python_kernel.path / ".kbuild-ci/trees").mkdir(parents=True)
-    run("tar", "-cf", ".kbuild-ci/trees/v.tar", "CARD.md", cwd=python_kernel.path)
-    write_program(tmp_path / "bin/kbuild", '[ "$1" = package ] && echo "$@" || echo v')
-
-    def version_for(tag):
-        env = {"KBUILD_CI_SET": "release", "KBUILD_CI_TAG": tag}
-        env["PATH"] = f"{tmp_path}/bin:/usr/bin:/bin"
-        result = run(
-            "bash", ".gitlab/kbuild-demo/steps.sh", "package", env=env, cwd=python_kernel.path
-        )
-        version = result.stdout.partition("--wheel-version")[2].strip()
-        assert ("gives no version" in result.stderr) == (not version)
-        return version
-
-    expected = {"v1.2.0-rc1": "1.2.0rc1", "demo/1.2.b.3": "1.2b3", "release-v10.0": "10.0"}
-    expected |= {"other-3.0.0": "", "nightly": ""}
-    assert {tag: version_for(tag) for tag in expected} == expected
-
-
 @each_provider
-def test_only_accepted_code_writes_to_the_remote_cache(provider, project, tarball, nginx):
+def test_only_accepted_code_writes_to_the_remote_cache(
+    provider, project, tarball, nginx, pipeline_for
+):
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(1)})
     project.edit("build.toml", ', "cuda", "rocm"', "")
     cache = f"--remote-cache={nginx.url}/token"
@@ -250,7 +230,7 @@ def test_only_accepted_code_writes_to_the_remote_cache(provider, project, tarbal
     assert (pipeline.failures(), accepted_methods()) == ({}, {"PUT"})
 
 
-def test_a_bucket_is_used_only_with_keys(project, tarball, server):
+def test_a_bucket_is_used_only_with_keys(project, tarball, server, pipeline_for):
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(1)})
     project.edit("build.toml", ', "cuda", "rocm"', "")
     pipeline = pipeline_for("gitlab", project, project, tarball, "--remote-cache=s3://bucket/a'b")
@@ -287,7 +267,7 @@ def test_an_aarch64_project_tests_x86_64_on_the_gpu(project, tmp_path, settings,
     assert ("the store lacks" in said, "cuda" in said, "aarch64" in said) == (True, True, False)
 
 
-def test_a_release_never_drops_the_sandbox_unasked(project, tarball, tmp_path):
+def test_a_release_never_drops_the_sandbox_unasked(project, tarball, tmp_path, pipeline_for):
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(1)})
     project.edit("build.toml", ', "cuda", "rocm"', "")
     project.kbuild("lock")
@@ -300,12 +280,12 @@ def test_a_release_never_drops_the_sandbox_unasked(project, tarball, tmp_path):
     assert pipeline.failures() == {}
     assert "compiles without one" in pipeline.jobs[0].log
     assert "No tests to run" in pipeline.jobs[0].log
-    pipeline.tag("v1")
+    pipeline.tag("v1.0")
     (log,) = pipeline.failures().values()
     assert ("KBUILD_RUNNER=none" in log, pipeline.package) == (True, None)
 
 
-def test_where_a_fork_s_request_gets_kbuild(python_kernel, tarball):
+def test_where_a_fork_s_request_gets_kbuild(python_kernel, tarball, pipeline_for):
     python_kernel.edit("build.toml", ', "cuda", "rocm"', "")
     pipeline = pipeline_for("github", python_kernel, python_kernel, None)
     base = python_kernel.commit()
@@ -316,7 +296,7 @@ def test_where_a_fork_s_request_gets_kbuild(python_kernel, tarball):
     assert "did NOT match" in pipeline.failures()["plan"]
     pipeline.pull_request(base, variables={**variables, "KBUILD_PIN": pin_of(tarball)})
     pipeline.pull_request(base, fork=True)
-    assert (pipeline.failures(), len(pipeline.jobs)) == ({}, 2)
+    assert (pipeline.failures(), len(pipeline.jobs)) == ({}, 3)
 
 
 def test_kbuild_s_own_release(tarball, python_kernel, tmp_path):
@@ -325,10 +305,11 @@ def test_kbuild_s_own_release(tarball, python_kernel, tmp_path):
 
     workflow = yaml.safe_load((ROOT / ".github/workflows/release.yml").read_text())
     download, notes, _ = workflow["jobs"]["publish"]["steps"]
-    runner = GitHub(ROOT, tmp_path / "runner", python_kernel.env)
+    runner = GitHub(ROOT, tmp_path, python_kernel.env)
     runner.jobs, runner.artifacts = [Job("publish")], {"release": tarball.parent}
     env = {"SERVER_URL": "https://example.org", "REPOSITORY": "org/kbuild", "REF_NAME": tag}
     runner.run_job([download, notes], {}, {f"GITHUB_{key}": value for key, value in env.items()})
+    runner.close()
     assert runner.failures() == {}
     assert run("sha256sum", "--check", "SHA256SUMS", cwd=runner.workspace).stdout.count("OK") == 2
     command = (runner.workspace / "notes.md").read_text().splitlines()[-1].split()

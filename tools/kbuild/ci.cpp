@@ -14,7 +14,14 @@ struct Arguments {
   WorkflowOptions options;
   std::string provider = "github";
   bool overwrite = false;
+  bool only_tag_version = false;
 };
+
+int print_tag_version(const Context& context, const fs::path& folder) {
+  const std::string version = tag_version(read_spec(parse_spec_file(find_spec_file(folder))));
+  context.print({{"version", version}}, version + '\n');
+  return 0;
+}
 
 int write_workflows(const Context& context, Arguments arguments) {
   arguments.options.provider = parse_ci_provider(arguments.provider);
@@ -66,10 +73,23 @@ void add_ci(CommandLine& root) {
   command.flag("--sign", arguments->options.sign,
                "Sign releases as the workflow, in Sigstore's public log");
   command.count("--shards", arguments->options.shards, "Spread a release's compiles over N jobs");
+  command.count("--timeout", arguments->options.timeout,
+                "Stop a job that compiles or tests after N minutes (default: 180)");
+  command.flag("--no-pages", arguments->options.no_pages,
+               "Do not publish the wheels' indexes on the provider's Pages");
+  command.flag("--pypi", arguments->options.pypi,
+               "Send each release's wheel to PyPI, by trusted publishing");
+  command.repeated("--pypi-variant", "GLOB", arguments->options.pypi_variants,
+                   "The same with only these variants; may be repeated");
+  command.flag("--tag-version", arguments->only_tag_version,
+               "Only print the version that a release's tag must agree with");
   command.flag("--overwrite", arguments->overwrite,
                "Replace the files if they exist, but never .gitlab-ci.yml");
   command.json_flag();
-  command.on_run([arguments](Context& context) { return write_workflows(context, *arguments); });
+  command.on_run([arguments](Context& context) {
+    return arguments->only_tag_version ? print_tag_version(context, arguments->project.folder)
+                                       : write_workflows(context, *arguments);
+  });
 }
 
 }  // namespace kbuild
