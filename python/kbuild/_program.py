@@ -55,7 +55,9 @@ def _exception(errors: list[dict[str, Any]], places: Places) -> Exception:
         return kind(text)
     name, _, line = places.rewrite(first["place"]).rpartition(":")
     if first["is_from_compiler"]:
-        text = f"{name}:{line}: {places.quote(first['place'])}".rstrip() + "\n" + text
+        # A URL may hold a password. The compiler's own excerpt has the line without it.
+        quoted = "" if "://" in (source := places.quote(first["place"])) else source
+        text = f"{name}:{line}: {quoted}".rstrip() + "\n" + text
     return kind(text, name, int(line))
 
 

@@ -4,6 +4,7 @@
 
 #include "generate/render.hpp"
 #include "support/lfs_pointer.hpp"
+#include "support/url_secrets.hpp"
 
 namespace kbuild {
 namespace {
@@ -58,7 +59,7 @@ std::string render_card(const Project& project) {
       module == project.package.end() ? Strings{} : exported_names(module->second.read());
   const bool has_layers = std::erase(functions, "layers") > 0;
   try {
-    return render_jinja(
+    return without_secrets(render_jinja(
         text, {{"repo_id", *spec.hub_repo_id},
                {"version", spec.version},
                {"license", to_lower(spec.license)},
@@ -66,7 +67,7 @@ std::string render_card(const Project& project) {
                {"source", or_null(spec.source)},
                {"has_benchmark", find_extras(project).benchmarks.contains("benchmark.py")},
                {"functions", functions},
-               {"layers", has_layers ? layer_classes(project.package) : Strings{}}});
+               {"layers", has_layers ? layer_classes(project.package) : Strings{}}}));
   } catch (const std::exception& error) {
     throw Error(fmt::format("cannot fill in {}: {}", card_file, error.what()),
                 {.hint = "a card can use variables, list[index], if, elif, else and for"});

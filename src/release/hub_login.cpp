@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "support/download.hpp"
 #include "support/encoding.hpp"
 
 namespace kbuild {
@@ -43,7 +42,7 @@ std::string find_endpoint(const Environment& environment) {
   const std::string endpoint =
       variable(environment, "HF_ENDPOINT").value_or("https://huggingface.co");
   if (!match(endpoint, "https?://[^/?# ]+(/[^?# ]*)?")) {
-    throw Error(fmt::format("HF_ENDPOINT is not a URL: {}", without_credentials(endpoint)),
+    throw Error(fmt::format("HF_ENDPOINT is not a URL: {}", endpoint),
                 {.hint = "write it like https://huggingface.co"});
   }
   return endpoint.substr(0, endpoint.find_last_not_of('/') + 1);

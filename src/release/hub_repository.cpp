@@ -5,7 +5,6 @@
 #include <fstream>
 #include <ranges>
 
-#include "support/download.hpp"
 #include "support/encoding.hpp"
 #include "support/outage.hpp"
 
@@ -128,7 +127,7 @@ void HubRepository::require_access(const HttpResponse& response,
         "{}. Run `hf auth login`, or set HF_TOKEN to a write token from {}/settings/tokens",
         has_token() ? fmt::format("the token from {} is wrong or has expired", login_.token_source)
                     : "no token was found",
-        without_credentials(login_.endpoint)));
+        login_.endpoint));
   }
   if (response.status == 403) {
     throw response.failure(if_forbidden);

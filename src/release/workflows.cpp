@@ -57,7 +57,7 @@ void check_source(const WorkflowOptions& options) {
     return;
   }
   if (!match(options.kbuild_url, "(https?|file)://.+") ||
-      without_credentials(options.kbuild_url) != options.kbuild_url ||
+      without_secrets(options.kbuild_url) != options.kbuild_url ||
       !match(options.kbuild_pin, "[0-9a-f]{40}|[0-9a-f]{64}")) {
     throw UsageError(
         "--kbuild-url and --kbuild-pin do not name a release of kbuild",

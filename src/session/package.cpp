@@ -11,6 +11,7 @@
 #include "release/wheel.hpp"
 #include "session/build.hpp"
 #include "session/release_checks.hpp"
+#include "support/url_secrets.hpp"
 
 namespace kbuild {
 namespace {
@@ -194,6 +195,10 @@ PackageOutcome package_variants(const Host& host, PackageRequest request) {
     if (!match(url, "(https?|file)://[^[:space:]?#]+")) {
       throw UsageError(fmt::format("'{}' is not the URL of a folder", url),
                        {.hint = "write it like https://example.org/wheels"});
+    }
+    if (without_secrets(url) != url) {
+      throw UsageError("--base-url holds a password or a token, which the index would publish",
+                       {.hint = "leave it out; each user gives pip their own"});
     }
     request.options.wheels = true;
   }

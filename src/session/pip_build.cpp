@@ -7,6 +7,7 @@
 #include "spec/extension.hpp"
 #include "spec/inputs.hpp"
 #include "support/archive_writer.hpp"
+#include "support/url_secrets.hpp"
 #include "toolchain/lock_file.hpp"
 #include "tree/zip_layout.hpp"
 
@@ -142,10 +143,12 @@ fs::path build_sdist(const fs::path& project_folder, const fs::path& folder) {
   adopt_project_table(project, described);
   FileSet inputs = inputs_of(project);
   inputs.emplace("PKG-INFO", Blob(described.metadata.text()));
-  for (const std::string& name : {std::string(pyproject_file), std::string(lock_file)}) {
+  Strings settings = keys_of(project.definition);
+  append(settings, {pyproject_file, std::string(lock_file)});
+  for (const std::string& name : settings) {
     if (fs::exists(project.root / name)) {
       require_inside_project(project.root, name);
-      inputs.emplace(name, Blob(read_file(project.root / name)));
+      inputs.insert_or_assign(name, Blob(without_passwords(read_file(project.root / name))));
     }
   }
   FileSet members;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "spec/component.hpp"
+#include "spec/secrets.hpp"
 #include "support/git_url.hpp"
 
 namespace kbuild {
@@ -24,7 +25,7 @@ const std::string& read_matching(const Node& node, const char* pattern, std::str
 const std::string& read_url(const Node& node, bool (*is_valid)(const std::string&),
                             std::string_view what, const std::string& hint) {
   if (!is_valid(node.text())) {
-    node.reject(fmt::format("'{}' is not {}", without_secrets(node.text()), what), hint);
+    node.reject(fmt::format("'{}' is not {}", node.text(), what), hint);
   }
   return node.text();
 }
@@ -151,6 +152,7 @@ Settings read_settings(const Node& document) {
   }
   document.allow_only({"version", "variants", "dependency", "toolchain", "ptxas", "test", "check",
                        "kernel", "library", "torch", "tvm-ffi"});
+  reject_secrets(document);
   Settings settings;
   read_tables(document, settings);
 

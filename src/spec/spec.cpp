@@ -7,6 +7,7 @@
 #include "spec/component.hpp"
 #include "spec/extension.hpp"
 #include "spec/general.hpp"
+#include "spec/secrets.hpp"
 
 namespace kbuild {
 namespace {
@@ -218,6 +219,7 @@ int edition_of(const Node& document) {
 }
 
 Spec read_spec(const Node& document) {
+  reject_secrets(document);
   Strings keys{"general", "kernel"};
   append(keys, framework_name.all());
   document.allow_only(keys);

@@ -19,7 +19,8 @@ constexpr milliseconds brief_patience{700};
 // One URL, with a file of its own, so that asking another costs none of what it has sent.
 class Place {
  public:
-  Place(std::string url, fs::path file) : url_(std::move(url)), file_(std::move(file)) {
+  Place(std::string url, NamedBy named_by, fs::path file)
+      : url_(std::move(url)), named_by_(named_by), file_(std::move(file)) {
     write_file(file_, "");
   }
   Place(Place&&) = delete;
@@ -60,7 +61,7 @@ class Place {
   bool open(const Environment& environment, bool is_brief) {
     try {
       if (!transfer_) {
-        transfer_.emplace(url_, file_, environment, is_brief);
+        transfer_.emplace(url_, named_by_, file_, environment, is_brief);
       }
     } catch (const Error& error) {
       failure = error.what();
@@ -90,6 +91,7 @@ class Place {
   }
 
   std::string url_;
+  NamedBy named_by_;
   fs::path file_;
   std::optional<DownloadTry> transfer_;
   Outage outage_;
@@ -110,12 +112,13 @@ class Place {
       fmt::format("none of {} delivered the file", count_of(places.size(), "place")), parts);
 }
 
-void download_first(const Strings& urls, const fs::path& file, const Environment& environment,
-                    milliseconds patience, Reporter* reporter, const std::stop_token& stop,
+void download_first(const Strings& urls, NamedBy named_by, const fs::path& file,
+                    const Environment& environment, milliseconds patience, Reporter* reporter,
+                    const std::stop_token& stop,
                     const std::function<void(std::uint64_t)>& on_progress) {
   std::list<Place> places;
   for (const std::string& url : urls) {
-    places.emplace_back(url, fmt::format("{}.part{}", file.string(), places.size()));
+    places.emplace_back(url, named_by, fmt::format("{}.part{}", file.string(), places.size()));
   }
   const auto due = [](const Place& place) { return place.due.value_or(Clock::time_point::max()); };
   for (auto next = places.begin(); next != places.end() && next->due;
@@ -137,13 +140,15 @@ void download_first(const Strings& urls, const fs::path& file, const Environment
 
 void download(const std::string& url, const fs::path& file, const Environment& environment,
               const std::stop_token& stop, const std::function<void(std::uint64_t)>& on_progress) {
-  download_first({url}, file, environment, brief_patience, nullptr, stop, on_progress);
+  download_first({url}, NamedBy::user, file, environment, brief_patience, nullptr, stop,
+                 on_progress);
 }
 
-void download_patiently(const Strings& urls, const fs::path& file, const Environment& environment,
-                        Reporter& reporter, const std::stop_token& stop,
+void download_patiently(const Strings& urls, NamedBy named_by, const fs::path& file,
+                        const Environment& environment, Reporter& reporter,
+                        const std::stop_token& stop,
                         const std::function<void(std::uint64_t)>& on_progress) {
-  download_first(urls, file, environment, download_patience(environment), &reporter, stop,
+  download_first(urls, named_by, file, environment, download_patience(environment), &reporter, stop,
                  on_progress);
 }
 

@@ -12,6 +12,7 @@
 #include "support/http_exchange.hpp"
 #include "support/limits.hpp"
 #include "support/resources.hpp"
+#include "support/url.hpp"
 
 namespace kbuild {
 namespace {
@@ -23,6 +24,8 @@ long number(CURL* curl, CURLINFO which) {
   curl_easy_getinfo(curl, which, &value);
   return value;
 }
+
+bool is_plain_http(const std::string& url) { return to_lower(url).starts_with("http://"); }
 
 struct Transfer {
   CURL* curl;
@@ -73,6 +76,7 @@ void set_options(CURL* curl, Transfer& transfer, bool is_brief) {
 struct DownloadTry::Answer {
   CURLcode result = CURLE_OK;
   std::string fault;
+  std::string last_url;  // After any redirects.
   long os_error = 0;
   long proxy_status = 0;
   HttpResponse response;  // Its body is there only if it is not the file.
@@ -83,13 +87,17 @@ struct DownloadTry::Answer {
   }
 };
 
-DownloadTry::DownloadTry(std::string url, fs::path file, const Environment& environment,
-                         bool is_brief)
+DownloadTry::DownloadTry(std::string url, NamedBy named_by, fs::path file,
+                         const Environment& environment, bool is_brief)
     : url_(std::move(url)),
       file_(std::move(file)),
       is_brief_(is_brief),
+      allows_plain_login_(named_by == NamedBy::user && is_plain_http(url_)),
+      netrc_(environment),
       certificates_(certificate_bundle(environment)) {
-  if (is_s3_url(url_)) {
+  if (match(to_lower(url_), "https?://.*")) {
+    const Url well_formed(url_);
+  } else if (is_s3_url(url_)) {
     parse_s3_url(url_);
     s3_ = S3Access::from(environment);
     if (auto bundle = variable(environment, s3_certificates_variable)) {
@@ -98,8 +106,31 @@ DownloadTry::DownloadTry(std::string url, fs::path file, const Environment& envi
   }
 }
 
+std::optional<Netrc::Machine> DownloadTry::login_for(const std::string& url) const {
+  if (s3_ || !match(to_lower(url), "https?://.*") || (is_plain_http(url) && !allows_plain_login_)) {
+    return std::nullopt;
+  }
+  const Url parsed(url);
+  if (!parsed.part(CURLUPART_PASSWORD).empty()) {
+    return std::nullopt;
+  }
+  return netrc_.find(parsed.part(CURLUPART_HOST), parsed.part(CURLUPART_USER, CURLU_URLDECODE));
+}
+
+// libcurl takes a login to no other origin, so one that refuses is asked again with its own.
 DownloadTry::Answer DownloadTry::request(
     const std::stop_token& stop, const std::function<void(std::uint64_t)>& on_progress) const {
+  Answer answer = request_at(url_, stop, on_progress);
+  if (contains(std::array{401L, 403L, 404L}, answer.response.status) &&
+      login_for(answer.last_url) && !same_origin(answer.last_url, url_)) {
+    return request_at(answer.last_url, stop, on_progress);
+  }
+  return answer;
+}
+
+DownloadTry::Answer DownloadTry::request_at(
+    const std::string& url, const std::stop_token& stop,
+    const std::function<void(std::uint64_t)>& on_progress) const {
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(),
                                                                    curl_easy_cleanup);
   CURL* curl = handle.get();
@@ -112,11 +143,14 @@ DownloadTry::Answer DownloadTry::request(
   trust_only(curl, certificates_);
   const HeaderList headers = header_list(s3_ ? s3_->sign(curl) : Strings{});
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
-  curl_easy_setopt(curl, CURLOPT_URL, (s3_ ? s3_->url_of(parse_s3_url(url_)) : url_).c_str());
+  curl_easy_setopt(curl, CURLOPT_URL, (s3_ ? s3_->url_of(parse_s3_url(url)) : url).c_str());
   // A session's token would follow a redirect to any host.
   if (!s3_) {
     curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(curl, CURLOPT_NETRC, static_cast<long>(CURL_NETRC_OPTIONAL));
+  }
+  if (const auto login = login_for(url)) {
+    curl_easy_setopt(curl, CURLOPT_USERNAME, login->login.c_str());
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, login->password.c_str());
   }
   std::array<char, CURL_ERROR_SIZE> reason{};
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason.data());
@@ -127,8 +161,11 @@ DownloadTry::Answer DownloadTry::request(
     throw errno_error(fmt::format("cannot write {}", file_.string()));
   }
   throw_if_stopped(stop);
+  const char* last_url = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_EFFECTIVE_URL, &last_url);
   Answer answer{.result = result,
                 .fault = reason[0] != '\0' ? reason.data() : curl_easy_strerror(result),
+                .last_url = last_url == nullptr ? url : last_url,
                 .os_error = number(curl, CURLINFO_OS_ERRNO),
                 .proxy_status = number(curl, CURLINFO_HTTP_CONNECTCODE),
                 .response = {.status = number(curl, CURLINFO_RESPONSE_CODE),
@@ -138,17 +175,28 @@ DownloadTry::Answer DownloadTry::request(
   return answer;
 }
 
+std::string DownloadTry::login_advice(long status, const std::string& url) const {
+  if (status != 401) {
+    return {};
+  }
+  return is_plain_http(url) && !allows_plain_login_
+             ? "only a mirror that you name gets your login over plain HTTP; use https, or "
+               "KBUILD_MIRROR"
+             : "check the login; in ~/.netrc, it needs a `machine` entry for this host";
+}
+
 FailedTry DownloadTry::judge(const Answer& answer) const {
   using enum FailedTry::Outlook;
   const long status = answer.response.status;
   // After a redirect that was followed, the status is not what went wrong.
   if (status >= 400 || (status >= 300 && (s3_ || answer.result == CURLE_OK))) {
     constexpr std::uint64_t a_year = 365ULL * 24 * 3600;
-    return {.reason =
-                s3_ ? S3Access::describe(answer.complaint(*s3_)) : fmt::format("status {}", status),
-            .hint = s3_ ? s3_->advice(answer.complaint(*s3_)) : "",
-            .outlook = status_may_pass(status) ? may_pass : hopeless,
-            .retry_after = std::chrono::seconds(std::min(answer.retry_after, a_year))};
+    return {
+        .reason =
+            s3_ ? S3Access::describe(answer.complaint(*s3_)) : fmt::format("status {}", status),
+        .hint = s3_ ? s3_->advice(answer.complaint(*s3_)) : login_advice(status, answer.last_url),
+        .outlook = status_may_pass(status) ? may_pass : hopeless,
+        .retry_after = std::chrono::seconds(std::min(answer.retry_after, a_year))};
   }
   FailedTry failure{.reason = answer.fault};
   if (is_certificate_fault(answer.result)) {

@@ -19,7 +19,7 @@ struct GitAnswer {
   };
 
   Kind kind = Kind::done;
-  std::string said;  // Holds no secret.
+  std::string said;
   std::string hint;
 };
 

@@ -70,7 +70,7 @@ class BuiltInGit : public GitTransport {
     if (status == 0) {
       return {};
     }
-    const std::string said = without_secrets(git_error_last()->message, request_.url);
+    const std::string said = git_error_last()->message;
     if (said.contains("cannot fetch a specific object")) {
       return {.kind = GitAnswer::Kind::only_names, .said = said};
     }

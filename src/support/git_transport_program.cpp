@@ -2,9 +2,11 @@
 #include <array>
 #include <chrono>
 
+#include "support/git_logins.hpp"
 #include "support/git_transport.hpp"
 #include "support/git_url.hpp"
 #include "support/libgit2.hpp"
+#include "support/redactor.hpp"
 
 namespace kbuild {
 namespace {
@@ -38,7 +40,7 @@ Environment environment_for_git(Environment environment) {
 }
 
 // git's exit status is the same for every failure.
-GitAnswer judge(std::string said) {
+GitAnswer judge(std::string said, const std::string& login_advice) {
   using enum GitAnswer::Kind;
   const auto says = [&](const Strings& phrases) {
     return std::ranges::any_of(phrases, [&](const auto& phrase) { return said.contains(phrase); });
@@ -57,7 +59,7 @@ GitAnswer judge(std::string said) {
   } else if (says({"Permission denied ("})) {
     answer.hint = "kbuild asks for no passphrase; add a key that the server knows to ssh-agent";
   } else if (says({"terminal prompts disabled", "Authentication failed", "error: 403"})) {
-    answer.hint = "kbuild asks for no password; give git one by a credential helper or ~/.netrc";
+    answer.hint = login_advice;
   } else if (says({"error: 408", "error: 429", "error: 500", "error: 502", "error: 503",
                    "error: 504", "Connection refused", "Connection reset", "timed out", "early EOF",
                    "Operation too slow"})) {
@@ -87,6 +89,9 @@ class UsersGit : public GitTransport {
         !run({"config", "--get-urlmatch", "http.sslCAInfo", public_url(url_)}).succeeded()) {
       environment_.emplace("GIT_SSL_CAINFO", *bundle);
     }
+    logins_.emplace(url_, url_ != request.url,
+                    run({"config", "-z", "--get-regexp", R"(^credential\..*helper$)"}).output,
+                    request.scratch / "home", environment_);
   }
 
   std::string url() const override { return url_; }
@@ -105,9 +110,9 @@ class UsersGit : public GitTransport {
         request_.on_progress(received());
       }
     });
-    return result.succeeded()
-               ? GitAnswer{}
-               : judge(without_secrets(without_secrets(result.output, url_), request_.url));
+    // Only here is the password known that a rewrite put in, and git may quote it as a port.
+    return result.succeeded() ? GitAnswer{}
+                              : judge(Redactor({}, {url_})(result.output), logins_->advice());
   }
 
  private:
@@ -136,6 +141,7 @@ class UsersGit : public GitTransport {
   const GitRequest& request_;
   Environment environment_;
   std::string url_;
+  std::optional<GitLogins> logins_;
 };
 
 }  // namespace

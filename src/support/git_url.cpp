@@ -7,9 +7,10 @@
 namespace kbuild {
 namespace {
 
-// git's short form for SSH: the user, the host and the path.
+// git's short form for SSH: the user, the host and the path. In user:password@host, git would take
+// the password for a path.
 std::optional<Strings> short_form(const std::string& url) {
-  return url.contains("://")
+  return url.contains("://") || match(url, "[^@]*:[^/]*@.*")
              ? std::nullopt
              : match(url, "([A-Za-z0-9_][-A-Za-z0-9_.]*@)?([A-Za-z0-9][-A-Za-z0-9_.]*):([^-:].*)");
 }

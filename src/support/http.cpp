@@ -11,6 +11,7 @@
 #include "support/download.hpp"
 #include "support/http_exchange.hpp"
 #include "support/outage.hpp"
+#include "support/url.hpp"
 
 namespace kbuild {
 namespace {
@@ -19,27 +20,6 @@ using std::chrono::milliseconds;
 
 constexpr int most_redirects = 5;
 constexpr milliseconds first_wait{250};
-
-class Url {
- public:
-  explicit Url(const std::string& text) { follow(text); }
-
-  void follow(const std::string& reference) {
-    if (curl_url_set(url_.get(), CURLUPART_URL, reference.c_str(), 0) != CURLUE_OK) {
-      throw Error(fmt::format("'{}' is not a URL", without_credentials(reference)));
-    }
-  }
-
-  std::string part(CURLUPart which) const {
-    char* text = nullptr;
-    curl_url_get(url_.get(), which, &text, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
-    const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
-    return owned ? owned.get() : "";
-  }
-
- private:
-  std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url_{curl_url(), curl_url_cleanup};
-};
 
 bool deserves_retry(const HttpRequest& request, const HttpExchange& exchange) {
   if (!exchange.fault.empty()) {
@@ -163,10 +143,11 @@ HttpResponse HttpClient::send_with_retries(const HttpRequest& request) {
 }
 
 bool same_origin(const std::string& first, const std::string& second) {
-  return std::ranges::all_of(
-      std::array{CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}, [&](CURLUPart part) {
-        return to_lower(Url(first).part(part)) == to_lower(Url(second).part(part));
-      });
+  return std::ranges::all_of(std::array{CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT},
+                             [&](CURLUPart part) {
+                               return to_lower(Url(first).part(part, CURLU_DEFAULT_PORT)) ==
+                                      to_lower(Url(second).part(part, CURLU_DEFAULT_PORT));
+                             });
 }
 
 std::string resolve_url(const std::string& base, const std::string& reference) {

@@ -4,6 +4,7 @@
 
 #include "support/certificates.hpp"
 #include "support/json.hpp"
+#include "support/netrc.hpp"
 #include "support/resources.hpp"
 #include "testing/emulation.hpp"
 #include "testing/torch_facts.hpp"
@@ -15,7 +16,7 @@ namespace {
 
 std::string run_or_throw(const Host& host, const Strings& argv, const std::string& what,
                          const std::string& hint) {
-  const ProcessResult result = run_process(
+  const ProcessResult result = run_with_named_logins(
       {.argv = argv, .environment = with_host_certificates(host.environment)}, host.stop);
   if (!result.succeeded()) {
     throw Error(what, {.detail = result.output, .hint = hint});

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "support/download.hpp"
-#include "support/git_url.hpp"
 
 namespace kbuild {
 namespace {
@@ -22,7 +21,7 @@ std::string read_place(const std::string& text) {
   const auto parts = match(text, "([A-Za-z0-9]+)://([^?]+)");
   const std::string scheme = parts ? to_lower(parts->front()) : "";
   if (!text.starts_with('/') && !contains(Strings{"http", "https", "s3", "file"}, scheme)) {
-    throw UsageError(fmt::format("KBUILD_MIRROR cannot name '{}'", public_url(text)),
+    throw UsageError(fmt::format("KBUILD_MIRROR cannot name '{}'", text),
                      {.hint = "give absolute paths, or http, https, s3 or file URLs without a "
                               "query, with spaces between them"});
   }
@@ -66,7 +65,7 @@ void Mirrors::note_failure(const std::string& place, const Package& package,
           fmt::format("a mirror fails, so it is asked last: {}{}", error.what(), hint));
     }
   } else if (incomplete_.insert(place).second) {
-    host_.reporter.notice(fmt::format("the mirror {} {} {}, and maybe more{}", public_url(place),
+    host_.reporter.notice(fmt::format("the mirror {} {} {}, and maybe more{}", place,
                                       hint.empty() ? "lacks" : "lacks or denies", package.name,
                                       hint));
   }
@@ -91,8 +90,8 @@ bool Mirrors::ask_briefly(const MirrorRequest& request, std::set<std::string>& w
       throw_if_stopped(host_.stop);
       fs::remove(request.file);
       wrong.insert(place + path);
-      host_.reporter.warning(fmt::format("{} is damaged, and is not used: {}",
-                                         public_url(place + path), error.what()));
+      host_.reporter.warning(
+          fmt::format("{} is damaged, and is not used: {}", place + path, error.what()));
     }
   }
   return false;
@@ -109,8 +108,8 @@ void Mirrors::ask_patiently(const MirrorRequest& request,
   if (urls.empty()) {
     throw DownloadError("every mirror's copy is damaged");
   }
-  download_patiently(urls, request.file, host_.environment, host_.reporter, host_.stop,
-                     request.on_progress);
+  download_patiently(urls, NamedBy::user, request.file, host_.environment, host_.reporter,
+                     host_.stop, request.on_progress);
   request.check();
 }
 

@@ -70,7 +70,7 @@ Package read_package(const Json& entry, const std::string& path) {
   }
   if (!is_well_formed(package)) {
     throw Error(fmt::format("{} has a malformed package", path),
-                {.detail = without_secrets(entry.dump(2)), .hint = std::string(repair_hint)});
+                {.detail = entry.dump(2), .hint = std::string(repair_hint)});
   }
   return package;
 }

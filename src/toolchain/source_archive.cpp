@@ -15,8 +15,8 @@ fs::path obtain_archive(const Fetch& fetch, const Package& package) {
       return;
     }
     if (is_url) {
-      download_patiently({package.url()}, file, fetch.host.environment, fetch.host.reporter,
-                         fetch.host.stop, fetch.on_progress);
+      download_patiently({package.url()}, NamedBy::project, file, fetch.host.environment,
+                         fetch.host.reporter, fetch.host.stop, fetch.on_progress);
     } else if (package.source == PackageSource::deb) {
       download_deb(fetch, package, file);
     } else {

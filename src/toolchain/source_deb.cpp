@@ -58,8 +58,8 @@ Strings snapshot_times(const Package& package) {
 }
 
 void download_from(const Fetch& fetch, const Strings& urls, const fs::path& file) {
-  download_patiently(urls, file, fetch.host.environment, fetch.host.reporter, fetch.host.stop,
-                     fetch.on_progress);
+  download_patiently(urls, NamedBy::user, file, fetch.host.environment, fetch.host.reporter,
+                     fetch.host.stop, fetch.on_progress);
 }
 
 // The archive also serves each file by its SHA-1, whatever the time, and tells that for a version.
@@ -67,10 +67,9 @@ void download_by_version(const Fetch& fetch, const Package& package, const fs::p
   const std::string archive = snapshot_archive(fetch.host.environment);
   const std::string question = fmt::format("{}/mr/binary/{}/{}/binfiles", archive,
                                            in_url(package.name), in_url(package.version));
-  const std::string shown = without_credentials_or_query(question);
   download_from(fetch, {question}, file);
   try {
-    const Json answer = parse_shallow_json({.path = shown, .text = read_file(file)});
+    const Json answer = parse_shallow_json({.path = question, .text = read_file(file)});
     for (const Json& entry : answer.at("result")) {
       if (const std::string hash = entry.at("hash");
           entry.at("architecture") == package.build && match(hash, "[0-9a-f]{40}")) {
@@ -79,9 +78,9 @@ void download_by_version(const Fetch& fetch, const Package& package, const fs::p
       }
     }
   } catch (const Json::exception&) {
-    throw DownloadError(shown + ": the answer is no list of files");
+    throw DownloadError(question + ": the answer is no list of files");
   }
-  throw DownloadError(fmt::format("{}: it has no file for {}", shown, package.build));
+  throw DownloadError(fmt::format("{}: it has no file for {}", question, package.build));
 }
 
 std::string places_asked(const DownloadError& error) {

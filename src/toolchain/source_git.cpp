@@ -147,7 +147,7 @@ class CommitWalk {
     if (!whole) {
       throw Error(
           fmt::format("the submodule {} of {} has no URL that kbuild may fetch", path, parent.file),
-          {.detail = url.empty() ? "" : "  .gitmodules gives " + without_secrets(url),
+          {.detail = url.empty() ? "" : "  .gitmodules gives " + url,
            .hint = "it must be an http, https, git or ssh URL, or relative to its parent's"});
     }
     Package package{.source = PackageSource::git,

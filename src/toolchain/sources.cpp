@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "support/netrc.hpp"
 #include "support/outage.hpp"
 #include "toolchain/client_network.hpp"
 
@@ -70,7 +71,7 @@ ProcessResult run_client(const Fetch& fetch, const Command& command, const Packa
   const fs::path log = fetch.downloads / pip_log;
   for (;;) {
     fs::remove(log);
-    ProcessResult result = run_process(command, fetch.host.stop, look);
+    ProcessResult result = run_with_named_logins(command, fetch.host.stop, look);
     const auto fault =
         result.succeeded() ? std::nullopt : passing_fault(result.output, read_file_or_empty(log));
     const auto wait = fault ? outage.next_wait(patience, std::chrono::seconds(1)) : std::nullopt;

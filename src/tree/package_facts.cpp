@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "support/download.hpp"
 #include "support/encoding.hpp"
 #include "support/resources.hpp"
 
@@ -34,7 +33,7 @@ std::string purl(const std::string& path, const std::string& version,
 }
 
 std::string repository_purl(const Package& package) {
-  const std::string url = without_credentials(package.file);
+  const std::string& url = package.file;
   // Databases of advisories know a repository by this form.
   if (const auto parts = match(to_lower(url), R"(https://github\.com/([-a-z0-9]+/[-_.a-z0-9]+))")) {
     const std::string& path = parts->front();
@@ -96,8 +95,7 @@ std::string purl_of(const Package& package) {
       break;
   }
   return purl("generic/" + name, package.version,
-              {{"checksum", "sha256:" + package.hash},
-               {"download_url", without_credentials(package.file)}});
+              {{"checksum", "sha256:" + package.hash}, {"download_url", package.file}});
 }
 
 }  // namespace kbuild

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "spec/inputs.hpp"
-#include "support/download.hpp"
 #include "support/json.hpp"
 #include "support/resources.hpp"
 #include "tree/metadata.hpp"
@@ -23,13 +22,10 @@ Json file_entry(const std::string& name, const Blob& blob) {
 }
 
 Json package_entry(const Layer& layer, const Package& package) {
-  const bool is_url = package.source == PackageSource::url || package.source == PackageSource::git;
   return {
       {"name", fmt::format("{}/{}", layer.name, package.name)},
       {"digest", {{package.source == PackageSource::git ? "gitCommit" : "sha256", package.hash}}},
-      {"annotations",
-       {{"kind", source_name(package.source)},
-        {"file", is_url ? without_credentials(package.file) : package.file}}}};
+      {"annotations", {{"kind", source_name(package.source)}, {"file", package.file}}}};
 }
 
 Json dependencies_of(const FileSet& inputs, const Toolchain& toolchain) {

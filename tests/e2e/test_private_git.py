@@ -61,6 +61,12 @@ def log_in(project):
     at_home(project, {".netrc": f"machine 127.0.0.1 login {USER} password {PASSWORD}\n"})
 
 
+def log_in_over_http(project, forge):
+    """git's own store keeps a password with its protocol, so plain HTTP is the user's choice."""
+    at_home(project, {".gitconfig": "[credential]\nhelper = store\n"})
+    at_home(project, {".git-credentials": f"http://{USER}:{PASSWORD}@{forge.address}\n"})
+
+
 def fetched(project, **options):
     layers = project.json(*FETCH, **options)["layers"]
     (root,) = [layer["path"] for layer in layers if layer["name"] == "lib"]
@@ -75,24 +81,21 @@ def assert_no_secret(project, *results):
         assert [name for name, data in stored.items() if secret in data] == []
 
 
-@pytest.mark.parametrize("way", ["helper", "netrc", "rewrite", "variables", "url"])
+@pytest.mark.parametrize("way", ["helper", "rewrite", "variables", "url"])
 def test_each_way_to_give_a_password(user, library, forge, way):
     commit = library.write(HEADER).commit()
     library.write({"include/value.h": "#error a later commit\n"}).commit()
     depend_on(user, f"{forge.url}/lib", commit)
-    assert "a credential helper or ~/.netrc" in user.fail(*FETCH)
+    assert "over plain HTTP" in user.fail(*FETCH)
 
     secret_url = f"http://{USER}:{PASSWORD}@{forge.address}"
     if way == "helper":
-        at_home(user, {".gitconfig": "[credential]\nhelper = store\n"})
-        at_home(user, {".git-credentials": secret_url + "\n"})
-    elif way == "netrc":
-        log_in(user)
+        log_in_over_http(user, forge)
     elif way == "rewrite":
         at_home(user, {".gitconfig": f'[url "{secret_url}"]\ninsteadOf = {forge.url}\n'})
     elif way == "variables":
         token = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
-        setting = {"COUNT": 1, "KEY_0": "http.extraHeader"}
+        setting = {"COUNT": 1, "KEY_0": f"http.{forge.url}.extraHeader"}
         setting["VALUE_0"] = f"Authorization: Basic {token}"
         user.env |= {f"GIT_CONFIG_{key}": value for key, value in setting.items()}
     else:
@@ -131,8 +134,7 @@ def test_a_password_with_a_slash_is_never_shown(user, library, forge):
     assert "percent-encode" in failed.stderr
     refused = user.kbuild("build", "--variant", PLAIN, "--remote-cache", typed, status=2)
 
-    at_home(user, {".gitconfig": ""})
-    log_in(user)
+    log_in_over_http(user, forge)
     user.kbuild(*FETCH)
     depend_on(user, f"{typed}/lib", commit)
     assert_no_secret(user, failed, refused, user.kbuild("build", "--variant", PLAIN))
@@ -140,9 +142,11 @@ def test_a_password_with_a_slash_is_never_shown(user, library, forge):
 
 def test_what_a_helper_prints_loses_its_secrets(user, library, forge):
     said = f"tried 'http://{PASSWORD}@a/b' and http://a/c?token={PASSWORD}"
-    at_home(user, {".gitconfig": f'[credential]\nhelper = "!echo >&2 \\"{said}\\""\n'})
+    at_home(
+        user, {".gitconfig": f'[credential "{forge.url}"]\nhelper = "!echo >&2 \\"{said}\\""\n'}
+    )
     depend_on(user, f"{forge.url}/lib", library.write(HEADER).commit())
-    assert "tried 'http://a/b' and http://a/c get" in user.fail(*FETCH)
+    assert "tried 'http://***@a/b' and http://a/c?*** get" in user.fail(*FETCH)
 
 
 def test_https_with_a_company_s_certificate(user, library, tmp_path):
@@ -216,7 +220,7 @@ def bury(library):
 
 
 def test_an_old_server_is_asked_for_no_more_history_than_is_needed(user, library, forge):
-    log_in(user)
+    log_in_over_http(user, forge)
     commit = bury(library)
     depend_on(user, f"{forge.url}/lib", "1" * 40)
     assert "has no commit 111" in user.fail(*FETCH)
@@ -230,7 +234,7 @@ def test_an_old_server_is_asked_for_no_more_history_than_is_needed(user, library
 
 
 def test_an_outage_is_waited_for_and_a_refusal_is_not(user, library, forge):
-    log_in(user)
+    log_in_over_http(user, forge)
     depend_on(user, f"{forge.url}/lib", library.write(HEADER).commit())
     forge.faults = [403]
     assert "403" in user.fail(*FETCH)
@@ -274,7 +278,7 @@ def commit_with_submodules(repository, files, submodules):
 
 
 def test_submodules_on_request_also_through_a_mirror(user, library, forge, tmp_path):
-    log_in(user)
+    log_in_over_http(user, forge)
     deep = Project(library.path.with_name("deep"), {}).write({"value.h": "#define VALUE 42\n"})
     middle = commit_with_submodules(
         Project(library.path.with_name("middle"), {}),
@@ -310,7 +314,7 @@ def test_submodules_on_request_also_through_a_mirror(user, library, forge, tmp_p
 
 
 def test_a_link_into_a_submodule(user, library, forge):
-    log_in(user)
+    log_in_over_http(user, forge)
     other = Project(library.path.with_name("other"), {}).write({"h/value.h": "#define VALUE 7\n"})
     library.write({"include/own.h": ""})
     (library.path / "include/value.h").unlink(missing_ok=True)
@@ -322,7 +326,7 @@ def test_a_link_into_a_submodule(user, library, forge):
 
 
 def test_a_submodule_cannot_read_the_host_s_repositories(user, library, forge, tmp_path):
-    log_in(user)
+    log_in_over_http(user, forge)
     private = Project(tmp_path / "private", {}).write(HEADER)
     for url in (private.path, f"file://{private.path}", "../../../private", "ext::true"):
         commit = commit_with_submodules(library, {}, {"include": (url, private.commit())})

@@ -45,7 +45,7 @@ TEST_CASE("messages never show a URL's credentials") {
   CHECK(without_credentials("https://me:p@ss@example.org/a@b") == "https://example.org/a@b");
   for (const char* password : {"a/b", "/b", "1a/b/c", "a?b/c", "a:b/c", "a%2Fb"}) {
     const std::string url = fmt::format("https://me:{}@example.org:8/a?token=1", password);
-    CHECK(without_secrets("in '" + url + "': no") == "in 'https://example.org:8/a': no");
+    CHECK(without_secrets("in '" + url + "': no") == "in 'https://***@example.org:8/a?***': no");
   }
   for (const char* plain : {"https://example.org:8/a@b", "https://[::1]/a@b", "/a:b/c@d"}) {
     CHECK(without_credentials(plain) == plain);

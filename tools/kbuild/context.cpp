@@ -4,10 +4,15 @@
 
 #include <algorithm>
 
+#include "support/redactor.hpp"
+#include "support/url_secrets.hpp"
+
 namespace kbuild {
 
 void Context::print(const Json& value, const std::string& text) const {
-  fmt::print("{}", json ? to_text(value) : text);
+  // Programs read a result, so a path must stay whole even if some password equals a part of it.
+  const auto redact = [](const std::string& part) { return without_secrets(part); };
+  fmt::print("{}", json ? to_text(with_strings(value, redact)) : redact(text));
 }
 
 std::vector<fs::path> helper_candidates(const Environment& environment, std::string_view name) {

@@ -45,8 +45,8 @@ std::string fit(std::string line, std::size_t columns) {
 
 }  // namespace
 
-Display::Display(bool live)
-    : live_(live), ticker_([this](const std::stop_token& stop) {
+Display::Display(bool live, const Redactor& redact)
+    : live_(live), redact_(redact), ticker_([this](const std::stop_token& stop) {
         std::unique_lock lock(mutex_);
         while (!tick_.wait_for(lock, stop, 100ms, [&] { return stop.stop_requested(); })) {
           write(sign_of_life());
@@ -109,7 +109,7 @@ void Display::write(const std::string& text) {
   const std::string erase = lines_drawn_ > 0 ? fmt::format("\x1b[{}F\x1b[J", lines_drawn_) : "";
   const std::string block = status_block();
   lines_drawn_ = static_cast<std::size_t>(std::ranges::count(block, '\n'));
-  const std::string output = erase + text + block;
+  const std::string output = erase + redact_(text) + block;
   last_sign_ = output.empty() ? last_sign_ : Clock::now();
   static_cast<void>(std::fwrite(output.data(), 1, output.size(), stderr));
 }
@@ -141,7 +141,7 @@ void Display::expect(std::size_t tasks) {
 
 Reporter::TaskId Display::start(const std::string& label) {
   const std::scoped_lock lock(mutex_);
-  running_.emplace(next_task_, Task{.label = label, .started = Clock::now()});
+  running_.emplace(next_task_, Task{.label = redact_(label), .started = Clock::now()});
   return next_task_++;
 }
 

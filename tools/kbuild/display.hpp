@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "store/store.hpp"
+#include "support/redactor.hpp"
 #include "support/reporter.hpp"
 
 namespace kbuild {
@@ -15,7 +16,7 @@ namespace kbuild {
 // the scrolling text; in a pipe there are only plain lines. Work is never silent for two seconds.
 class Display final : public Reporter {
  public:
-  explicit Display(bool live);
+  Display(bool live, const Redactor& redact);
   Display(Display&&) = delete;
   ~Display() override;
 
@@ -50,6 +51,7 @@ class Display final : public Reporter {
   std::string sign_of_life() const;
 
   bool live_;
+  const Redactor& redact_;
   std::optional<StorePaths> paths_;
   std::mutex mutex_;
   std::map<TaskId, Task> running_;

@@ -32,11 +32,15 @@ std::string blamed_place(const std::string& printed, const std::string& project)
   return {};
 }
 
-}  // namespace
-
-void EventStream::send(const char* key, const Json& value) {
+void print_event(const char* key, const Json& value) {
   fmt::print("{}\n", Json{{key, value}}.dump(-1, ' ', false, Json::error_handler_t::replace));
   static_cast<void>(std::fflush(stdout));
+}
+
+}  // namespace
+
+void EventStream::send(const char* key, const Json& value) const {
+  print_event(key, with_strings(value, std::cref(redact_)));
 }
 
 void EventStream::send_status(const std::string& suffix) {
@@ -51,7 +55,8 @@ void EventStream::send_status(const std::string& suffix) {
 
 void EventStream::result(const Json& value) {
   const std::scoped_lock lock(mutex_);
-  send("result", value);
+  // It is no message: the caller opens its paths.
+  print_event("result", value);
 }
 
 void EventStream::notice(const std::string& text) {

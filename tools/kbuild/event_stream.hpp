@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "support/json.hpp"
+#include "support/redactor.hpp"
 #include "support/reporter.hpp"
 
 namespace kbuild {
@@ -14,6 +15,8 @@ namespace kbuild {
 class EventStream final : public Reporter {
  public:
   using Rewrite = std::function<std::string(const std::string&)>;
+
+  explicit EventStream(const Environment& environment) : redact_(environment) {}
 
   // Call these before any other thread reports. An error names a line in `project` if it can.
   void blame_lines_in(std::string project) { project_ = std::move(project); }
@@ -33,9 +36,10 @@ class EventStream final : public Reporter {
 
  private:
   // These need the mutex held.
-  static void send(const char* key, const Json& value);
+  void send(const char* key, const Json& value) const;
   void send_status(const std::string& suffix = {});
 
+  Redactor redact_;
   std::mutex mutex_;
   std::string project_;
   Rewrite rewrite_ = std::identity();

@@ -132,14 +132,16 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& en
 int run(Strings arguments) {
   const SignalWatcher signals;
   const Environment environment = current_environment();
-  Display display(isatty(STDERR_FILENO) != 0 &&
-                  variable(environment, "TERM").value_or("dumb") != "dumb");
+  const Redactor redact(environment, arguments);
+  Display display(
+      isatty(STDERR_FILENO) != 0 && variable(environment, "TERM").value_or("dumb") != "dumb",
+      redact);
   // A usage error comes before any parsed option.
   bool json = contains(arguments, "--json");
   const auto report = [&](const Error& error, int status) {
     display.error(error);
     if (json) {
-      fmt::print("{}", to_text(to_json(display.with_advice(error))));
+      fmt::print("{}", to_text(with_strings(to_json(display.with_advice(error)), redact)));
     }
     return status;
   };

@@ -65,8 +65,8 @@ Json answer(const Host& host, const Json& call, BuildRequest request, EventStrea
 }
 
 int python_call(const Context& context, BuildArguments& arguments) {
-  EventStream events;
   const Host& own = context.host;
+  EventStream events(own.environment);
   const Host host{.store = own.store,
                   .cache = own.cache,
                   .runner = own.runner,

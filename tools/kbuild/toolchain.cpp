@@ -6,7 +6,6 @@
 #include "commands.hpp"
 #include "project_arguments.hpp"
 #include "session/needed_layers.hpp"
-#include "support/url_secrets.hpp"
 #include "toolchain/exported.hpp"
 #include "toolchain/fetch.hpp"
 #include "toolchain/imports.hpp"
@@ -129,8 +128,7 @@ struct CarryArguments {
 
   fs::path out_path() const {
     if (out == "-" || match(out, "[A-Za-z0-9+]+:/.*")) {
-      throw UsageError(fmt::format("--out takes a path on this machine, not '{}'",
-                                   without_credentials_or_query(out)),
+      throw UsageError(fmt::format("--out takes a path on this machine, not '{}'", out),
                        {.hint = "copy the result afterwards, such as with `aws s3 sync`"});
     }
     return fs::absolute(out);
