@@ -49,7 +49,7 @@ std::size_t end_of_credentials(std::string_view line, Suspicion suspicion) {
   const std::size_t at = head.rfind('@');
   // A host and its port, after which a quotation or a list may go on.
   if (match(head, R"((\[[0-9A-Fa-f:.]+\]|[^:@]*)(:[0-9]+)?([]"'<>),;].*)?)") &&
-      !before_any(head, "\"'<>),;").contains('@')) {
+      !before_any(head, "\"'<>").contains('@')) {
     // A name without a dot may be a user before a password, or a token, that has a '/' in it.
     const bool is_doubtful = !starts_with_host(before_any(word, ":")) && !word.starts_with('[') &&
                              (colon != none || suspicion == Suspicion::possible);
@@ -61,8 +61,9 @@ std::size_t end_of_credentials(std::string_view line, Suspicion suspicion) {
   if (const std::size_t found = last_at_before_host(word); found != none) {
     return found;
   }
-  if (word.contains('@') || suspicion == Suspicion::likely) {
-    return word.rfind('@');
+  if (const std::size_t last = word.rfind('@'); last != none || suspicion == Suspicion::likely) {
+    // pip's URLs end in "@revision".
+    return at != none && !word.substr(last).contains('/') ? at : last;
   }
   // The password has a space in it, or its line was cut.
   const std::size_t later = last_at_before_host(line);

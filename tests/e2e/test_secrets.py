@@ -367,6 +367,7 @@ def test_the_survey_finds_what_leaks(survey):
         "https://me:SECRET@SECRET/SECRET:SECRET@example.org/a",
         "https://me:SECRET%2F#SECRET?SECRET'SECRET@example.org/a",
         "https://me:1234/SECRET@example.org/a",
+        "https://me:12;SECRET@forge/example.org/a@v1",
         "https://me:$SECRET SECRET@example.org/a",
         "https://me:\u00e9SECRET@example.org/a",
         "https:/SECRET@example.org/a",
