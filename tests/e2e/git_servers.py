@@ -5,14 +5,12 @@ import contextlib
 import http.server
 import os
 import shutil
-import ssl
 import subprocess
-import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 from harness import BWRAP, run, wait_until
-from servers import daemon, free_ports
+from servers import daemon, free_ports, web_server
 
 USER, PASSWORD = "alice", "hunter2-sesame"
 
@@ -62,17 +60,9 @@ def git_over_http(folder, certificate=None):
         def log_message(self, *_):
             pass
 
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
+    with web_server(Handler, certificate) as httpd:
         httpd.requests, httpd.faults, httpd.sent, httpd.is_old = [], [], 0, False
-        httpd.address = f"127.0.0.1:{httpd.server_port}"
-        httpd.url = f"http{'s' * bool(certificate)}://{httpd.address}"
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate)
-            httpd.socket = context.wrap_socket(httpd.socket, server_side=True)
-        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
-        httpd.shutdown()
 
 
 @contextlib.contextmanager

@@ -7,12 +7,12 @@ import gzip
 import http.server
 import io
 import os
-import ssl
 import subprocess
 import tarfile
-import threading
 import zipfile
 from urllib.parse import unquote_to_bytes
+
+from servers import web_server
 
 UNPACKERS = {
     b"\x1f\x8b\x08": gzip.decompress,
@@ -93,15 +93,7 @@ class Recorder(http.server.BaseHTTPRequestHandler):
 @contextlib.contextmanager
 def recorder(certificate=None):
     """Serves `files`, and keeps each request in `received`. A refusal quotes the request."""
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as server:
+    with web_server(Recorder, certificate) as server:
         server.files, server.received = {}, []
         server.refuses, server.wants_login, server.moved_to = False, False, None
-        server.address = f"127.0.0.1:{server.server_port}"
-        server.url = f"http{'s' * bool(certificate)}://{server.address}"
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate)
-            server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()

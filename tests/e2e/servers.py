@@ -2,12 +2,15 @@
 
 import contextlib
 import getpass
+import http.server
 import os
 import re
 import shutil
 import socket
+import ssl
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -43,6 +46,21 @@ def own_certificate(folder):
     request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     run("openssl", *request.split(), "-keyout", pem, "-out", pem)
     return pem
+
+
+@contextlib.contextmanager
+def web_server(handler, certificate=None):
+    """It has an `address` and a `url`, which is HTTPS with a certificate."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        httpd.address = f"127.0.0.1:{httpd.server_port}"
+        httpd.url = f"http{'s' * bool(certificate)}://{httpd.address}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            httpd.socket = context.wrap_socket(httpd.socket, server_side=True)
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield httpd
+        httpd.shutdown()
 
 
 @contextlib.contextmanager

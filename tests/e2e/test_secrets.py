@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 from harness import (
@@ -122,7 +123,7 @@ class Survey:
     def plant_in_variables(self):
         secrets, proxy = self.secrets, self.url("proxy", "proxy")
         self.user.env |= self.hub.env | {
-            "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}",
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "http_proxy": proxy,
             "https_proxy": proxy.removeprefix("http://"),
             "KBUILD_MIRROR": self.url("mirror", "mirror") + " s3://bucket/mirror",
@@ -189,7 +190,7 @@ class Survey:
                 job.terminate()
             request = b'{"function": "build_sdist"}' if command == "python-call" else b""
             output += job.communicate(request)[0]
-        self.printed[len(self.printed), command, *arguments] = output
+        self.printed[len(self.printed), command, arguments] = output
         if job.returncode == 0 or b"watched\n" in output:
             self.succeeded.add(command)
         return output.decode(errors="replace")
@@ -453,7 +454,8 @@ def test_an_sdist_has_its_urls_without_their_secrets(user):
 @pytest.fixture
 def certificate(user, tmp_path):
     pem = tmp_path / "company.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=x -addext subjectAltName=IP:127.0.0.1,DNS:localhost"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=x"
+    request += " -addext subjectAltName=IP:127.0.0.1,DNS:localhost"
     run("openssl", *request.split(), "-keyout", pem, "-out", pem)
     user.env["SSL_CERT_FILE"] = pem
     return pem
