@@ -30,7 +30,8 @@ find_package(yaml-cpp REQUIRED)
 pkg_check_modules(system REQUIRED IMPORTED_TARGET libelf libgit2 liblz4 libzstd zlib)
 
 # These folders list their own contents, so that adding a file is the whole change.
-file(GLOB_RECURSE resources CONFIGURE_DEPENDS catalog/* templates/* python/kbuild/_torch_facts.py)
+file(GLOB_RECURSE resources CONFIGURE_DEPENDS catalog/* templates/* python/kbuild/_torch_facts.py
+     python/kbuild/_installer.py)
 list(FILTER resources EXCLUDE REGEX "__pycache__")
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*)
 file(GLOB command_sources CONFIGURE_DEPENDS tools/kbuild/*.cpp)

@@ -1,13 +1,12 @@
 """The PEP 517 and PEP 660 back end of a kernel project: `build-backend = "kbuild.backend"`."""
 
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import _program, _torch_facts
+from . import _installer, _program, _torch_facts
 from ._errors import BuildError
 
 __all__ = ["build_editable", "build_sdist", "build_wheel"]
@@ -15,20 +14,15 @@ __all__ = ["build_editable", "build_sdist", "build_wheel"]
 Settings = Mapping[str, str | list[str]]
 
 
-def _facts_of(python: str) -> object:
-    environment = dict(os.environ)
-    # pip hides the user's packages from a build, but their Torch decides the variant.
-    if "pip-build-env-" in environment.get("PYTHONPATH", ""):
-        del environment["PYTHONPATH"]
-        environment.pop("PYTHONNOUSERSITE", None)
+def _facts_of(python: str | None) -> object:
     script = Path(_torch_facts.__file__).read_text(encoding="utf-8")
-    asked = subprocess.run([python, "-c", script], env=environment, capture_output=True, text=True)
+    program, environment = _installer.python_with_torch(python)
+    asked = subprocess.run([program, "-c", script], env=environment, capture_output=True, text=True)
     if asked.returncode != 0:
         reason = asked.stderr.strip().rpartition("\n")[2]
         raise BuildError(
-            f"cannot learn which Torch {python} has: {reason}\n"
-            "hint: install Torch first. If the installer builds in an environment of its own, as "
-            "uv and build do, name your interpreter with -Cpython=PATH"
+            f"cannot learn which Torch {program} has: {reason}\n"
+            "hint: install Torch first, or name an interpreter that has it with -Cpython=PATH"
         )
     # Warnings may come before the answer.
     return json.loads(asked.stdout.splitlines()[-1])
@@ -36,7 +30,7 @@ def _facts_of(python: str) -> object:
 
 def _build(function: str, folder: str, settings: Settings | None) -> str:
     """Each setting but `python` is an option of `kbuild build`, without its dashes."""
-    python, options = sys.executable, []
+    python, options = None, []
     for key, values in (settings or {}).items():
         for value in [values] if isinstance(values, str) else values:
             if key == "python":

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "support/url_secrets.hpp"
+
 namespace kbuild {
 namespace {
 
@@ -15,6 +17,22 @@ std::string for_extra(const std::string& requirement, const std::string& extra) 
   return fmt::format(R"({} ; {}extra == "{}")", trim(requirement.substr(0, cut)), marker, extra);
 }
 
+// The Hub reads the YAML at the top of a card. An index would show it as text.
+std::string without_front_matter(const std::string& card) {
+  const Strings lines = split(card, "\n", Empty::keep);
+  const auto is_text = [](const std::string& line) { return !trim(line).empty(); };
+  const auto is_fence = [](const std::string& line) { return match(line, "--- *\r?").has_value(); };
+  const auto first = std::ranges::find_if(lines, is_text);
+  const auto last = first != lines.end() && is_fence(*first)
+                        ? std::find_if(first + 1, lines.end(), is_fence)
+                        : lines.end();
+  return last == lines.end()
+             ? card
+             : join({std::find_if(last + 1, lines.end(), is_text), lines.end()}, "\n");
+}
+
+}  // namespace
+
 std::string content_type_of(const fs::path& readme) {
   const std::string ending = to_lower(readme.extension().string());
   if (ending == ".md" || ending == ".markdown") {
@@ -23,7 +41,7 @@ std::string content_type_of(const fs::path& readme) {
   return ending == ".rst" ? "text/x-rst" : "text/plain";
 }
 
-CoreMetadata describe(const Project& project) {
+CoreMetadata describe_extension(const Project& project) {
   const Spec& spec = project.spec;
   const Distribution& own = spec.extension.project;
   CoreMetadata metadata(spec.name, own.version);
@@ -38,13 +56,11 @@ CoreMetadata describe(const Project& project) {
   }
   metadata.add_requirements(own);
   if (own.readme) {
-    metadata.add("Description-Content-Type", content_type_of(own.readme->text));
-    metadata.description = project.other_files.at(own.readme->text).read();
+    metadata.set_description(content_type_of(own.readme->text),
+                             project.other_files.at(own.readme->text).read());
   }
   return metadata;
 }
-
-}  // namespace
 
 CoreMetadata::CoreMetadata(const std::string& name, const std::string& version)
     : fields{{"Metadata-Version", "2.4"}, {"Name", name}, {"Version", version}} {}
@@ -72,6 +88,11 @@ void CoreMetadata::set(const std::string& field, const std::string& value) {
   }
 }
 
+void CoreMetadata::set_description(const std::string& content_type, const std::string& text) {
+  set("Description-Content-Type", content_type);
+  description = content_type.starts_with("text/markdown") ? without_front_matter(text) : text;
+}
+
 void CoreMetadata::add_requirements(const Distribution& project) {
   for (const std::string& requirement : project.dependencies) {
     append_missing(fields, {{"Requires-Dist", requirement}});
@@ -93,7 +114,7 @@ std::string CoreMetadata::value_of(std::string_view field) const {
 std::string CoreMetadata::text() const {
   std::string text;
   for (const auto& [field, value] : fields) {
-    text += fmt::format("{}: {}\n", field, value);
+    text += fmt::format("{}: {}\n", field, without_passwords(value));
   }
   return description.empty() ? text : text + '\n' + description;
 }
@@ -114,7 +135,7 @@ std::string entry_points_text(const Distribution& project) {
 }
 
 FileSet dist_info_of(const Project& project) {
-  const CoreMetadata metadata = describe(project);
+  const CoreMetadata metadata = describe_extension(project);
   FileSet contents{{"METADATA", Blob(metadata.text())}};
   add_under(contents, "licenses", project.licenses);
   const std::string entry_points = entry_points_text(project.spec.extension.project);

@@ -15,6 +15,7 @@ struct CoreMetadata {
 
   void add(const std::string& field, const std::string& value);
   void set(const std::string& field, const std::string& value);
+  void set_description(const std::string& content_type, const std::string& text);
   // Those that it lacks.
   void add_requirements(const Distribution& project);
   std::string value_of(std::string_view field) const;
@@ -24,6 +25,10 @@ struct CoreMetadata {
   std::string stem() const;
   std::string folder() const { return stem() + ".dist-info"; }
 };
+
+std::string content_type_of(const fs::path& readme);
+
+CoreMetadata describe_extension(const Project& project);
 
 std::string entry_points_text(const Distribution& project);
 

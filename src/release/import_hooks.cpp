@@ -43,15 +43,6 @@ std::size_t end_of_logical_line(std::string_view text, std::size_t at) {
   return text.size();
 }
 
-Blob with_guard(const Blob& init) {
-  std::string text = init.read();
-  const std::size_t at = end_of_python_prologue(text);
-  const bool starts_line = at == 0 || text[at - 1] == '\n';
-  text.insert(at, fmt::format("{}from . import {}  # Added by kbuild.\n", starts_line ? "" : "\n",
-                              guard_module));
-  return Blob(std::move(text)).as_executable(init.is_executable());
-}
-
 bool can_be_imported(const Blob& library) {
   return std::ranges::any_of(ElfFile(library).exported_symbols(),
                              [](const std::string& name) { return name.starts_with("PyInit_"); });
@@ -90,6 +81,24 @@ std::size_t end_of_python_prologue(std::string_view text) {
   return at;
 }
 
+std::set<std::string> import_roots(const FileSet& files) {
+  std::set<std::string> roots;
+  for (const std::string& path : keys_of(files)) {
+    if (const auto root = import_root_of(path, files)) {
+      roots.insert(*root);
+    }
+  }
+  return roots;
+}
+
+Blob with_first_statement(const Blob& module, std::string_view statement) {
+  std::string text = module.read();
+  const std::size_t at = end_of_python_prologue(text);
+  const bool starts_line = at == 0 || text[at - 1] == '\n';
+  text.insert(at, fmt::format("{}{}  # Added by kbuild.\n", starts_line ? "" : "\n", statement));
+  return Blob(std::move(text)).as_executable(module.is_executable());
+}
+
 Json match_facts_of(const std::string& variant, const FileSet& files) {
   const VariantName name = VariantName::parse(variant).value();
   const auto numbers = [](const std::optional<Version>& version) {
@@ -103,10 +112,9 @@ Json match_facts_of(const std::string& variant, const FileSet& files) {
           {"libraries", keys_of(library_depends(variant, files))}};
 }
 
-Blob torch_match_module(const Json& facts, std::string_view call) {
+Blob module_with_facts(const std::string& name, const Json& facts, std::string_view call) {
   return Blob(fmt::format("{}\n\nFACTS = json.loads({})\n{}\n",
-                          resource("templates/python/torch_match.py"), Json(facts.dump()).dump(),
-                          call));
+                          resource("templates/python/" + name), Json(facts.dump()).dump(), call));
 }
 
 void add_torch_guards(const BuiltVariant& variant, Wheel& wheel) {
@@ -130,13 +138,16 @@ void add_torch_guards(const BuiltVariant& variant, Wheel& wheel) {
   for (const auto& [root, library] : roots) {
     const std::string init = root + "/__init__.py";
     if (wheel.files.contains(init)) {
-      wheel.files.insert_or_assign(init, with_guard(wheel.files.at(init)));
-      wheel.files.insert_or_assign(fmt::format("{}/{}.py", root, guard_module),
-                                   torch_match_module(facts, "require_own_torch(FACTS)"));
+      wheel.files.insert_or_assign(
+          init, with_first_statement(wheel.files.at(init),
+                                     fmt::format("from . import {}", guard_module)));
+      wheel.files.insert_or_assign(
+          fmt::format("{}/{}.py", root, guard_module),
+          module_with_facts("torch_match.py", facts, "require_own_torch(FACTS)"));
     } else {
       const std::string call =
           fmt::format("require_own_torch(FACTS)\nbecome_library({})", Json(library).dump());
-      wheel.files.emplace(init, torch_match_module(facts, call));
+      wheel.files.emplace(init, module_with_facts("torch_match.py", facts, call));
     }
   }
 }

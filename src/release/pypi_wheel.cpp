@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <functional>
-#include <set>
 
 #include "release/import_hooks.hpp"
 #include "spec/extension.hpp"
+#include "tree/zip_layout.hpp"
 #include "variant/selection.hpp"
 
 namespace kbuild {
@@ -33,6 +33,54 @@ void require_acceptable(const std::string& variant, const Wheel& wheel) {
   }
 }
 
+bool is_same_in_all(const Parts& parts, const std::string& path, const Blob& file) {
+  return std::ranges::all_of(parts, [&](const Parts::value_type& part) {
+    const auto own = part.second.files.find(path);
+    return own != part.second.files.end() && own->second.digest() == file.digest();
+  });
+}
+
+// Tools that import nothing, such as type checkers, find a copy of the Python files in their usual
+// places. The first to be imported of each package then leads Python into the chosen variant.
+void add_usual_places(const Parts& parts, const std::string& holder, Wheel& wheel) {
+  FileSet all;
+  for (const auto& [variant, part] : parts) {
+    all.insert(part.files.begin(), part.files.end());
+  }
+  for (const auto& [path, file] : all) {
+    if (match(path, R"(.*\.pyi?|.*/py\.typed)") ||
+        (!import_root_of(path, all) && is_same_in_all(parts, path, file))) {
+      wheel.files.emplace(path, file);
+    }
+  }
+  for (const std::string& root : import_roots(all)) {
+    const std::string entry = root + (all.contains(root + "/__init__.py") ? "/__init__.py" : ".py");
+    if (!all.contains(entry) || !is_same_in_all(parts, entry, all.at(entry))) {
+      wheel.files.insert_or_assign(
+          entry, Blob(fmt::format("\"\"\"Added by kbuild: stands for this module of the variant "
+                                  "that fits Torch.\"\"\"\n\n"
+                                  "import {0}\n\n{0}.become_part_of({0}.VARIANT, __name__)\n",
+                                  holder)));
+      continue;
+    }
+    const Blob leading = with_first_statement(
+        all.at(entry),
+        fmt::format(R"(__import__("{}").move_into_variant(globals(), "{}"))", holder, entry));
+    wheel.files.insert_or_assign(entry, leading);
+    // inspect reads the file that __file__ names, so its lines must agree.
+    for (const std::string& variant : keys_of(parts)) {
+      wheel.files.insert_or_assign(fmt::format("{}/{}/{}", holder, variant, entry), leading);
+    }
+  }
+}
+
+// Python's tools do not look into the zip layout's archive.
+std::optional<Wheel> part_of(BuiltVariant variant, const std::string& version,
+                             const std::optional<Blob>& card) {
+  variant.files = unzipped(variant.files, variant.metadata);
+  return bare_wheel(variant, version, card);
+}
+
 // It requires no Torch release, so installing it never replaces one.
 Wheel combined(const Parts& parts) {
   // A Python-only variant has the loosest tags, and the others' are equal.
@@ -46,15 +94,11 @@ Wheel combined(const Parts& parts) {
   const std::string name = wheel.metadata.value_of("Name");
   const std::string holder = fmt::format("_{}_variants", replace_all(name, "-", "_"));
   Json facts{{"project", name}, {"version", wheel.metadata.value_of("Version")}};
-  std::set<std::string> roots;
   for (const auto& [variant, part] : parts) {
     facts["variants"].push_back(match_facts_of(variant, part.files));
     add_under(wheel.files, holder + "/" + variant, part.files);
     add_under(wheel.info, "kbuild/" + variant, files_under(part.info, "kbuild"));
     add_under(wheel.info, "sboms", files_under(part.info, "sboms"));
-    for (const std::string& path : keys_of(part.files)) {
-      roots.insert(import_root_of(path, part.files).value_or(""));
-    }
     for (const auto& field : part.metadata.fields) {
       if (field.first == "Requires-Dist") {
         append_missing(wheel.metadata.fields, {field});
@@ -63,14 +107,11 @@ Wheel combined(const Parts& parts) {
   }
   append_missing(wheel.metadata.fields, {{"Requires-Dist", "torch"}});
   wheel.files.emplace(holder + "/__init__.py",
-                      torch_match_module(facts, "VARIANT = pick_variant(FACTS)"));
-  roots.erase("");
-  for (const std::string& root : roots) {
-    wheel.files.emplace(
-        root + ".py", Blob(fmt::format("\"\"\"Added by kbuild: stands for this module of the "
-                                       "variant that fits Torch.\"\"\"\n\n"
-                                       "import {0}\n\n{0}.become_part_of({0}.VARIANT, __name__)\n",
-                                       holder)));
+                      module_with_facts("torch_match.py", facts, "VARIANT = pick_variant(FACTS)"));
+  add_usual_places(parts, holder, wheel);
+  // A kernel's `pyext` lists endings, and so leaves out PEP 561's marker.
+  if (!VariantName::parse(parts.begin()->first).value().is_extension) {
+    wheel.files.emplace(replace_all(name, "-", "_") + "/py.typed", Blob(std::string()));
   }
   return wheel;
 }
@@ -105,7 +146,7 @@ std::vector<Wheel> pypi_wheels(const ReleaseTree& tree, const Strings& patterns,
       continue;
     }
     const VariantName name = VariantName::parse(variant).value_or(VariantName{});
-    const auto wheel = bare_wheel(built, version, tree.card);
+    const auto wheel = part_of(built, version, tree.card);
     if (!wheel || name.framework != "torch" || !match(name.backend, "(cpu|cuda|rocm)?")) {
       throw Error(
           fmt::format("a wheel that picks by the installed Torch cannot hold {}", variant),

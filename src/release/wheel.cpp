@@ -98,8 +98,7 @@ CoreMetadata describe_kernel(const Json& facts, const VariantName& name,
     metadata.add("Requires-Dist", "kernels");
   }
   if (card) {
-    metadata.add("Description-Content-Type", "text/markdown");
-    metadata.description = card->read();
+    metadata.set_description("text/markdown", card->read());
   }
   return metadata;
 }
@@ -199,8 +198,7 @@ std::optional<Wheel> bare_wheel(const BuiltVariant& variant, const std::string& 
   }
   // twine warns of a wheel that has none.
   if (trim(wheel.metadata.description).empty()) {
-    wheel.metadata.set("Description-Content-Type", "text/plain");
-    wheel.metadata.description = wheel.metadata.value_of("Name") + '\n';
+    wheel.metadata.set_description("text/plain", wheel.metadata.value_of("Name") + '\n');
   }
   return wheel;
 }

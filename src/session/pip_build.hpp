@@ -14,7 +14,7 @@ fs::path build_pip_wheel(const Host& host, const OpenProject& open, BuildRequest
 fs::path build_editable_wheel(const Host& host, const OpenProject& open, BuildRequest request,
                               const fs::path& folder);
 
-// It holds the build's inputs, and no other file of the project.
-fs::path build_sdist(const fs::path& project_folder, const fs::path& folder);
+// It holds the build's inputs and the files that pyproject.toml names, and no others.
+fs::path build_sdist(const Host& host, const fs::path& project_folder, const fs::path& folder);
 
 }  // namespace kbuild

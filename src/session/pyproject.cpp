@@ -50,6 +50,9 @@ FileSet render_files(const PyprojectRequest& request) {
                                      {{"name", spec.name}, {"version", spec.version}}))},
       {".kbuild/kbuild_backend.py",
        Blob(std::string(resource("templates/pyproject/kbuild_backend.py")))},
+      {".kbuild/kbuild_installer.py", Blob(std::string(resource("python/kbuild/_installer.py")))},
+      {".kbuild/editable_finder.py",
+       Blob(std::string(resource("templates/python/editable_finder.py")))},
       {".kbuild/zip_package.py", Blob(std::string(resource("templates/python/zip_package.py")))},
       {settings_path, Blob(to_text(settings))}};
 }

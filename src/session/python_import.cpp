@@ -106,10 +106,10 @@ OpenProject open_for_torch(const Host& host, const Json& facts, BuildRequest& re
   Runtime runtime = runtime_of(facts);
   const bool are_archs_given = !selection.archs.empty();
   if (!are_archs_given) {
-    selection.archs = gpus_in(facts);
+    selection.archs = listed_archs(host, runtime.backend);
   }
   if (selection.archs.empty()) {
-    selection.archs = listed_archs(host, runtime.backend);
+    selection.archs = gpus_in(facts);
   }
   // To name a GPU is to ask for its variant, as in an image that is built without one.
   runtime.has_gpu |= std::ranges::contains(selection.archs, runtime.backend, &GpuArch::backend);

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import importlib
 import json
 import os
 import shutil
 import subprocess
-import sys
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -29,23 +29,22 @@ with open(__file__, "rb") as _source:
 
 
 def build_variant(config_settings: dict[str, Any] | None) -> Path:
-    # Installers hide the target environment from a build, but its Torch decides the variant.
-    hidden = ("PYTHONPATH", "PYTHONNOUSERSITE")
-    environment = {name: value for name, value in os.environ.items() if name not in hidden}
     options = config_settings or {}
+    installer = importlib.import_module("kbuild_installer")
+    python, environment = installer.python_with_torch(options.get("python"))
     kbuild = SETTINGS["kbuild"] if Path(SETTINGS["kbuild"]).exists() else shutil.which("kbuild")
     command = [kbuild or "kbuild", "build", str(PROJECT), "--json", "--out", str(HERE / "build")]
-    command += ["--for-python", options.get("python", sys.executable), *SETTINGS["arguments"]]
+    command += ["--for-python", python, *SETTINGS["arguments"]]
     command += [f"--{key}={options[key]}" for key in ("backend", "gpu-arch") if key in options]
     report = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
     return Path(json.loads(report)["variants"][0]["path"])
 
 
-def write_wheel(folder: str, package: dict[str, bytes]) -> str:
+def write_wheel(folder: str, package: dict[str, bytes], beside: dict[str, bytes]) -> str:
     name, version = SETTINGS["module"], SETTINGS["version"]
     tag = f"cp39-abi3-linux_{os.uname().machine}"
     info = f"{name}-{version}.dist-info"
-    files = {f"{name}/{path}": data for path, data in package.items()}
+    files = {f"{name}/{path}": data for path, data in package.items()} | beside
     files[f"{info}/METADATA"] = (
         f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n".encode()
     )
@@ -71,7 +70,7 @@ def build_wheel(
     files = {str(path.relative_to(variant)): path.read_bytes() for path in paths}
     # In the zip layout, the package's own is in the archive.
     files.setdefault("__init__.py", (HERE / "zip_package.py").read_bytes())
-    return write_wheel(wheel_directory, files)
+    return write_wheel(wheel_directory, files, {})
 
 
 def build_editable(
@@ -82,4 +81,11 @@ def build_editable(
     package, variant = PROJECT / SETTINGS["package"], build_variant(config_settings)
     built = [str(path) for path in (variant, *variant.glob("_*.zip"))]
     loader = EDITABLE_PACKAGE.format(package=str(package), built=built)
-    return write_wheel(wheel_directory, {"__init__.py": loader.encode()})
+    finder = f"__editable___{SETTINGS['module']}_finder"
+    facts = {"project": str(PROJECT), "roots": [SETTINGS["module"]]}
+    call = f"\n\ninstall({facts!r} | {{'tree': os.path.dirname(__file__)}})\n"
+    beside = {
+        f"{finder}.py": (HERE / "editable_finder.py").read_bytes() + call.encode(),
+        f"{finder}.pth": f"import {finder}\n".encode(),
+    }
+    return write_wheel(wheel_directory, {"__init__.py": loader.encode()}, beside)

@@ -10,7 +10,7 @@ import os
 import re
 import runpy
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -99,32 +99,59 @@ def become_library(file: str) -> None:
     _become(__name__, importlib.util.spec_from_file_location(__name__, path))
 
 
-def pick_variant(facts: dict[str, Any]) -> str:
-    """In the order of the kernels client. The CPU's serve a Torch whose backend has none."""
-    project, variants, torch = (
-        facts["project"],
-        facts["variants"],
-        _installed_torch(facts["project"]),
-    )
-    offered = {variant["backend"] for variant in variants}
-    backend = torch["backend"] if torch["backend"] in offered else "cpu"
-    fitting = [
-        variant
-        for variant in variants
-        if variant["backend"] in ("", backend)
+def _sees_gpu() -> bool:
+    """Asked in this way, Torch does not start CUDA, which a forked child could then not use."""
+    torch, name = importlib.import_module("torch"), "PYTORCH_NVML_BASED_CUDA_CHECK"
+    was_set = name in os.environ
+    os.environ.setdefault(name, "1")
+    try:
+        return bool(torch.cuda.is_available())
+    finally:
+        if not was_set:
+            del os.environ[name]
+
+
+def _fits(variant: dict[str, Any], torch: dict[str, Any]) -> bool:
+    return (
+        variant["backend"] in ("", "cpu", torch["backend"])
         and _has_release(variant, torch)
         and variant["toolkit"] <= torch["toolkit"]
         and variant["toolkit"][:1] in ([], torch["toolkit"][:1])
-    ]
+    )
+
+
+def pick_variant(facts: dict[str, Any]) -> str:
+    """In the order of the kernels client. The CPU's serve where a GPU, or its backend, is not."""
+    project, variants = facts["project"], facts["variants"]
+    torch, wanted = _installed_torch(project), os.getenv("KBUILD_WHEEL_VARIANT")
+    fitting = [variant for variant in variants if _fits(variant, torch)]
+    if wanted:
+        fitting = [v for v in fitting if wanted == v["name"] or v["backend"] in ("", wanted)]
+    elif torch["backend"] != "cpu" and any(v["backend"] == torch["backend"] for v in variants):
+        on_cpu = [variant for variant in fitting if variant["backend"] == "cpu"]
+        on_gpu = [variant for variant in fitting if variant["backend"] != "cpu"]
+        fitting = on_cpu if on_cpu and not _sees_gpu() else on_gpu
     if not fitting:
-        choices = "".join(f"\n  {_described(variant)}" for variant in variants)
+        choices = "".join(f"\n  {_described(v)}: {v['name']}" for v in variants)
+        asked = f" that KBUILD_WHEEL_VARIANT={wanted} allows" if wanted else ""
         raise ImportError(
-            f"{project} {facts['version']} has no variant for {_described(torch)}. "
+            f"{project} {facts['version']} has no variant for {_described(torch)}{asked}. "
             f"Install one of these, or build {project} for yours:{choices}"
         )
     best = max(fitting, key=lambda v: (v["stable"], v["torch"], v["backend"], v["toolkit"]))
     _open_libraries(best)
     return str(best["name"])
+
+
+def move_into_variant(module: dict[str, Any], path: str) -> None:
+    """For a module that is the same in each variant: it runs on as the chosen one's."""
+    file = Path(__file__).parent / globals()["VARIANT"] / path
+    module["__file__"] = str(file)
+    if spec := module.get("__spec__"):
+        spec.origin = str(file)
+        module["__loader__"] = spec.loader = SourceFileLoader(spec.name, str(file))
+        if "__path__" in module:
+            module["__path__"] = spec.submodule_search_locations = [str(file.parent)]
 
 
 def become_part_of(variant: str, name: str) -> None:

@@ -58,7 +58,10 @@ def test_pip_installs_the_project_for_the_torch_that_is_there(project, tmp_path)
     run(*install, env=project.env)
     project.edit("torch-ext/demo/__init__.py", "first", "second")
     project.write({"torch-ext/demo/_ops.py": "raise ImportError('left by another tool')"})
-    shown = run(python, "-B", "-c", "import demo; print(demo.word, demo.ops.name)").stdout
+    sources = project.path / "torch-ext"
+    shown = run(
+        python, "-B", "-c", "import demo; print(demo.word, demo.ops.name)", cwd=sources
+    ).stdout
     assert shown.startswith("second _demo_cpu_")
 
     assert project.json("clean-pyproject", "--dry-run")["paths"] == [

@@ -54,8 +54,9 @@ def test_pip_builds_a_kernel_and_an_extension(wheel, make_project, tmp_path):
         command = [python, "-m", "pip", "install", "--no-index", "--find-links", wheel.parent]
         return run(*command, *arguments, env=project.env, **options)
 
-    def shown(expression):
-        return run(python, "-B", "-c", f"import demo; print({expression})").stdout.strip()
+    def shown(expression, cwd=None):
+        code = f"import demo; print({expression})"
+        return run(python, "-B", "-c", code, cwd=cwd).stdout.strip()
 
     package = "from ._ops import ops\nword = 'first'\ndef say(): print(word, ops.name)\n"
     files = {"k.cpp": returning(7), "torch-ext/demo/__init__.py": package, "notes.txt": ""}
@@ -89,4 +90,5 @@ def test_pip_builds_a_kernel_and_an_extension(wheel, make_project, tmp_path):
     )
     pip("--no-build-isolation", "-Cbackend=cpu", "--editable", extension.path)
     extension.edit("src/demo/__init__.py", "first", "second")
-    assert shown("demo.answer, demo.word") == "5 second"
+    for folder in (tmp_path, extension.path / "src"):
+        assert shown("demo.answer, demo.word", folder) == "5 second"

@@ -11,7 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from extensions import answering, write_extension
+from extensions import answering, for_python, write_extension
 from harness import CPU, CUDA, EARLIER_CUDA, OLD_CUDA, ROCM, kernel, run, run_python, snapshot
 from packaging.metadata import Metadata
 from sboms import SBOM_FILE, Sbom
@@ -35,6 +35,12 @@ entry-points.console_scripts.demo = "demo:main"
 INIT = (
     '\ufeff# A comment.\r\n"""Says \\""" # it."""\r\nfrom __future__ import (\r\n  annotations)\r\n'
 )
+EXPORTS = "from .words import twice\ndef own() -> None: ...\n"
+ORDINARY = {
+    "__main__.py": "from . import twice\nprint(twice(21))\n",
+    "words.py": "def twice(number: int) -> int:\n    return 2 * number\n",
+    "words.txt": "data",
+}
 
 
 def write_other_torch(site, index):
@@ -59,7 +65,13 @@ def released(make_project, tmp_path_factory):
     tables = PROJECT + answering("top", "cpu", 5)
     for answer, backend in enumerate(("cpu", "cuda", "rocm")):
         tables += answering("demo._C", backend, answer)
-    files = {"src/demo/__init__.py": INIT + "from ._C import answer", "LICENSE": "Terms\n"}
+    files = {
+        "src/demo/__init__.py": INIT + EXPORTS + "from ._C import answer",
+        "LICENSE": "Terms\n",
+    }
+    files |= {f"src/demo/{name}": text for name, text in ORDINARY.items()}
+    files |= {"src/demo/py.typed": "", "src/tool.py": "print(__name__)"}
+    tables += '[[torch-extension.files]]\nfrom = "src"\ninclude = ["demo/*", "tool.py"]\n'
     write_extension(project, tables, files | {"README.md": "# Demo\n", "license_check.py": ""})
     rows = [f"--variant={row}" for row in (CUDA, OLD_CUDA, EARLIER_CUDA, ROCM)]
     project.build(CPU, *rows, "--python=3.12")
@@ -166,14 +178,24 @@ def test_the_wheel_for_pypi_picks_its_variant(released, tmp_path):
     (entry,) = released.result["packages"][0]["pypi_wheels"]
     site = unpacked(released.package / entry["path"], tmp_path / "site")
     code = """
-        import importlib.metadata, demo._C
-        print(demo.answer, demo._C.__file__.split("/")[-3], importlib.metadata.requires("demo")[0])
-    """
-    expected = "1 torch213-cxx11-cu130-cp312-x86_64-linux torch\n"
-    assert (
-        run_python("import torch\n" + code.replace("        ", ""), env={"PYTHONPATH": site})
-        == expected
-    )
+import importlib.metadata, os, demo._C
+assert "PYTORCH_NVML_BASED_CUDA_CHECK" not in os.environ
+print(demo.answer, demo._C.__file__.split("/")[-3], importlib.metadata.requires("demo")[0])
+"""
+    on_cpu, on_gpu = f"0 {for_python(CPU)} torch\n", f"1 {for_python(CUDA)} torch\n"
+    env = {"PYTHONPATH": site, "CUDA_VISIBLE_DEVICES": ""}
+    with_gpu = "import torch; torch.cuda.device_count = lambda: 1" + code
+    assert run_python(code, env=env) == on_cpu
+    assert run_python(with_gpu, env=env) == on_gpu
+    assert run_python(with_gpu, env=env | {"KBUILD_WHEEL_VARIANT": "cpu"}) == on_cpu
+
+    def chosen(wanted, status=0):
+        command = (sys.executable, "-c", "import _demo_variants as v; print(v.VARIANT, end='')")
+        return run(*command, env=env | {"KBUILD_WHEEL_VARIANT": wanted}, status=status)
+
+    assert chosen("cuda").stdout == chosen(for_python(CUDA)).stdout == for_python(CUDA)
+    for wanted in ("rocm", for_python(EARLIER_CUDA), "typo"):
+        assert f"that KBUILD_WHEEL_VARIANT={wanted} allows" in chosen(wanted, 1).stderr
 
     def under(index, status):
         path = f"{site}:{write_other_torch(tmp_path / index, index)}"
@@ -186,6 +208,54 @@ def test_the_wheel_for_pypi_picks_its_variant(released, tmp_path):
     assert (
         "no variant for Torch 2.8 for CUDA 12.8" in error and "  Torch 2.13 for CUDA 12.6" in error
     )
+
+
+def assert_ordinary_package(site, folder):
+    """It has `twice` in a module `words`, words.txt, and a __main__ that prints twice(21)."""
+    env = {"PYTHONPATH": site, "KBUILD_WHEEL_VARIANT": "cpu"}
+    assert run(sys.executable, "-B", "-m", "demo", env=env).stdout == "42\n"
+    code = """
+        import importlib.resources, inspect, pathlib, pkgutil, sys
+        assert {m.name: m.ispkg for m in pkgutil.iter_modules(sys.argv[1:])}["demo"]
+        assert pkgutil.get_data("demo", "words.txt") == b"data"
+        assert (importlib.resources.files("demo") / "words.txt").read_text() == "data"
+        import demo
+        assert {"__main__", "words"} <= {m.name for m in pkgutil.iter_modules(demo.__path__)}
+        assert pathlib.Path(demo.__file__).with_name("words.txt").exists()
+        assert inspect.getsource(demo.own) == "def own() -> None: ...\\n"
+        assert importlib.reload(demo).twice(1) == 2
+    """
+    run_python(code, site, env=env)
+    # mypy is stricter with an installed package than with a folder on its own path.
+    run("uv", "venv", "--quiet", "--python", sys.executable, folder / "typed")
+    (packages,) = folder.glob("typed/lib/*/site-packages")
+    shutil.copytree(site, packages, dirs_exist_ok=True)
+    use = "import demo.words\nreveal_type(demo.twice(1))\ndemo.words.twice('one')"
+    mypy = ["mypy", f"--python-executable={folder}/typed/bin/python", f"--cache-dir={os.devnull}"]
+    report = run(*mypy, "-c", use, cwd=folder, status=1).stdout
+    assert re.search(r':2: note: Revealed type is "(builtins.)?int"', report), report
+    assert re.findall(r":(\d+): error: .*\[(.*)\]", report) == [("3", "arg-type")]
+
+
+def test_the_wheel_for_pypi_is_an_ordinary_package(released, tmp_path):
+    (wheel,) = released.package.glob("pypi/*.whl")
+    site = unpacked(wheel, tmp_path / "site")
+    assert_ordinary_package(site, tmp_path)
+    assert run(sys.executable, "-m", "tool", env={"PYTHONPATH": site}).stdout == "__main__\n"
+
+
+@pytest.mark.parametrize("layout", ["files", "zip"])
+def test_so_is_a_kernel_s_and_its_card_loses_the_front_matter(python_kernel, tmp_path, layout):
+    python_kernel.write({f"torch-ext/demo/{name}": text for name, text in ORDINARY.items()})
+    python_kernel.write({"torch-ext/demo/__init__.py": EXPORTS})
+    python_kernel.write({"CARD.md": "---\nlicense: mit\n---\n\n# Demo\n\n---\nMore\n"})
+    python_kernel.edit("build.toml", "edition = 5", f'edition = 6\nbuild-layout = "{layout}"')
+    python_kernel.kbuild("build")
+    python_kernel.kbuild("package", "--out=dist", "--pypi-wheel")
+    site = unpacked(next(python_kernel.path.rglob("*.whl")), tmp_path / "site")
+    assert_ordinary_package(site, tmp_path)
+    metadata = Metadata.from_email((site / "demo-1.dist-info/METADATA").read_bytes())
+    assert metadata.description.rstrip() == "# Demo\n\n---\nMore"
 
 
 def test_a_kernel_has_the_same_wheels(compiled, tmp_path):

@@ -46,7 +46,7 @@ Json answer(const Host& host, const Json& call, BuildRequest request, EventStrea
   }
   const fs::path out = request.out;
   if (function == "build_sdist") {
-    return build_sdist(request.project.folder, out);
+    return build_sdist(host, request.project.folder, out);
   }
   events.blame_lines_in((request.project.folder / "").lexically_normal());
   if (function == "load") {
