@@ -6,6 +6,7 @@
 #include "session/editable_install.hpp"
 #include "session/project_table.hpp"
 #include "session/python_import.hpp"
+#include "session/unversioned_files.hpp"
 #include "spec/inputs.hpp"
 #include "support/archive_writer.hpp"
 #include "support/url_secrets.hpp"
@@ -28,6 +29,25 @@ Wheel wheel_of(const BuiltVariant& variant) {
 BuiltVariant build_variant(const Host& host, const OpenProject& open, const BuildRequest& request) {
   const fs::path built = build_one(host, open, request);
   return read_release_tree(request.out).variants.at(built.filename());
+}
+
+bool has_text(const Node& node, const std::string& text) {
+  return node.scalar == text ||
+         std::ranges::any_of(node.children, [&](const Node& one) { return has_text(one, text); });
+}
+
+// A build reads all that a pattern matches, so to leave such a file out could change the result.
+void reject_swept_sources(const Host& host, const Project& project, Strings paths) {
+  const Node spec = parse_spec_file(project.root / project.spec_file);
+  std::erase_if(paths, [&](const std::string& path) {
+    const auto matches = [&](const std::string& glob) { return glob_matches(glob, path); };
+    return std::ranges::none_of(project.globs, matches) || has_text(spec, path);
+  });
+  if (const Strings swept = unversioned_among(host, project, paths); !swept.empty()) {
+    throw Error(fmt::format("patterns in {} would put files that git lacks into the sdist: {}",
+                            project.spec_file, join(swept, ", ")),
+                {.hint = "commit them, move them away, or list them by name in the spec"});
+  }
 }
 
 // All that is known before a build.
@@ -82,6 +102,7 @@ fs::path build_sdist(const Host& host, const fs::path& project_folder, const fs:
   const Project project = load_project(project_folder);
   const ProjectTable table(host, project);
   FileSet inputs = inputs_of(project);
+  reject_swept_sources(host, project, keys_of(inputs));
   inputs.insert(table.files().begin(), table.files().end());
   for (auto& [path, file] : inputs) {
     file = file.as_executable(is_executable(project.root / path));

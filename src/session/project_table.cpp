@@ -4,10 +4,10 @@
 
 #include <array>
 
+#include "session/unversioned_files.hpp"
 #include "spec/component.hpp"
 #include "spec/extension.hpp"
 #include "spec/project_reader.hpp"
-#include "support/git.hpp"
 
 namespace kbuild {
 namespace {
@@ -107,20 +107,6 @@ void add_lists(const Node& table, CoreMetadata& metadata) {
       metadata.add(field, name);
     }
   }
-}
-
-// Git decides only if it has the project, and so not for an sdist that is unpacked in a work tree.
-Strings files_that_may_ship(const Host& host, const Project& project) {
-  Strings paths = list_project_files(project.root, "");
-  if (const auto top = find_work_tree(project.root, host.environment)) {
-    const fs::path folder = *top == project.root ? "" : project.root.lexically_relative(*top);
-    const auto head = GitHead::open(GitProgram(*top, host.environment, host.stop), folder);
-    if (head && head->entries().contains(folder / project.spec_file)) {
-      std::erase_if(paths,
-                    [&](const auto& path) { return !head->entries().contains(folder / path); });
-    }
-  }
-  return paths;
 }
 
 }  // namespace
@@ -231,8 +217,11 @@ void ProjectTable::read_license_files(const Host& host, const Project& project) 
   for (const Entry& pattern : read_paths(table_.value(), "license-files")) {
     Strings paths{pattern.text};
     if (is_glob(pattern.text)) {
-      paths = files_that_may_ship(host, project);
+      paths = list_project_files(root_, "");
       std::erase_if(paths, [&](const auto& path) { return !glob_matches(pattern.text, path); });
+      for (const std::string& path : unversioned_among(host, project, paths)) {
+        std::erase(paths, path);
+      }
     }
     if (paths.empty()) {
       throw Error(fmt::format("'{}' matches no file that may ship", pattern.text),

@@ -4,7 +4,7 @@ The working folder comes first in sys.path, and the sources there lack the built
 """
 
 # This runs as each Python starts, and pathlib is slow to import.
-# ruff: noqa: PTH
+# ruff: noqa: PTH118, PTH120
 from __future__ import annotations
 
 import json  # noqa: F401

@@ -209,6 +209,19 @@ entry-points.console_scripts.demo = "demo:main"
     assert b"demo = demo:main" in info["entry_points.txt"]
 
 
+def test_a_pattern_sweeps_no_stray_source_into_an_sdist(project, hook, tmp_path):
+    files = {"k/a.cpp": "", "pyproject.toml": SYSTEM, ".gitignore": "ignored*"}
+    project.torch(kernel("k", "cpu", ["k/*", "k/named.h"]), files).commit()
+    project.write({"k/ignored.h": "", "k/named.h": "", "k/untracked.h": ""})
+    assert "sdist: k/ignored.h, k/untracked.h\n" in hook(project, "sdist", status=1)
+    for name in ("ignored.h", "untracked.h"):
+        (project.path / "k" / name).unlink()
+    source = unpacked(hook(project, "sdist"), project, project.path / "ignored")
+    assert set(snapshot(source.path / "k")) == {"a.cpp", "named.h"}
+    first = (tmp_path / "demo-1.tar.gz").read_bytes()
+    assert hook(source, "sdist").read_bytes() == first
+
+
 def test_torch_s_list_comes_before_the_visible_gpu(project, hook):
     table = kernel("g", "cuda", ["k.cu"], cuda_capabilities=["7.5", "9.0"])
     project.torch(table, {"k.cu": gpu_source(), "pyproject.toml": SYSTEM})

@@ -66,7 +66,7 @@ def released(make_project, tmp_path_factory):
     for answer, backend in enumerate(("cpu", "cuda", "rocm")):
         tables += answering("demo._C", backend, answer)
     files = {
-        "src/demo/__init__.py": INIT + EXPORTS + "from ._C import answer",
+        "src/demo/__init__.py": INIT + EXPORTS + "import torch\nfrom ._C import answer",
         "LICENSE": "Terms\n",
     }
     files |= {f"src/demo/{name}": text for name, text in ORDINARY.items()}
