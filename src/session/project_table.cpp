@@ -12,10 +12,7 @@
 namespace kbuild {
 namespace {
 
-struct KeyOfField {
-  const char* field;
-  const char* key;
-};
+using KeyOfField = std::pair<const char*, const char*>;
 
 // The fields that a spec can give, each with the key of [project] that stands for it.
 constexpr std::array spec_fields{KeyOfField{"Summary", "description"},
@@ -39,8 +36,8 @@ std::string key_of_field(const std::string& field, const std::string& value) {
   if (field == "Requires-Dist" && match(value, R"(.*;.*extra == "[^"]*")")) {
     return "optional-dependencies";
   }
-  const auto* found = std::ranges::find(spec_fields, field, &KeyOfField::field);
-  return found == spec_fields.end() ? "" : found->key;
+  const auto* found = std::ranges::find(spec_fields, field, &KeyOfField::first);
+  return found == spec_fields.end() ? "" : found->second;
 }
 
 std::string key_of_entry_points(const std::string& group) {
