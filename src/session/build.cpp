@@ -8,6 +8,7 @@
 #include "audit/lost_code.hpp"
 #include "audit/variant_audit.hpp"
 #include "generate/card.hpp"
+#include "platform/device.hpp"
 #include "scale/shards.hpp"
 #include "session/source_audit.hpp"
 #include "store/write_failure.hpp"
@@ -235,10 +236,12 @@ BuildOutcome build_variants(const Host& host, OpenProject open, const BuildReque
 Project rehearse_build(const Host& host, const ProjectRequest& request) {
   PlannedBuild planned = plan_build(host, request);
   require_sound_sources(host, planned, SparePython{.offline = true});
-  if (planned.jobs.empty()) {
+  // A spec for Metal alone is sound, though it is another builder's work.
+  if (planned.jobs.empty() &&
+      std::ranges::any_of(planned.project.spec.backends, is_compiled_backend)) {
     throw no_variant();
   }
-  read_benchmarks(planned.project);
+  find_extras(planned.project);
   return std::move(planned.project);
 }
 

@@ -6,7 +6,6 @@
 #include "session/editable_install.hpp"
 #include "session/project_table.hpp"
 #include "session/python_import.hpp"
-#include "session/unversioned_files.hpp"
 #include "spec/inputs.hpp"
 #include "support/archive_writer.hpp"
 #include "support/url_secrets.hpp"
@@ -37,16 +36,18 @@ bool has_text(const Node& node, const std::string& text) {
 }
 
 // A build reads all that a pattern matches, so to leave such a file out could change the result.
-void reject_swept_sources(const Host& host, const Project& project, Strings paths) {
+void reject_swept_sources(const Project& project, Strings paths) {
   const Node spec = parse_spec_file(project.root / project.spec_file);
+  FileFilter filter(project.root, project.spec_file, Untracked::leave_out);
   std::erase_if(paths, [&](const std::string& path) {
     const auto matches = [&](const std::string& glob) { return glob_matches(glob, path); };
-    return std::ranges::none_of(project.globs, matches) || has_text(spec, path);
+    return std::ranges::none_of(project.globs, matches) || has_text(spec, path) ||
+           filter.admits(path);
   });
-  if (const Strings swept = unversioned_among(host, project, paths); !swept.empty()) {
+  if (!paths.empty()) {
     throw Error(fmt::format("patterns in {} would put files that git lacks into the sdist: {}",
-                            project.spec_file, join(swept, ", ")),
-                {.hint = "commit them, move them away, or list them by name in the spec"});
+                            project.spec_file, join(paths, ", ")),
+                {.hint = "`git add` them, move them away, or list them by name in the spec"});
   }
 }
 
@@ -67,7 +68,7 @@ CoreMetadata sdist_metadata(const Project& project, const ProjectTable& table) {
 
 fs::path build_pip_wheel(const Host& host, const OpenProject& open, BuildRequest request,
                          const fs::path& folder) {
-  const ProjectTable table(host, open.project);
+  const ProjectTable table(open.project);
   const TempDir scratch = host.store.scratch();
   request.out = scratch.path();
   const BuiltVariant variant = build_variant(host, open, request);
@@ -82,7 +83,7 @@ fs::path build_pip_wheel(const Host& host, const OpenProject& open, BuildRequest
 
 fs::path build_editable_wheel(const Host& host, const OpenProject& open, BuildRequest request,
                               const fs::path& folder) {
-  const ProjectTable table(host, open.project);
+  const ProjectTable table(open.project);
   const TempDir scratch = host.store.scratch();
   request.out = scratch.path();
   const Spec& spec = open.project.spec;
@@ -100,9 +101,12 @@ fs::path build_editable_wheel(const Host& host, const OpenProject& open, BuildRe
 
 fs::path build_sdist(const Host& host, const fs::path& project_folder, const fs::path& folder) {
   const Project project = load_project(project_folder);
-  const ProjectTable table(host, project);
+  for (const std::string& text : project.warnings) {
+    host.reporter.warning(text);
+  }
+  const ProjectTable table(project);
   FileSet inputs = inputs_of(project);
-  reject_swept_sources(host, project, keys_of(inputs));
+  reject_swept_sources(project, keys_of(inputs));
   inputs.insert(table.files().begin(), table.files().end());
   for (auto& [path, file] : inputs) {
     file = file.as_executable(is_executable(project.root / path));

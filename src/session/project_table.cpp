@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "session/unversioned_files.hpp"
 #include "spec/component.hpp"
 #include "spec/extension.hpp"
 #include "spec/project_reader.hpp"
@@ -108,7 +107,7 @@ void add_lists(const Node& table, CoreMetadata& metadata) {
 
 }  // namespace
 
-ProjectTable::ProjectTable(const Host& host, const Project& project)
+ProjectTable::ProjectTable(const Project& project)
     : root_(project.root), from_spec_(project.spec.extension.project), metadata_("") {
   require_inside_project(project.root, pyproject_file);
   const Node document = parse_toml(read_source_text(project.shown_root / pyproject_file));
@@ -127,7 +126,7 @@ ProjectTable::ProjectTable(const Host& host, const Project& project)
   if (const Node* license = table->find("license")) {
     read_license(*license);
   }
-  read_license_files(host, project);
+  read_license_files(project);
   metadata_.add_requirements(own_);
   if (const Node* readme = table->find("readme")) {
     read_readme(*readme);
@@ -210,15 +209,15 @@ void ProjectTable::read_license(const Node& license) {
   metadata_.add("License", read_text_or_file(license));
 }
 
-void ProjectTable::read_license_files(const Host& host, const Project& project) {
+void ProjectTable::read_license_files(const Project& project) {
+  FileFilter filter(root_, project.spec_file, Untracked::leave_out);
   for (const Entry& pattern : read_paths(table_.value(), "license-files")) {
     Strings paths{pattern.text};
     if (is_glob(pattern.text)) {
       paths = list_project_files(root_, "");
-      std::erase_if(paths, [&](const auto& path) { return !glob_matches(pattern.text, path); });
-      for (const std::string& path : unversioned_among(host, project, paths)) {
-        std::erase(paths, path);
-      }
+      std::erase_if(paths, [&](const auto& path) {
+        return !glob_matches(pattern.text, path) || !filter.admits(path);
+      });
     }
     if (paths.empty()) {
       throw Error(fmt::format("'{}' matches no file that may ship", pattern.text),

@@ -2,7 +2,6 @@
 
 #include "release/wheel.hpp"
 #include "spec/document.hpp"
-#include "toolchain/host.hpp"
 
 namespace kbuild {
 
@@ -12,7 +11,7 @@ inline constexpr const char* pyproject_file = "pyproject.toml";
 // so the spec fills in only the keys that it calls dynamic, or all if there is no such table.
 class ProjectTable {
  public:
-  ProjectTable(const Host& host, const Project& project);
+  ProjectTable(const Project& project);
 
   // Takes a wheel as the spec describes it. Throws if that needs what the table rules out.
   void apply_to(Wheel& wheel) const;
@@ -30,7 +29,7 @@ class ProjectTable {
   const Blob& add_file(const std::string& path, const Location& where);
   void read_readme(const Node& readme);
   void read_license(const Node& license);
-  void read_license_files(const Host& host, const Project& project);
+  void read_license_files(const Project& project);
   void require_all_needs(const CoreMetadata& built) const;
   Distribution with_dynamic_entry_points() const;
 

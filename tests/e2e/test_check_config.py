@@ -22,7 +22,6 @@ MISTAKES = {
     "no source file to compile": library("cpu", "k.h"),
     "CMake cannot build from": library("cpu", "a;b.cpp"),
     "none of the architectures": library("cuda", "k.cu", cuda_capabilities=["3.5"]),
-    "no variant to build": library("metal", "k.metal"),
     "failed a check": python_only("from .absent import name\n"),
 }
 
@@ -35,6 +34,10 @@ def test_it_refuses_as_a_build_does(project, words):
         for command in (["check-config"], ["build", "--offline"])
     )
     assert checked and checked == built
+
+
+def test_a_spec_for_another_builder_is_sound(project):
+    assert "skipped" in project.write(library("metal", "k.metal")).kbuild("check-config").stderr
 
 
 def test_benchmarks_that_lead_out_of_the_project(project, tmp_path):

@@ -79,6 +79,9 @@ Json to_json(const Error& error) {
     fields.update(
         {{"file", where->source->path}, {"line", where->line}, {"column", where->column}});
   }
+  if (!detail.empty()) {
+    fields["detail"] = detail;
+  }
   if (!hint.empty()) {
     fields["hint"] = hint;
   }
