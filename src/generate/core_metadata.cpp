@@ -116,7 +116,7 @@ std::string CoreMetadata::text() const {
   for (const auto& [field, value] : fields) {
     text += fmt::format("{}: {}\n", field, without_passwords(value));
   }
-  return description.empty() ? text : text + '\n' + description;
+  return description.empty() ? text : text + '\n' + without_passwords(description);
 }
 
 std::string CoreMetadata::stem() const {

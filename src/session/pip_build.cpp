@@ -111,9 +111,13 @@ fs::path build_sdist(const Host& host, const fs::path& project_folder, const fs:
   for (auto& [path, file] : inputs) {
     file = file.as_executable(is_executable(project.root / path));
   }
-  Strings settings = keys_of(project.definition);
-  append(settings, {pyproject_file, std::string(lock_file)});
-  for (const std::string& name : settings) {
+  Strings with_urls = keys_of(project.definition);
+  append(with_urls, {pyproject_file, std::string(lock_file)});
+  append(with_urls, keys_of(table.files()));
+  if (const auto& readme = project.spec.extension.project.readme) {
+    with_urls.push_back(readme->text);
+  }
+  for (const std::string& name : with_urls) {
     if (fs::exists(project.root / name)) {
       require_inside_project(project.root, name);
       inputs.insert_or_assign(name, Blob(without_passwords(read_file(project.root / name))));

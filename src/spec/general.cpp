@@ -44,8 +44,7 @@ RuntimeDependencies read_depends(const Node& table, std::optional<Backend> backe
 
 std::optional<std::string> read_git_url(const Node& general, std::string_view key) {
   const auto url = general.text_at(key);
-  if (url &&
-      !match(*url, R"((https?|git|ssh|git\+(ssh|https?))://[^ ?]+|[^@ :/]+@[^ :/]+:[^ ]+)")) {
+  if (url && !match(*url, R"((https?|git|ssh|git\+(ssh|https?))://[^ ]+|[^@ :/]+@[^ :/]+:[^ ]+)")) {
     general.require(key).reject(fmt::format("'{}' is not a git URL", *url),
                                 "write it like https://github.com/owner/name");
   }

@@ -39,6 +39,11 @@ Environment environment_for_git(Environment environment) {
   return environment;
 }
 
+bool wants_login(std::string_view said) {
+  return said.contains("terminal prompts disabled") || said.contains("Authentication failed") ||
+         said.contains("error: 403");
+}
+
 // git's exit status is the same for every failure.
 GitAnswer judge(std::string said, const std::string& login_advice) {
   using enum GitAnswer::Kind;
@@ -58,7 +63,7 @@ GitAnswer judge(std::string said, const std::string& login_advice) {
     answer.hint = "connect once with ssh, to check the host's key and record it";
   } else if (says({"Permission denied ("})) {
     answer.hint = "kbuild asks for no passphrase; add a key that the server knows to ssh-agent";
-  } else if (says({"terminal prompts disabled", "Authentication failed", "error: 403"})) {
+  } else if (wants_login(said)) {
     answer.hint = login_advice;
   } else if (says({"error: 408", "error: 429", "error: 500", "error: 502", "error: 503",
                    "error: 504", "Connection refused", "Connection reset", "timed out", "early EOF",
@@ -89,9 +94,8 @@ class UsersGit : public GitTransport {
         !run({"config", "--get-urlmatch", "http.sslCAInfo", public_url(url_)}).succeeded()) {
       environment_.emplace("GIT_SSL_CAINFO", *bundle);
     }
-    logins_.emplace(url_, url_ != request.url,
-                    run({"config", "-z", "--get-regexp", R"(^credential\..*helper$)"}).output,
-                    request.scratch / "home", environment_);
+    logins_.emplace(url_, request.url, request.scratch / "home", environment_,
+                    [this](const Strings& arguments) { return run(arguments); });
   }
 
   std::string url() const override { return url_; }
@@ -104,12 +108,16 @@ class UsersGit : public GitTransport {
     arguments.emplace_back("origin");
     append(arguments, refspecs);
     auto next_look = std::chrono::steady_clock::now();
-    const ProcessResult result = run(arguments, [&](pid_t /*git*/) {
+    const auto look = [&](pid_t /*git*/) {
       if (std::chrono::steady_clock::now() >= next_look) {
         next_look = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
         request_.on_progress(received());
       }
-    });
+    };
+    ProcessResult result = run(arguments, look);
+    if (!result.succeeded() && wants_login(result.output) && logins_->admit_more_helpers()) {
+      result = run(arguments, look);
+    }
     // Only here is the password known that a rewrite put in, and git may quote it as a port.
     return result.succeeded() ? GitAnswer{}
                               : judge(Redactor({}, {url_})(result.output), logins_->advice());

@@ -5,6 +5,23 @@
 #include "support/url_secrets.hpp"
 
 namespace kbuild {
+namespace {
+
+// libcurl and git quote a proxy that they cannot read. That may lack a scheme, and be cut within a
+// password.
+std::string without_quoted_proxies(std::string text, std::string_view lead) {
+  for (std::size_t at = text.find(lead); at != std::string::npos; at = text.find(lead, at + 1)) {
+    const std::string_view line = std::string_view(text).substr(at, text.find('\n', at) - at);
+    if (const std::size_t quote = line.find('\''); quote != std::string_view::npos) {
+      const std::string_view quoted = line.substr(quote + 1);
+      const std::size_t end = quoted.rfind(quoted.contains("': ") ? "': " : "', ");
+      text.replace(at + quote + 1, std::min(end, quoted.size()), "***");
+    }
+  }
+  return text;
+}
+
+}  // namespace
 
 Redactor::Redactor(const Environment& environment, const Strings& arguments) {
   for (const auto& [name, value] : environment) {
@@ -38,6 +55,9 @@ void Redactor::learn_from_urls(std::string_view text) {
 
 std::string Redactor::operator()(std::string_view message) const {
   std::string text = without_secrets(message, Suspicion::possible);
+  for (const char* lead : {"Unsupported proxy ", "Invalid proxy URL "}) {
+    text = without_quoted_proxies(std::move(text), lead);
+  }
   std::string lower = known_.empty() ? "" : to_lower(text);
   for (const std::string& secret : known_) {
     for (std::size_t at = lower.find(secret); at != std::string::npos;

@@ -47,6 +47,12 @@ std::size_t end_of_credentials(std::string_view line, Suspicion suspicion) {
   const std::string_view head = before_any(word, "/?#");
   const std::size_t colon = head.find(':');
   const std::size_t at = head.rfind('@');
+  // A file's URL has no host, and an image's may end in a digest. In a table or in prose, an e-mail
+  // address may follow a host at once.
+  if (head.empty() || match(head, "[^@]*@sha256:[0-9a-f]{64}[^@]*") ||
+      match(head, R"([-a-z0-9]+(\.[-a-z0-9]+)+[^-!$%&*+.0-9:=@A-Z_a-z~][^:]*)")) {
+    return none;
+  }
   // A host and its port, after which a quotation or a list may go on.
   if (match(head, R"((\[[0-9A-Fa-f:.]+\]|[^:@]*)(:[0-9]+)?([]"'<>),;].*)?)") &&
       !before_any(head, "\"'<>").contains('@')) {
@@ -67,23 +73,41 @@ std::size_t end_of_credentials(std::string_view line, Suspicion suspicion) {
   }
   // The password has a space in it, or its line was cut.
   const std::size_t later = last_at_before_host(line);
-  const bool is_cut = !starts_with_host(word) && match(head, "[^:]+:.*[a-z].*");
+  const bool is_cut = !starts_with_host(word) && match(head, "[^:{}%$<>]+:.*[a-z].*");
   return later == none && is_cut ? before_any(word, "\"'").size() : later;
 }
 
-bool is_secret_user(std::string_view scheme, std::string_view credentials) {
-  if (credentials.contains(':')) {
-    return !match(credentials, R"([^:]*:(\$\{[A-Z0-9_]+\}|\$[A-Z_]+|\*+))");
-  }
-  return !scheme.contains("ssh") && !match(credentials, R"(git|\$\{[A-Z0-9_]+\}|\$[A-Z_]+|\**)");
+// What a manual or a script has where the reader's own secret goes.
+bool is_placeholder(std::string_view text) {
+  return match(text, R"(\$[A-Z_]+|\$?\{[-A-Za-z0-9_.:{}]+\}|<[-A-Za-z0-9_]+>?|)"
+                     R"((YOUR|your)[-_][-A-Za-z_]+|\**)")
+      .has_value();
 }
 
-bool is_secret_query(std::string_view query) {
-  return std::ranges::any_of(split(to_lower(query), "&"), [](const std::string& parameter) {
-    return match(parameter,
+// `address` is what follows the '@'.
+bool is_secret_user(std::string_view scheme, std::string_view credentials,
+                    std::string_view address) {
+  if (const std::size_t colon = credentials.find(':'); colon != none) {
+    // A token may stand for the user, with no password after it.
+    return colon + 1 == credentials.size() || !is_placeholder(credentials.substr(colon + 1));
+  }
+  // Bitbucket and Azure DevOps put an account's name into each URL that they offer for cloning.
+  const bool is_account = address.starts_with("bitbucket.org/") ||
+                          address.starts_with("dev.azure.com/" + std::string(credentials) + "/");
+  return !scheme.contains("ssh") && credentials != "git" && !is_account &&
+         !is_placeholder(credentials);
+}
+
+bool is_secret_query(std::string_view address, std::string_view query) {
+  // A coverage badge's token is made to be published.
+  if (address.ends_with("/graph/badge.svg")) {
+    return false;
+  }
+  return std::ranges::any_of(split(query, "&"), [](const std::string& parameter) {
+    return match(to_lower(parameter),
                  "([^=]*(token|secret|password|passwd|signature|credential|apikey|accesskey)|"
-                 "([^=]*[-_;])?(sig|key|auth|pass|pwd|jwt))=[^$*].*|.*://[^/]*:[^/]*@.*")
-        .has_value();
+                 "([^=]*[-_;])?(sig|key|auth|pass|pwd|jwt))=[^$*].*|.*://[^/]*:[^/]*@.*") &&
+           !is_placeholder(std::string_view(parameter).substr(parameter.find('=') + 1));
   });
 }
 
@@ -117,7 +141,9 @@ void find_without_scheme(std::string_view text, TextSpan part, std::vector<TextS
     const std::string_view word = before_any(searched.substr(start), " \t\r\n\"'`");
     const std::size_t colon = word.find(':');
     const std::size_t end = last_at_before_host(word);
-    if (end != none && colon < end && !word.substr(0, colon).ends_with("mailto")) {
+    // A slice before a product of matrices is none, nor is a list of paths with /home/me@corp.org.
+    if (end != none && colon < end && word[colon + 1] != '/' &&
+        !match(word.substr(0, colon), R"(.*mailto|.*\[[^]]*)")) {
       found.push_back({.start = part.start + start + colon + 1, .size = end - colon - 1});
     }
     at = start + word.size() - 1;
@@ -136,9 +162,10 @@ std::size_t find_in_url(std::string_view text, UrlStart url, Suspicion suspicion
   std::size_t host = 0;
   if (const std::size_t end = end_of_credentials(line, suspicion); end != none) {
     const std::string_view credentials = line.substr(0, end);
-    // A password may start with '$'.
-    if (is_secret_user(text.substr(scheme, url.mark - scheme), credentials) ||
-        (suspicion == Suspicion::possible && credentials.contains(":$"))) {
+    // A password may look like a placeholder.
+    if (is_secret_user(text.substr(scheme, url.mark - scheme), credentials,
+                       line.substr(std::min(end + 1, line.size()))) ||
+        (suspicion == Suspicion::possible && credentials.contains(':'))) {
       found.push_back({.start = url.rest, .size = end});
     }
     host = end;
@@ -151,7 +178,7 @@ std::size_t find_in_url(std::string_view text, UrlStart url, Suspicion suspicion
   std::string_view query = before_any(text.substr(end + 1), " \t\r\n\"'#");
   // What closes a quotation or a clause is no part of the URL.
   query = query.substr(0, query.find_last_not_of("`:;,.)>\\") + 1);
-  if (!query.empty() && (suspicion == Suspicion::possible || is_secret_query(query))) {
+  if (!query.empty() && (suspicion == Suspicion::possible || is_secret_query(address, query))) {
     found.push_back({.start = end + 1, .size = query.size()});
   }
   return end + 1 + query.size();

@@ -10,7 +10,7 @@ namespace kbuild {
 
 enum class Suspicion : std::uint8_t {
   // A password, a user name that may be a token, and a query that names a token or a signature.
-  // An SSH user is none, and neither is a variable such as ${TOKEN}.
+  // An SSH user is none, and neither is a placeholder such as ${TOKEN} or <token>.
   likely,
   // Also every other query, and what a mistyped URL may hold. Hiding too much harms no message.
   possible,
