@@ -20,6 +20,7 @@ HAS_TORCH = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('
 # A pip that was given --python runs itself again as __pip-runner__.py.
 PIP = r"(-m|__)?pip[\d.]*(-runner__\.py)?"
 BUILD = r"(-m)?build|pyproject-build"
+UV_COMMANDS = ("pip", "build", "tool", "run", "sync", "add", "remove", "lock")
 
 
 class Python(NamedTuple):
@@ -40,21 +41,36 @@ def _own_python() -> Python:
     return Python(sys.executable, environment)
 
 
-def _python_of_uv(process: Path, arguments: list[str], environment: dict[str, str]) -> str:
-    """uv itself says which environment it works on."""
-    command = [str((process / "exe").readlink()), "python", "find"]
-    command += [flag for flag in ("--system", "--no-config") if flag in arguments]
-    command += ["--no-project"] if "pip" in arguments else []
-    request = environment.get("UV_PYTHON")
+def _value_of(arguments: list[str], *options: str) -> str | None:
     for word, following in zip(arguments, [*arguments[1:], ""]):  # noqa: B905, as this runs on Python 3.9 too
         option, _, value = word.partition("=")
-        if option in ("--python", "-p"):
-            request = value or following
-        elif option == "--project":
-            command += [option, value or following]
-    command += [request] if request else []
-    found = subprocess.run(command, cwd=process / "cwd", env=environment, capture_output=True)
-    return os.fsdecode(found.stdout).strip()
+        if option in options:
+            return value or following
+    return None
+
+
+def _python_of_uv(process: Path, arguments: list[str], environment: dict[str, str]) -> str:
+    folder = (process / "cwd").readlink()
+
+    def ask(*words: str) -> str:
+        command = [str((process / "exe").readlink()), *words]
+        answer = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+        return os.fsdecode(answer.stdout).strip()
+
+    # After `uv run`, the option may be one of the user's program.
+    project = _value_of(arguments, "--project") or environment.get("UV_PROJECT")
+    start = folder / project if project and (folder / project).is_dir() else folder
+    command = next((word for word in arguments if word in UV_COMMANDS), "")
+    if command not in ("pip", "build", "tool") and "--active" not in arguments:
+        # These install into the project's environment, whichever `uv python find` would name.
+        root = start / ask("workspace", "dir", "--project", str(start))
+        python = root / (environment.get("UV_PROJECT_ENVIRONMENT") or ".venv") / "bin/python"
+        if python.exists():
+            return str(python)
+    options = [flag for flag in ("--system", "--no-config") if flag in arguments]
+    options += ["--no-project"] if command == "pip" else ["--project", str(start)]
+    request = _value_of(arguments, "--python", "-p") or environment.get("UV_PYTHON")
+    return ask("python", "find", *options, *([request] if request else []))
 
 
 def _candidates() -> Iterator[Python]:
@@ -85,8 +101,11 @@ def python_with_torch(named: str | None) -> Python:
     own = _own_python()
     if named:
         return Python(named, own.environment)
+    lacking = own
     for python in _candidates():
         command = [python.program, "-c", HAS_TORCH]
         if subprocess.run(command, env=python.environment, cwd="/").returncode == 0:
             return python
-    return own
+        if python.program != sys.executable:
+            lacking = python
+    return lacking

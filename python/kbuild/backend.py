@@ -3,7 +3,8 @@
 import json
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from . import _installer, _program, _torch_facts
@@ -22,7 +23,8 @@ def _facts_of(python: str | None) -> object:
         reason = asked.stderr.strip().rpartition("\n")[2]
         raise BuildError(
             f"cannot learn which Torch {program} has: {reason}\n"
-            "hint: install Torch first, or name an interpreter that has it with -Cpython=PATH"
+            "hint: install Torch first, as `uv sync --no-install-project` does in a uv project, "
+            "or name an interpreter that has it with -Cpython=PATH"
         )
     # Warnings may come before the answer.
     return json.loads(asked.stdout.splitlines()[-1])
@@ -66,3 +68,24 @@ def build_editable(
 
 def build_sdist(sdist_directory: str, config_settings: Settings | None = None) -> str:
     return _build("build_sdist", sdist_directory, config_settings)
+
+
+def __getattr__(name: str) -> Callable[..., str]:
+    """With these hooks, uv can lock a project before Torch is installed. They exist only where the
+    metadata needs no build, since an installer that misses them reads it from the wheel."""
+    info = None
+    if name in ("prepare_metadata_for_build_wheel", "prepare_metadata_for_build_editable"):
+        # The build that then follows reports the error.
+        with suppress(BuildError, OSError, ValueError):
+            info = _program.call({"function": "static_dist_info"}, [str(Path.cwd())], verbose=False)
+    if info is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def prepare_metadata(metadata_directory: str, config_settings: Settings | None = None) -> str:
+        folder = Path(metadata_directory, info["folder"])
+        folder.mkdir(exist_ok=True)
+        for file, text in info["files"].items():
+            (folder / file).write_text(text, encoding="utf-8")
+        return folder.name
+
+    return prepare_metadata

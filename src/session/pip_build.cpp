@@ -36,9 +36,8 @@ bool has_text(const Node& node, const std::string& text) {
 }
 
 // A build reads all that a pattern matches, so to leave such a file out could change the result.
-void reject_swept_sources(const Project& project, Strings paths) {
+void reject_swept_sources(const Project& project, Strings paths, FileFilter& filter) {
   const Node spec = parse_spec_file(project.root / project.spec_file);
-  FileFilter filter(project.root, project.spec_file, Untracked::leave_out);
   std::erase_if(paths, [&](const std::string& path) {
     const auto matches = [&](const std::string& glob) { return glob_matches(glob, path); };
     return std::ranges::none_of(project.globs, matches) || has_text(spec, path) ||
@@ -51,17 +50,29 @@ void reject_swept_sources(const Project& project, Strings paths) {
   }
 }
 
-// All that is known before a build.
-CoreMetadata sdist_metadata(const Project& project, const ProjectTable& table) {
-  const Spec& spec = project.spec;
-  Wheel described{.metadata = spec.is_extension()
-                                  ? describe_extension(project)
-                                  : CoreMetadata(spec.name, std::to_string(spec.version))};
-  table.apply_to(described);
-  for (const std::string& field : table.dynamic_fields()) {
-    described.metadata.add("Dynamic", field);
+// Every build reads the settings, so to leave them out could change the result.
+void reject_local_settings(const Project& project, FileFilter& filter) {
+  for (const std::string& name : keys_of(project.definition)) {
+    if (name != project.spec_file && !filter.admits(name)) {
+      throw Error(fmt::format("the sdist would need {}, which git lacks", name),
+                  {.hint = "`git add` it, with --force if git ignores it, or move it away"});
+    }
   }
-  return described.metadata;
+}
+
+// All that is known before a build.
+Wheel unbuilt_wheel(const Project& project, const ProjectTable& table) {
+  const Spec& spec = project.spec;
+  Wheel wheel{.metadata = CoreMetadata(spec.name, std::to_string(spec.version))};
+  if (spec.is_extension()) {
+    wheel.metadata = describe_extension(project);
+  } else {
+    for (const std::string& path : keys_of(project.licenses)) {
+      wheel.metadata.add("License-File", path);
+    }
+  }
+  table.apply_to(wheel);
+  return wheel;
 }
 
 }  // namespace
@@ -99,6 +110,21 @@ fs::path build_editable_wheel(const Host& host, const OpenProject& open, BuildRe
   return wheel.write_into(folder);
 }
 
+Json static_dist_info(const fs::path& project_folder) {
+  const Project project = load_project(project_folder);
+  const ProjectTable table(project);
+  if (!std::ranges::all_of(table.dynamic_fields(),
+                           [](const std::string& field) { return field == "License-File"; })) {
+    return nullptr;
+  }
+  const Wheel wheel = unbuilt_wheel(project, table);
+  Json files{{"METADATA", wheel.metadata.text()}};
+  if (const auto found = wheel.info.find("entry_points.txt"); found != wheel.info.end()) {
+    files[found->first] = found->second.read();
+  }
+  return {{"folder", wheel.metadata.folder()}, {"files", files}};
+}
+
 fs::path build_sdist(const Host& host, const fs::path& project_folder, const fs::path& folder) {
   const Project project = load_project(project_folder);
   for (const std::string& text : project.warnings) {
@@ -106,24 +132,34 @@ fs::path build_sdist(const Host& host, const fs::path& project_folder, const fs:
   }
   const ProjectTable table(project);
   FileSet inputs = inputs_of(project);
-  reject_swept_sources(project, keys_of(inputs));
+  FileFilter filter(project.root, project.spec_file, Untracked::leave_out);
+  reject_swept_sources(project, keys_of(inputs), filter);
+  reject_local_settings(project, filter);
   inputs.insert(table.files().begin(), table.files().end());
   for (auto& [path, file] : inputs) {
     file = file.as_executable(is_executable(project.root / path));
   }
   Strings with_urls = keys_of(project.definition);
-  append(with_urls, {pyproject_file, std::string(lock_file)});
+  with_urls.emplace_back(pyproject_file);
   append(with_urls, keys_of(table.files()));
   if (const auto& readme = project.spec.extension.project.readme) {
     with_urls.push_back(readme->text);
   }
-  for (const std::string& name : with_urls) {
-    if (fs::exists(project.root / name)) {
-      require_inside_project(project.root, name);
-      inputs.insert_or_assign(name, Blob(without_passwords(read_file(project.root / name))));
-    }
+  // A build writes the lock unasked, so only git can tell that the author means its pins.
+  if (fs::exists(project.root / lock_file) && filter.admits(std::string(lock_file))) {
+    with_urls.emplace_back(lock_file);
   }
-  const CoreMetadata metadata = sdist_metadata(project, table);
+  for (const std::string& text : filter.warnings()) {
+    host.reporter.warning(text);
+  }
+  for (const std::string& name : with_urls) {
+    require_inside_project(project.root, name);
+    inputs.insert_or_assign(name, Blob(without_passwords(read_file(project.root / name))));
+  }
+  CoreMetadata metadata = unbuilt_wheel(project, table).metadata;
+  for (const std::string& field : table.dynamic_fields()) {
+    metadata.add("Dynamic", field);
+  }
   inputs.insert_or_assign("PKG-INFO", Blob(metadata.text()));
   FileSet members;
   add_under(members, metadata.stem(), inputs);

@@ -10,6 +10,7 @@
 #include "session/build.hpp"
 #include "spec/inputs.hpp"
 #include "spec/source_kind.hpp"
+#include "testing/python_environment.hpp"
 #include "testing/torch_facts.hpp"
 #include "tree/metadata.hpp"
 #include "tree/zip_layout.hpp"
@@ -17,19 +18,119 @@
 namespace kbuild {
 namespace {
 
-// A kernel that declares only 8.0 still runs on an 8.6. Nothing if the variant has no GPU code.
-GpuArchs archs_for_gpus(const Variant& variant, const GpuArchs& gpus) {
-  GpuArchs archs;
-  for (const Component& kernel : variant.kernels | std::views::filter(has_gpu_code)) {
-    for (const GpuArch& gpu : gpus) {
-      GpuArchs serving = archs_serving(gpu, {{kernel.name, kernel.archs}});
-      if (serving.size() > 1) {
-        std::erase(serving, gpu);
-      }
-      append(archs, serving);
-    }
+// The names that Torch's builder takes for generations of GPUs. Each stands before its prefixes.
+std::string without_generation_names(std::string list) {
+  for (const auto& [name, archs] :
+       {std::pair("Kepler+Tesla", "3.7"), std::pair("Kepler", "3.5+PTX"),
+        std::pair("Maxwell+Tegra", "5.3"), std::pair("Maxwell", "5.0 5.2+PTX"),
+        std::pair("Pascal", "6.0 6.1+PTX"), std::pair("Volta+Tegra", "7.2"),
+        std::pair("Volta", "7.0+PTX"), std::pair("Turing", "7.5+PTX"),
+        std::pair("Ampere+Tegra", "8.7"), std::pair("Ampere", "8.0 8.6+PTX"),
+        std::pair("Ada", "8.9+PTX"), std::pair("Hopper", "9.0+PTX"),
+        std::pair("Blackwell+Tegra", "11.0"), std::pair("Blackwell", "10.0 10.3 12.0 12.1+PTX")}) {
+    list = replace_all(list, name, archs);
   }
-  return normalized(archs);
+  return list;
+}
+
+// A kernel that declares only 8.0 still runs on an 8.6. Nothing if it cannot be built for the GPU.
+GpuArchs archs_for_gpu(const Component& kernel, const Compute& compute, const GpuArch& gpu) {
+  GpuArchs possible = kernel.archs.empty() ? GpuArchs{gpu} : kernel.archs;
+  std::erase_if(possible, [&](const GpuArch& arch) { return !compute.can_build(arch); });
+  GpuArchs archs = archs_serving(gpu, {{kernel.name, possible}});
+  if (!std::ranges::contains(possible, gpu.processor(), &GpuArch::processor)) {
+    std::erase(archs, gpu);
+  }
+  if (!gpu.has_ptx()) {
+    return archs;
+  }
+  // To ask for PTX is to ask for all later GPUs.
+  for (GpuArch& arch : archs) {
+    arch = arch.with_ptx(true);
+  }
+  const bool ptx_serves_all =
+      !archs.empty() && std::ranges::none_of(possible, [&](const GpuArch& arch) {
+        return arch.processor() == archs.front().processor() && !arch.suffix().empty();
+      });
+  std::ranges::copy_if(possible, std::back_inserter(archs), [&](const GpuArch& arch) {
+    return !ptx_serves_all && arch.capability() > gpu.capability();
+  });
+  return archs;
+}
+
+struct Coverage {
+  GpuArchs archs;
+  GpuArchs unserved;
+};
+
+// Both are empty if the variant has no GPU code.
+Coverage cover(const Variant& variant, const GpuArchs& gpus) {
+  Coverage coverage;
+  if (std::ranges::none_of(variant.kernels, has_gpu_code)) {
+    return coverage;
+  }
+  for (const GpuArch& gpu : gpus) {
+    GpuArchs archs;
+    for (const Component& kernel : variant.kernels | std::views::filter(has_gpu_code)) {
+      append(archs, archs_for_gpu(kernel, variant.target.compute, gpu));
+    }
+    append(coverage.archs, archs);
+    append(coverage.unserved, archs.empty() ? GpuArchs{gpu} : GpuArchs{});
+  }
+  return coverage;
+}
+
+// Torch's builder reads its variable only for GPU code, so no value can fail another build.
+GpuArchs listed_archs_for(const Host& host, Backend backend, const ProjectRequest& request) {
+  const std::vector<Backend>& asked = request.selection.backends;
+  if (!asked.empty() && !contains(asked, backend)) {
+    return {};
+  }
+  try {
+    return listed_archs(host, backend);
+  } catch (const UsageError&) {
+    if (std::ranges::any_of(load_project(request.folder).spec.kernels, has_gpu_code)) {
+      throw;
+    }
+    return {};
+  }
+}
+
+// An image sets Torch's variable once for all projects, so it may name GPUs that this one lacks.
+GpuArchs choose_archs(const Variant& variant, const GpuArchs& listed, const GpuArchs& visible,
+                      Reporter& reporter) {
+  Coverage seen = cover(variant, visible);
+  if (listed.empty()) {
+    append(seen.archs, seen.unserved);  // The build then says what is wrong with them.
+    return normalized(seen.archs);
+  }
+  const Coverage named = cover(variant, listed);
+  if (!named.unserved.empty()) {
+    reporter.warning(fmt::format(
+        "{} names {}, for which the spec declares nothing that {} can build; that is left out",
+        listed.front().device().torch_archs_variable, join(texts_of(named.unserved), ", "),
+        variant.target.compute.name));
+  }
+  return normalized(named.archs.empty() ? seen.archs : named.archs);
+}
+
+OpenProject open_for_runtime(const Host& host, Runtime runtime, const GpuArchs& visible,
+                             ProjectRequest& request) {
+  Selection& selection = request.selection;
+  const bool are_archs_given = !selection.archs.empty();
+  GpuArchs listed;
+  if (!are_archs_given) {
+    listed = listed_archs_for(host, runtime.backend, request);
+    selection.archs = listed.empty() ? visible : listed;
+  }
+  // To name a GPU is to ask for its variant, as in an image that is built without one.
+  runtime.has_gpu |= std::ranges::contains(selection.archs, runtime.backend, &GpuArch::backend);
+  selection.runtime = runtime;
+  OpenProject open = open_project(host, request);
+  if (!are_archs_given) {
+    selection.archs = choose_archs(open.selected.variants.front(), listed, visible, host.reporter);
+  }
+  return open;
 }
 
 // There are 256 locks, so that edits leave no trail of lock files.
@@ -94,7 +195,7 @@ GpuArchs listed_archs(const Host& host, Backend backend) {
     return {};
   }
   try {
-    return parse_arch_list(*list);
+    return parse_arch_list(without_generation_names(*list));
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("{}: {}", device->torch_archs_variable, error.what()),
                      error.parts());
@@ -102,23 +203,17 @@ GpuArchs listed_archs(const Host& host, Backend backend) {
 }
 
 OpenProject open_for_torch(const Host& host, const Json& facts, BuildRequest& request) {
-  Selection& selection = request.project.selection;
-  Runtime runtime = runtime_of(facts);
-  const bool are_archs_given = !selection.archs.empty();
-  if (!are_archs_given) {
-    selection.archs = listed_archs(host, runtime.backend);
+  const Runtime runtime = runtime_of(facts);
+  return open_for_runtime(host, runtime, gpus_in(facts), request.project);
+}
+
+OpenProject open_for_listed_gpus(const Host& host, BuildRequest& request) {
+  const std::string python = std::exchange(request.project.for_python, "");
+  if (python.empty()) {
+    throw UsageError("--torch-arch-list needs --for-python");
   }
-  if (selection.archs.empty()) {
-    selection.archs = gpus_in(facts);
-  }
-  // To name a GPU is to ask for its variant, as in an image that is built without one.
-  runtime.has_gpu |= std::ranges::contains(selection.archs, runtime.backend, &GpuArch::backend);
-  selection.runtime = runtime;
-  OpenProject open = open_project(host, request.project);
-  if (!are_archs_given) {
-    selection.archs = archs_for_gpus(open.selected.variants.front(), selection.archs);
-  }
-  return open;
+  return open_for_runtime(host, inspect_python(host, find_python(host, python)), {},
+                          request.project);
 }
 
 fs::path build_one(const Host& host, OpenProject open, const BuildRequest& request) {

@@ -14,6 +14,9 @@ GpuArchs listed_archs(const Host& host, Backend backend);
 // Narrows the request to the variant that this Torch loads, and to its GPUs.
 OpenProject open_for_torch(const Host& host, const Json& facts, BuildRequest& request);
 
+// Likewise for the interpreter of `for_python`, but only Torch's variable narrows the GPUs.
+OpenProject open_for_listed_gpus(const Host& host, BuildRequest& request);
+
 // The folder of the one variant that the request selects. Throws if it fails.
 fs::path build_one(const Host& host, OpenProject open, const BuildRequest& request);
 

@@ -39,8 +39,34 @@ const std::string& read_plain_key(const Node& entry) {
   return entry.key;
 }
 
+// PEP 440 lets people write 1.0-RC.1 for 1.0rc1. Text that is no version stays.
+std::string normal_version(const std::string& text) {
+  const auto parts =
+      match(to_lower(trim(text)), R"(v?([0-9]+(\.[0-9]+)*))"
+                                  "([-_.]?(alpha|beta|preview|pre|rc|a|b|c)[-_.]?([0-9]*))?"
+                                  "(-([0-9]+)|[-_.]?(post|rev|r)[-_.]?([0-9]*))?"
+                                  "([-_.]?dev[-_.]?([0-9]*))?"
+                                  R"((\+[a-z0-9]+([-_.][a-z0-9]+)*)?)");
+  if (!parts) {
+    return text;
+  }
+  const auto number = [](const std::string& digits) {
+    const std::size_t first = digits.find_first_not_of('0');
+    return first == std::string::npos ? "0" : digits.substr(first);
+  };
+  Strings release = split(parts->at(0), ".");
+  std::ranges::transform(release, release.begin(), number);
+  std::string version = join(release, ".");
+  if (const std::string& phase = parts->at(3); !phase.empty()) {
+    version += (phase.front() <= 'b' ? phase.substr(0, 1) : "rc") + number(parts->at(4));
+  }
+  version += parts->at(5).empty() ? "" : ".post" + number(parts->at(6) + parts->at(8));
+  version += parts->at(9).empty() ? "" : ".dev" + number(parts->at(10));
+  return version + join(split(parts->at(11), "-_."), ".");
+}
+
 std::string read_version(const Node& node) {
-  const std::string& version = node.text_or_number();
+  std::string version = normal_version(node.text_or_number());
   const auto parts = match(version, R"(([^+]*)(\+[a-z0-9]+(\.[a-z0-9]+)*)?)");
   if (!parts || !is_public_version(parts->front())) {
     node.reject(fmt::format("'{}' cannot be a wheel's version", version),

@@ -34,7 +34,7 @@ def build_variant(config_settings: dict[str, Any] | None) -> Path:
     python, environment = installer.python_with_torch(options.get("python"))
     kbuild = SETTINGS["kbuild"] if Path(SETTINGS["kbuild"]).exists() else shutil.which("kbuild")
     command = [kbuild or "kbuild", "build", str(PROJECT), "--json", "--out", str(HERE / "build")]
-    command += ["--for-python", python, *SETTINGS["arguments"]]
+    command += ["--for-python", python, "--torch-arch-list", *SETTINGS["arguments"]]
     command += [f"--{key}={options[key]}" for key in ("backend", "gpu-arch") if key in options]
     report = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
     return Path(json.loads(report)["variants"][0]["path"])

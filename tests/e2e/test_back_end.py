@@ -22,6 +22,7 @@ from harness import (
     write_program,
 )
 from packaging.metadata import Metadata, parse_email
+from packaging.version import Version
 
 SYSTEM = '[build-system]\nrequires = ["kbuild"]\nbuild-backend = "kbuild.backend"\n'
 TABLE = '[project]\nname = "demo"\nversion = "1.2"\n'
@@ -141,7 +142,7 @@ def test_every_static_key_reaches_the_wheel_and_the_sdist_but_no_password(demo, 
     built = members(wheel)
     source = unpacked(hook(demo, "sdist"), demo, tmp_path / "unpacked")
     shipped = snapshot(source.path)
-    named = {"PKG-INFO", "pyproject.toml", "build.toml", "kbuild.lock", "LICENSE", "local.txt"}
+    named = {"PKG-INFO", "pyproject.toml", "build.toml", "LICENSE", "local.txt"}
     assert set(shipped) == {*files, *named, "torch-ext/demo/__init__.py"}
     assert not any(b"hunter" in data for data in (*shipped.values(), *built.values()))
     assert os.access(source.path / "torch-ext/demo/run.sh", os.X_OK)
@@ -222,12 +223,80 @@ def test_a_pattern_sweeps_no_stray_source_into_an_sdist(project, hook, tmp_path)
     assert hook(source, "sdist").read_bytes() == first
 
 
+def test_an_sdist_has_the_lock_and_the_settings_only_from_git(demo, hook):
+    def has_lock():
+        with tarfile.open(hook(demo, "sdist")) as archive:
+            return "demo-1/kbuild.lock" in archive.getnames()
+
+    demo.write({".gitignore": "*.lock\n"}).commit()
+    demo.kbuild("lock")
+    assert not has_lock()
+    demo.write({".gitignore": ""}).commit()
+    assert has_lock()
+    assert "kbuild.toml, which git lacks" in hook(
+        demo.write({"kbuild.toml": ""}), "sdist", status=1
+    )
+
+
+@pytest.mark.parametrize(
+    "version", ["v1.0", "2024.01.0-RC.1", "0.1-dev", "1.0-2", "1alpha.rev03_dev4+Cu-12", "1pre"]
+)
+def test_a_version_may_be_written_in_any_way_that_pep_440_allows(demo, hook, version):
+    table = f'[project]\nname = "demo"\nversion = "{version}"'
+    sdist = hook(demo.write({"pyproject.toml": SYSTEM + table}), "sdist")
+    assert sdist.name == f"demo-{Version(version)}.tar.gz"
+
+
+def test_metadata_comes_before_the_build_only_if_it_is_the_wheel_s(demo, hook, tmp_path):
+    def prepared(keys):
+        demo.write({"pyproject.toml": SYSTEM + '[project]\nname = "demo"\n' + keys})
+        code = (
+            "import kbuild.backend as hooks\n"
+            "if prepare := getattr(hooks, 'prepare_metadata_for_build_wheel', None):\n"
+            f"    print(prepare({str(tmp_path)!r}))"
+        )
+        return run(sys.executable, "-c", code, cwd=demo.path, env=demo.env | WITH_PACKAGE).stdout
+
+    assert prepared('dynamic = ["version", "dependencies"]') == ""
+    folder = prepared('dynamic = ["version"]\ndependencies = ["einops"]\nscripts.a = "demo:a"')
+    built = info_of(hook(demo, "wheel"))
+    early = {name: built[name] for name in ("METADATA", "entry_points.txt")}
+    assert snapshot(tmp_path / folder.strip()) == early
+
+
 def test_torch_s_list_comes_before_the_visible_gpu(project, hook):
-    table = kernel("g", "cuda", ["k.cu"], cuda_capabilities=["7.5", "9.0"])
+    table = kernel("g", "cuda", ["k.cu"], cuda_capabilities=["8.0", "9.0a"])
     project.torch(table, {"k.cu": gpu_source(), "pyproject.toml": SYSTEM})
-    for listed, wanted in [("9.0", ["9.0"]), (None, ["7.5"])]:
-        wheel = hook(project, "wheel", gpus=["7.5"], env={"TORCH_CUDA_ARCH_LIST": listed})
-        assert json.loads(members(wheel)["demo/metadata.json"])["backend"]["archs"] == wanted
+    for listed, gpu, wanted in [
+        ("9.0", "8.6", ["9.0a"]),
+        ("", "8.6", ["8.0"]),
+        ("5.2 7.0;7.5", "8.6", ["8.0"]),
+        ("7.5", "7.5", ["8.0", "9.0a"]),
+        ("Turing 9.0", "8.6", ["8.0", "9.0a"]),
+        ("Ampere", "9.0", ["8.0+PTX"]),
+    ]:
+        wheel = hook(project, "wheel", gpus=[gpu], env={"TORCH_CUDA_ARCH_LIST": listed})
+        archs = json.loads(members(wheel)["demo/metadata.json"])["backend"]["archs"]
+        assert archs == wanted, listed
+    assert "LIST: 'All'" in hook(project, "wheel", status=1, env={"TORCH_CUDA_ARCH_LIST": "All"})
+
+
+def test_no_list_of_gpus_fails_a_project_without_gpu_code(demo, hook):
+    assert hook(demo, "wheel", env={"TORCH_CUDA_ARCH_LIST": "All"}).exists()
+
+
+def test_the_generated_back_end_reads_torch_s_list(project, torch_facts, tmp_path):
+    tables = kernel("g", "cuda", ["k.cu"], cuda_capabilities=["8.0", "9.0a"])
+    project.torch(tables + kernel("c", "cpu", ["k.cpp"]), {"k.cu": gpu_source(), "k.cpp": ""})
+    project.kbuild("create-pyproject")
+    facts = json.dumps(torch_facts | {"gpus": [], "has_gpu": False})
+    write_program(tmp_path / "bin/python", f"echo '{facts}'")
+    arguments = (str(tmp_path), {"python": str(tmp_path / "bin/python")})
+    code = f"import kbuild_backend as hooks; print(hooks.build_wheel(*{arguments!r}))"
+    env = project.env | {"TORCH_CUDA_ARCH_LIST": "7.5;8.6"}
+    name = run(sys.executable, "-B", "-c", code, cwd=project.path / ".kbuild", env=env).stdout
+    metadata = json.loads(members(tmp_path / name.strip())["demo/metadata.json"])
+    assert metadata["backend"] == {"type": "cuda", "archs": ["8.0"]}
 
 
 def test_an_editable_install_imports_anywhere_and_loses_no_file(demo, hook, tmp_path):
@@ -256,22 +325,44 @@ def test_an_editable_install_imports_anywhere_and_loses_no_file(demo, hook, tmp_
     assert links == {"__init__.py", "edited.py", "new.py", "linked"}
 
 
-def test_each_installer_builds_in_isolation_for_its_own_torch(demo, tmp_path):
+def write_wheel(folder, name, files):
+    folder.mkdir(exist_ok=True)
+    with zipfile.ZipFile(folder / f"{name}-0-py3-none-any.whl", "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+        info = f"{name}-0.dist-info"
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{info}/RECORD", "")
+
+
+@pytest.fixture
+def links(tmp_path):
+    """A folder with what stands for kbuild's wheel, which takes long to make."""
+    write_wheel(tmp_path / "links", "kbuild", {"kbuild.pth": str(WITH_PACKAGE["PYTHONPATH"])})
+    return tmp_path / "links"
+
+
+def test_uv_syncs_for_the_torch_of_the_project_s_environment(demo, links, tmp_path):
+    write_wheel(links, "torch", {"torch.pth": sysconfig.get_path("purelib")})
+    write_wheel(links, "einops", {})
+    table = '[project]\nname = "demo"\ndynamic = ["version"]\ndependencies = ["torch", "einops"]'
+    demo.write({"pyproject.toml": SYSTEM + table})
+    run("uv", "venv", "--quiet", "--python", sys.executable, tmp_path / "active")
+    env = demo.env | {"VIRTUAL_ENV": tmp_path / "active", "UV_PROJECT_ENVIRONMENT": "own"}
+    env |= {"UV_CACHE_DIR": tmp_path / "uv", "PYTHONDONTWRITEBYTECODE": 1}
+    options = ["--project", demo.path, "--no-index", "--find-links", links]
+    options += ["--python", os.path.realpath(sys.executable)]
+    run("uv", "sync", *options, "--no-install-project", cwd=tmp_path, env=env)
+    run("uv", "run", *options, "python", "-c", "import demo", "-p", "x", cwd=tmp_path, env=env)
+
+
+def test_each_installer_builds_in_isolation_for_its_own_torch(demo, links, tmp_path):
     run("uv", "venv", "--quiet", "--python", sys.executable, tmp_path / "venv")
     python = tmp_path / "venv/bin/python"
     run("uv", "pip", "install", "--python", python, "pip==26.3.1", "build==1.6.1")
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
     (packages / "torch.pth").write_text(sysconfig.get_path("purelib"))
-    # It stands for kbuild's wheel, which takes long to make.
-    links = tmp_path / "links"
-    links.mkdir()
-    with zipfile.ZipFile(links / "kbuild-0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("kbuild.pth", str(WITH_PACKAGE["PYTHONPATH"]))
-        wheel.writestr(
-            "kbuild-0.dist-info/METADATA", "Metadata-Version: 2.1\nName: kbuild\nVersion: 0\n"
-        )
-        wheel.writestr("kbuild-0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr("kbuild-0.dist-info/RECORD", "")
     env = demo.env | {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": links, "UV_CACHE_DIR": tmp_path / "uv"}
     env |= {"PYTHONDONTWRITEBYTECODE": 1, "PATH": f"{python.parent}:{os.environ['PATH']}"}
     offline = ["--no-index", "--find-links", links, "--no-deps"]

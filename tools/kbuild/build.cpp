@@ -4,6 +4,7 @@
 
 #include "build_arguments.hpp"
 #include "commands.hpp"
+#include "session/python_import.hpp"
 
 namespace kbuild {
 namespace {
@@ -24,11 +25,22 @@ Json to_json(const VariantOutcome& variant) {
   return json;
 }
 
-int build(const Context& context, const BuildRequest& request) {
+struct Arguments : BuildArguments {
+  bool torch_arch_list = false;
+};
+
+int build(const Context& context, const Arguments& arguments) {
   const Host& host = context.host;
+  BuildRequest request = arguments.request(context);
+  const auto open = [&] {
+    return arguments.torch_arch_list ? open_for_listed_gpus(host, request)
+                                     : open_project(host, request.project);
+  };
+  if (request.shard && arguments.torch_arch_list) {
+    throw UsageError("--torch-arch-list cannot go with --shard", {.hint = "use --gpu-arch"});
+  }
   const BuildOutcome outcome =
-      request.shard ? build_shard(host, request)
-                    : build_variants(host, open_project(host, request.project), request);
+      request.shard ? build_shard(host, request) : build_variants(host, open(), request);
   Json json{{"variants", Json::array()}};
   std::vector<Strings> rows;
   for (const VariantOutcome& variant : outcome.variants) {
@@ -74,7 +86,7 @@ void add_build(CommandLine& root) {
   for (const auto& [name, summary] :
        {std::pair("build", "Build a kernel's variants into DIR/build"),
         std::pair("build-and-copy", "kernel-builder's name for build")}) {
-    const auto arguments = std::make_shared<BuildArguments>();
+    const auto arguments = std::make_shared<Arguments>();
     CommandLine command = root.subcommand(name, summary);
     arguments->add_to(command);
     arguments->add_dev_flag(command);
@@ -82,9 +94,10 @@ void add_build(CommandLine& root) {
                  "For `test --current-env --sanitize` on another machine; not for release");
     command.option("--shard", "I/N", arguments->shard,
                    "Only run share I of N of the compiles, into the remote cache");
+    command.flag("--torch-arch-list", arguments->torch_arch_list,
+                 "With --for-python: the GPUs in TORCH_CUDA_ARCH_LIST or PYTORCH_ROCM_ARCH");
     command.json_flag();
-    command.on_run(
-        [arguments](Context& context) { return build(context, arguments->request(context)); });
+    command.on_run([arguments](Context& context) { return build(context, *arguments); });
   }
 
   const auto task = std::make_shared<TaskArguments>();

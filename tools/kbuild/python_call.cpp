@@ -44,6 +44,9 @@ Json answer(const Host& host, const Json& call, BuildRequest request, EventStrea
   if (function == "load_inline") {
     return load_inline(host, call, std::move(request), events);
   }
+  if (function == "static_dist_info") {
+    return static_dist_info(request.project.folder);
+  }
   const fs::path out = request.out;
   if (function == "build_sdist") {
     return build_sdist(host, request.project.folder, out);
