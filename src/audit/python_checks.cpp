@@ -12,13 +12,10 @@ namespace kbuild {
 namespace {
 
 FileSet checker_for(const PythonPackage& package) {
-  const Json request{{"module", package.module},
-                     {"files", keys_of(package.files)},
-                     {"is_built", package.is_built},
-                     {"unshipped", package.unshipped},
-                     {"depends", package.depends},
-                     {"framework", package.framework},
-                     {"is_extension", package.is_extension}};
+  const Json request{{"module", package.module},       {"files", keys_of(package.files)},
+                     {"is_built", package.is_built},   {"unshipped", package.unshipped},
+                     {"left_out", package.left_out},   {"depends", package.depends},
+                     {"framework", package.framework}, {"is_extension", package.is_extension}};
   FileSet files{{"request.json", Blob(to_text(request))}};
   for (const auto& [path, bytes] : all_resources()) {
     if (path.starts_with("templates/python/check_package/")) {
@@ -92,6 +89,9 @@ PythonPackage package_of(const Project& project) {
   for (const auto& [backend, depends] : spec.backend_depends) {
     append_missing(package.depends, depends.python);
   }
+  std::ranges::copy_if(
+      package.unshipped, std::back_inserter(package.left_out),
+      [&](const std::string& path) { return project.unversioned.contains(package.prefix + path); });
   return package;
 }
 

@@ -14,8 +14,9 @@ struct PythonPackage {
   std::string module;
   FileSet files;
   bool is_built = false;
-  bool is_extension = false;  // Its imports and names are then its author's own affair.
+  bool is_extension = false;  // It is then imported under its own names.
   Strings unshipped;          // Files beside those that do not ship.
+  Strings left_out;           // Those of them that would, if git tracked them.
   FileSet compiled;           // The sources or libraries that may define operators.
   Strings depends;            // As python-depends names them.
   std::string framework;  // The Python package that it is written for: "torch", "tvm-ffi", "mlx".

@@ -25,7 +25,16 @@ Findings check_with_any_python(const Host& host, const Toolchain& pinned,
   };
   const auto with_own = [&] {
     const fs::path python = spare.python.empty() ? find_python(host, "python3") : spare.python;
-    return check_python(host, python, package);
+    Findings findings = check_python(host, python, package);
+    // The host's Python may be older than the syntax.
+    if (std::ranges::contains(findings, "python-syntax", &Finding::check)) {
+      try {
+        return with_pinned();
+      } catch (const Error&) {
+        throw_if_stopped(host.stop);
+      }
+    }
+    return findings;
   };
   std::array<std::function<Findings()>, 2> attempts{with_pinned, with_own};
   if (folders_of(pinned, host.store).empty()) {

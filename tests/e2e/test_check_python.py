@@ -1,6 +1,7 @@
 """The checks of the Python package, held against what the real client and Torch accept."""
 
 import json
+import os
 import shutil
 import sys
 import tarfile
@@ -43,6 +44,26 @@ CASES = [
         True,
     ),
     ("try:\n  from .nothing import x\nexcept ImportError:\n  x = None", {}, [], True),
+    ("try: from . import no\nexcept ImportError: pass\nexcept Exception: raise", {}, [], True),
+    ("try: from . import no\nexcept ImportError: raise\nexcept: pass", {}, BROKEN_IMPORT, False),
+    ("try:\n  try: from . import no\n  except ImportError: pass\nexcept: raise", {}, [], True),
+    ("E = (ImportError,)\ntry: from . import no\nexcept E: pass", {}, MAY_BREAK, True),
+    ("from .no import x\ndef f(out): out.write(__file__)", {}, BROKEN_IMPORT, False),
+    ("from .util import X\ndef f(self): setattr(self, 'X', 1)", UTIL, BROKEN_IMPORT, False),
+    ("from . import util as u\nsetattr(u, 'X', 1)\nfrom .util import X", UTIL, MAY_BREAK, True),
+    (
+        "from . import util, a\nfrom .util import X",
+        {"a.py": "import sys\nsetattr(sys.modules[__package__ + '.util'], 'X', 1)", **UTIL},
+        MAY_BREAK,
+        True,
+    ),
+    (
+        "from .a import X",
+        {"a.py": "import enum\nenum.IntEnum._convert_('X', __name__, lambda x: False)"},
+        MAY_BREAK,
+        True,
+    ),
+    ("__path__.append(__path__[0] + '/a')\nfrom .b import *", {"a/b.py": ""}, MAY_BREAK, True),
     (
         "from contextlib import suppress\nwith suppress(ImportError):\n  from . import x",
         {},
@@ -246,6 +267,16 @@ def test_check_needs_no_store_and_no_sandbox(project, tmp_path, folder):
     write_program(tmp_path / "bin/python3", f'exec {sys.executable} "$@"')
     assert summary(project.json(*command, env=bare)["findings"]) == MAY_BREAK
     assert not (tmp_path / "empty/v1/layers").exists()
+
+
+def test_the_pinned_python_decides_on_syntax_that_the_host_s_refuses(project, tmp_path):
+    python_only(project, {"__init__.py": "type Shape = list[int]"}).json("build")
+    refusal = {"check": "python-syntax", "message": "too new", "file": "__init__.py", "line": 1}
+    report = json.dumps([refusal | {"fatal": True, "operator": ""}])
+    write_program(tmp_path / "bin/python3", f"echo '{report}' >\"$6\"")
+    env = {"KBUILD_HOME": tmp_path / "empty", "PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    assert "too new" in project.kbuild("check", "build", "--offline", env=env, status=1).stdout
+    project.kbuild("package", "build", "--out=dist", env=env)
 
 
 def test_load_takes_any_folder_of_variants(project, make_project, tmp_path):

@@ -101,6 +101,20 @@ def test_an_extension_s_python_is_parsed_too(project):
     assert "demo/more.py:1: error" in log and "not-a-module" not in log
 
 
+def test_an_extension_s_imports_of_itself_must_succeed(project):
+    files = {
+        ".gitignore": "_version.py",
+        "src/demo/__init__.py": "import other\nfrom demo._C.sub import x\nfrom demo import a, _C\n",
+        "src/demo/a.py": "from demo._version import v\nfrom .b import typo\n",
+        "src/demo/b.py": "",
+        "src/demo/_version.py": "v = 1",
+    }
+    write_extension(project, answering("demo._C", "cpu", 1), files).commit()
+    project.build(for_python(CPU))
+    errors = re.findall(r"(demo/\S+): error: imports '(.*?)'", project.fail(*PACKAGE))
+    assert errors == [("demo/a.py:1", "demo._version"), ("demo/a.py:2", "typo")]
+
+
 def test_two_trees_in_one_project(python_kernel, hub, ask_all):
     python_kernel.kbuild("build", "--backend=cpu", "--out=result")
     as_foreign(python_kernel.path / "result/torch-cpu")

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from file_checks import check_files
-from import_checks import check_imports
+from import_checks import check_imports, check_installed_imports
 from operator_checks import check_operators
 from parsed import Finding, Package
 from syntax_checks import check_syntax, parse_modules
@@ -20,9 +20,12 @@ def check(folder: Path) -> Iterator[Finding]:
     package = Package(request["module"], set(request["files"]), modules, request["is_built"])
     yield from check_syntax(package, failures)
     if request["is_extension"]:
+        yield from check_installed_imports(package)
         return
     yield from check_files(package, request["unshipped"])
-    yield from check_imports(package, request["depends"] + [request["framework"]])
+    yield from check_imports(
+        package, request["depends"] + [request["framework"]], request["left_out"]
+    )
     if request["framework"] == "torch":
         yield from check_operators(package)
 

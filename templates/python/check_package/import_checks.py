@@ -3,22 +3,18 @@
 import ast
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePath
 
 from import_sites import Import, aliases_in, exported_names, global_names, imports_in
-from parsed import UNKNOWN, Finding, Package, last_name
+from parsed import UNKNOWN, Finding, Module, Package
+from reflection import may_give_names, may_make_modules
 
 # Torch brings Triton, and the client is what loads the package.
 ALWAYS_THERE = {"kernels", "torch", "triton", "typing_extensions", *sys.stdlib_module_names}
 MODULES_OF = {"nvidia-cutlass-dsl": ["cutlass", "cuda"], "tvm-ffi": ["tvm_ffi"]}
 SET_BY_PYTHON = {"__annotations__", "__builtins__", "__cached__", "__file__", "__path__"}
 SET_BY_PYTHON |= vars(type(sys)("module")).keys()
-# With these, one module can give names to another.
-INJECTORS = {"__dict__", "__globals__", "exec", "f_globals", "global_enum", "setattr", "vars"}
-INJECTORS |= {"f_locals"}
-# With these, a package can have modules that it does not ship.
-MODULE_MAKERS = {"__path__", "copyfile", "copytree", "extractall", "path_hooks", "symlink_to"}
-MODULE_MAKERS |= {"write", "write_bytes", "write_text"}
 
 
 def paths_to(file: str, entry: Import) -> list[PurePath]:
@@ -87,8 +83,9 @@ class ImportOrder:
 
 
 class ImportChecker:
-    def __init__(self, package: Package, depends: list[str]) -> None:
+    def __init__(self, package: Package, depends: list[str], left_out: list[str]) -> None:
         self.package = package
+        self.left_out = Package(package.name, set(left_out), {}, package.is_built)
         self.order = ImportOrder(package)
         modules = package.modules.values()
         aliases = {key for module in modules for _, key in aliases_in(module)}
@@ -100,10 +97,6 @@ class ImportChecker:
         nodes = [node for module in modules for node in module.nodes]
         stored = [x for x in nodes if isinstance(getattr(x, "ctx", None), ast.Store)]
         self.assigned = {node.attr for node in stored if isinstance(node, ast.Attribute)}
-        self.sets_attributes = any(last_name(node) in INJECTORS for node in nodes)
-        self.makes_modules = any(UNKNOWN in key for key in aliases) or any(
-            last_name(node) in MODULE_MAKERS for node in nodes
-        )
 
     def findings(self) -> Iterator[Finding]:
         for file in sorted(self.package.modules, key=lambda x: x not in self.order.loaded):
@@ -129,7 +122,7 @@ class ImportChecker:
     def check_relative(self, file: str, entry: Import) -> Iterator[Finding]:
         runs = (entry.guards.certain or entry.guards.opens_try) and file in self.order.loaded
         paths = paths_to(file, entry)
-        written = "." * entry.level + entry.module
+        written = entry.written or "." * entry.level + entry.module
         if not paths:
             if not entry.may_fail("ImportError"):
                 message = f"imports '{written}', which is above the top of the package"
@@ -137,20 +130,29 @@ class ImportChecker:
         elif not self.is_importable(paths):
             if not entry.may_fail("ModuleNotFoundError"):
                 message = f"imports '{written}', but the package ships no such module"
-                fatal = runs and not self.makes_modules
-                yield Finding("relative-import", message, file, entry.line, fatal)
+                fatal = runs and not may_make_modules(self.package)
+                yield self.missing(file, entry, paths[-1], message, fatal)
         elif not entry.may_fail("ImportError"):
             source = self.package.modules.get(self.package.find(paths[-1]) or "")
             names = exported_names(source) if source and entry.names == ("*",) else entry.names
             for name in [x for x in names if self.lacks(paths[-1], x)]:
                 message = f"imports '{name}' from '{written}', which has no such name or module"
-                fatal = runs and not (self.makes_modules or self.sets_attributes)
-                yield Finding("relative-import", message, file, entry.line, fatal)
+                # A plain module cannot get the name as a submodule.
+                is_plain = self.package.find(paths[-1]) == f"{paths[-1]}.py"
+                may_be_made = not is_plain and may_make_modules(self.package)
+                fatal = runs and not (may_be_made or may_give_names(self.package, paths[-1]))
+                yield self.missing(file, entry, paths[-1] / name, message, fatal)
             if early := self.order.too_early.get((file, entry)):
                 message = f"imports '{early}' from '{written}' before that module has defined it"
-                may_be_set = self.sets_attributes or early in self.assigned
+                may_be_set = may_give_names(self.package, paths[-1]) or early in self.assigned
                 fatal = (file, entry) in self.order.is_sure and not may_be_set
                 yield Finding("circular-import", message, file, entry.line, fatal)
+
+    def missing(self, file: str, entry: Import, path: PurePath, text: str, fatal: bool) -> Finding:
+        """A module that only the author has is an error even in a function: their tests pass."""
+        if found := self.left_out.find(path):
+            text, fatal = f"{text}: git does not track {found}", True
+        return Finding("relative-import", text, file, entry.line, fatal)
 
     def is_library(self, path: PurePath) -> bool:
         """Its name is not known before the build."""
@@ -158,6 +160,9 @@ class ImportChecker:
 
     def is_importable(self, paths: list[PurePath]) -> bool:
         found = [self.package.find(path) for path in paths]
+        # A library may make submodules of its own, as pybind11's def_submodule does.
+        if any(file and file.endswith(".so") for file in found):
+            return True
         # A plain module has no submodules, though a folder of its name lies beside it.
         is_plain = [file == f"{path}.py" for file, path in zip(found, paths, strict=True)]
         return (all(found) and not any(is_plain[:-1])) or self.is_library(paths[-1])
@@ -182,5 +187,21 @@ class ImportChecker:
         return source in self.package.folders
 
 
-def check_imports(package: Package, depends: list[str]) -> Iterator[Finding]:
-    return ImportChecker(package, depends).findings()
+def check_imports(package: Package, depends: list[str], left_out: list[str]) -> Iterator[Finding]:
+    return ImportChecker(package, depends, left_out).findings()
+
+
+def check_installed_imports(tree: Package) -> Iterator[Finding]:
+    """For the packages of a wheel. What they take from other distributions is not known."""
+    for name in sorted(
+        x for x in tree.folders if "/" not in x and f"{x}/__init__.py" in tree.files
+    ):
+        files = {x.removeprefix(f"{name}/"): x for x in tree.files if x.startswith(f"{name}/")}
+        modules = {
+            file: Module(file, tree.modules[place].tree, root=name)
+            for file, place in files.items()
+            if place in tree.modules
+        }
+        for finding in check_imports(Package(name, set(files), modules, tree.is_built), [], []):
+            if finding.check == "relative-import":
+                yield replace(finding, file=files[finding.file])

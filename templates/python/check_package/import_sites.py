@@ -1,6 +1,7 @@
 """Finds a module's imports, and what decides whether they can succeed."""
 
 import ast
+import builtins
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,7 +16,7 @@ REFLECTION = {"__dict__", "__getattr__", "__class__", "exec", "globals", "vars"}
 @dataclass(frozen=True)
 class Guards:
     certain: bool = True  # It runs whenever its module is imported.
-    caught: frozenset[str] = frozenset()
+    caught: frozenset[str] = frozenset()  # The errors that the module survives.
     reraised: bool = False
     opens_try: bool = False  # It is as sure to run, but the package may survive its failure.
 
@@ -29,10 +30,11 @@ class Import:
     names: tuple[str, ...]
     line: int
     guards: Guards
+    written: str = ""  # The absolute name, if it is given here as a relative one.
 
     def may_fail(self, error: str) -> bool:
         """Whether the package goes on after this error."""
-        return bool(self.guards.caught & {error, *CATCH_ALL}) and not self.guards.reraised
+        return bool(self.guards.caught & {error, *CATCH_ALL})
 
 
 def is_never_false(test: ast.expr) -> bool:
@@ -42,17 +44,24 @@ def is_never_false(test: ast.expr) -> bool:
 
 def guards_of_body(node: ast.AST, outer: Guards) -> Guards:
     caught, reraised = set(outer.caught), outer.reraised
+    is_plain = True  # Any name but a built-in one may stand for a tuple with ImportError in it.
+    is_settled = False  # Only the first handler that fits is run.
     for handler in getattr(node, "handlers", []):
-        names = map(last_name, ast.walk(handler.type)) if handler.type else ["Exception"]
-        caught |= {name for name in names if name}
-        reraised |= isinstance(handler.body[-1], ast.Raise)
+        found = map(last_name, ast.walk(handler.type)) if handler.type else ["Exception"]
+        names = {name for name in found if name}
+        is_plain &= names <= vars(builtins).keys()
+        if isinstance(handler.body[-1], ast.Raise):
+            reraised = True
+        elif not is_settled:
+            caught |= names
+        is_settled |= bool(names & CATCH_ALL)
     for item in getattr(node, "items", []):
         if last_name(getattr(item.context_expr, "func", None)) == "suppress":
             caught |= {last_name(error) or "" for error in item.context_expr.args}
     is_try = isinstance(node, ast.Try)
     swallows = not all(isinstance(x.body[-1], ast.Raise) for x in getattr(node, "handlers", []))
     certain = outer.certain and (isinstance(node, ast.ClassDef) or (is_try and not swallows))
-    return Guards(certain, frozenset(caught), reraised, opens_try=outer.certain and is_try)
+    return Guards(certain, frozenset(caught), reraised, outer.certain and is_try and is_plain)
 
 
 def statements(block: list[ast.stmt], guards: Guards) -> Iterator[tuple[ast.stmt, Guards]]:
@@ -81,6 +90,13 @@ def called_import(module: Module, node: ast.stmt, guards: Guards) -> Iterator[Im
         yield Import(level, name[level:], (), node.lineno, guards)
 
 
+def as_relative(module: Module, entry: Import) -> Import:
+    root, _, rest = entry.module.partition(".")
+    if entry.level or root != module.root:
+        return entry
+    return replace(entry, level=module.file.count("/") + 1, module=rest, written=entry.module)
+
+
 @cache
 def imports_in(module: Module) -> list[Import]:
     found = []
@@ -92,7 +108,7 @@ def imports_in(module: Module) -> list[Import]:
             found.append(Import(node.level, node.module or "", names, node.lineno, guards))
         else:
             found += called_import(module, node, guards)
-    return found
+    return [as_relative(module, entry) for entry in found]
 
 
 def keys_written(module: Module, node: ast.AST) -> list[str]:
@@ -179,6 +195,6 @@ def global_names(module: Module) -> dict[str, int] | None:
         del names[name]
     used = {x.id for x in module.nodes if isinstance(x, ast.Name)}
     used |= {"globals" for x in nodes if last_name(x) == "locals"}
-    reaches_itself = any(last_name(x) == "modules" for x in module.nodes) and "__name__" in used
+    reaches_itself = "modules" in module.names and "__name__" in used
     is_open = "*" in names or REFLECTION & {*names, *used} or reaches_itself
     return None if is_open else names

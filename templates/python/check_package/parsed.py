@@ -53,11 +53,17 @@ def global_nodes(parent: ast.AST) -> Iterator[ast.AST]:
 
 
 class Module:
-    def __init__(self, file: str, tree: ast.Module) -> None:
+    def __init__(self, file: str, tree: ast.Module, root: str | None = None) -> None:
         self.file = file
+        self.root = root  # The name by which an absolute import finds its package, if any does.
         self.tree = tree
         self.nodes = list(ast.walk(tree))
         self.calls = [node for node in self.nodes if isinstance(node, ast.Call)]
+
+    @cached_property
+    def names(self) -> set[str | None]:
+        """Those of all the variables and attributes that it mentions."""
+        return set(map(last_name, self.nodes))
 
     @cached_property
     def imported(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from import_sites import imports_in
-from parsed import Finding, Module, Package, last_name
+from parsed import Finding, Module, Package
 
 # With one of these, a module may keep older Pythons from a file that has newer syntax.
 VERSION_TESTS = {"SyntaxError", "hexversion", "version_info"}
@@ -41,8 +41,7 @@ def is_meant_for_import(package: Package, file: str) -> bool:
     ]
     if sites and name:
         return any(
-            entry.guards.certain or not any(last_name(x) in VERSION_TESTS for x in module.nodes)
-            for module, entry in sites
+            entry.guards.certain or not VERSION_TESTS & module.names for module, entry in sites
         )
     is_in_package = str(path.with_name("__init__.py")) in package.files or len(path.parts) == 1
     return is_in_package and (name.isidentifier() or not name)
