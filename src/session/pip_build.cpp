@@ -60,6 +60,20 @@ void reject_local_settings(const Project& project, FileFilter& filter) {
   }
 }
 
+// A build takes such files as a last resort, and the gate then refuses it. No gate sees an sdist.
+void reject_unchosen_files(const Project& project, Strings paths, const FileFilter& filter) {
+  if (const auto& failure = filter.failure()) {
+    throw Error("cannot tell which files belong in the sdist: " + *failure,
+                {.hint = "make it in a working clone, or in a copy that has no .git"});
+  }
+  std::erase_if(paths,
+                [&](const std::string& path) { return !project.unversioned.contains(path); });
+  if (!paths.empty() && GitIndex(project.root).tracks_any()) {
+    throw Error("the sdist would hold files that git does not track: " + join(paths, ", "),
+                {.hint = fmt::format("`git add` {} and the files that belong", project.spec_file)});
+  }
+}
+
 // All that is known before a build.
 Wheel unbuilt_wheel(const Project& project, const ProjectTable& table) {
   const Spec& spec = project.spec;
@@ -133,6 +147,7 @@ fs::path build_sdist(const Host& host, const fs::path& project_folder, const fs:
   const ProjectTable table(project);
   FileSet inputs = inputs_of(project);
   FileFilter filter(project.root, project.spec_file, Untracked::leave_out);
+  reject_unchosen_files(project, keys_of(inputs), filter);
   reject_swept_sources(project, keys_of(inputs), filter);
   reject_local_settings(project, filter);
   inputs.insert(table.files().begin(), table.files().end());

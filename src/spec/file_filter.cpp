@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "spec/project.hpp"
 #include "support/error.hpp"
 
 namespace kbuild {
@@ -9,11 +12,17 @@ namespace kbuild {
 FileFilter::FileFilter(const fs::path& root, const std::string& anchor, Untracked untracked)
     : index_(root), applies_(index_.is_in_work_tree()), untracked_(untracked) {
   const Tracking tracking = status(anchor);
-  if (tracking != Tracking::tracked) {
-    untracked_ = Untracked::take;
+  // A pattern such as build* hides the spec from an author who has added all else.
+  if (tracking == Tracking::tracked || (tracking == Tracking::ignored && index_.tracks_any())) {
+    return;
   }
+  untracked_ = Untracked::take;
+  const auto is_ignored = [&](const std::string& path) {
+    return status(path) == Tracking::ignored;
+  };
   // Such as an sdist that was unpacked in some repository's scratch folder.
-  if (tracking == Tracking::ignored && !index_.tracks_any()) {
+  if (tracking == Tracking::ignored &&
+      std::ranges::all_of(list_project_files(root, "."), is_ignored)) {
     applies_ = false;
   }
 }

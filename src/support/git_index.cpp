@@ -26,9 +26,11 @@ class GitIndex::Repository {
 
   bool tracks_any() const { return !tracked_.empty(); }
 
+  bool tracks(const std::string& path) const { return tracked_.contains(path); }
+
   // The path of a folder ends in '/'.
   Tracking status(const std::string& path) {
-    if (tracked_.contains(path.ends_with('/') ? path.substr(0, path.size() - 1) : path)) {
+    if (tracks(path.ends_with('/') ? path.substr(0, path.size() - 1) : path)) {
       return Tracking::tracked;
     }
     return is_ignored(path) ? Tracking::ignored : Tracking::untracked;
@@ -102,10 +104,11 @@ Tracking GitIndex::status_in(const fs::path& parent, const fs::path& name) {
   if (top.empty()) {
     top = find_work_tree(parent, {}).value_or(top_);
   }
-  if (top == top_ || !is_within(top, folder_)) {
-    return repository(top_).status((parent / name).lexically_relative(top_));
+  const std::string path = (parent / name).lexically_relative(top_);
+  if (top == top_ || !is_within(top, folder_) || repository(top_).tracks(path)) {
+    return repository(top_).status(path);
   }
-  // A clone within the project is part of it only as a submodule.
+  // A clone within the project is part of it only as a submodule, or file by file.
   const Tracking clone = status_in(top.parent_path(), top.filename() / "");
   const Tracking file = repository(top).status((parent / name).lexically_relative(top));
   return std::max(clone, file);

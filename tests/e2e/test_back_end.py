@@ -264,6 +264,15 @@ def test_metadata_comes_before_the_build_only_if_it_is_the_wheel_s(demo, hook, t
     assert snapshot(tmp_path / folder.strip()) == early
 
 
+def test_no_sdist_is_made_where_git_cannot_tell_the_strays(project, hook):
+    project.write({"pyproject.toml": SYSTEM, "torch-ext/demo/__init__.py": ""}).commit()
+    project.write({"build.toml": NEEDING_EINOPS, "torch-ext/demo/local.py": ""})
+    assert "not track: torch-ext/demo/local.py\n" in hook(project, "sdist", status=1)
+    (project.path / ".git").rename(project.path / "moved")
+    project.write({".git": "gitdir: gone"})
+    assert "cannot tell which files" in hook(project, "sdist", status=1)
+
+
 def test_torch_s_list_comes_before_the_visible_gpu(project, hook):
     table = kernel("g", "cuda", ["k.cu"], cuda_capabilities=["8.0", "9.0a"])
     project.torch(table, {"k.cu": gpu_source(), "pyproject.toml": SYSTEM})

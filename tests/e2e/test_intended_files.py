@@ -73,20 +73,53 @@ def test_a_project_that_its_repository_does_not_hold(python_kernel, tmp_path, pa
     assert "benchmarks/benchmark.py" in tree and ("torch-cpu/small.bin" in tree) == ships
 
 
+@pytest.mark.parametrize("line", ["from ._version import v", "from . import _version"])
+def test_a_function_that_needs_an_ignored_module(python_kernel, line):
+    files = {"torch-ext/demo/a.py": f"def f():\n  {line}", "torch-ext/demo/_version.py": "v = 1"}
+    python_kernel.write({".gitignore": "_version.py", **files}).commit()
+    assert "git does not track _version.py [relative-import]" in python_kernel.fail("build")
+    python_kernel.write({"torch-ext/demo/a.py": f"try: {line}\nexcept ImportError: pass"})
+    python_kernel.kbuild("build", "--backend=cpu")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "added", "expected"),
+    [
+        ("build*\nlocal.py", [], ["NOTICE", "benchmark.py"]),
+        ("build*", ["project/torch-ext"], []),
+    ],
+)
+def test_a_spec_that_git_ignores_lets_no_stray_through(
+    python_kernel, tmp_path, pattern, added, expected
+):
+    outer = Project(tmp_path, {}).write({".gitignore": pattern})
+    outer.git("init", "--quiet")
+    outer.git("add", ".gitignore", *added)
+    python_kernel.write({"NOTICE": "", "torch-ext/demo/local.py": ""})
+    python_kernel.kbuild("build", "--backend=cpu")
+    names = {path.rpartition("/")[2] for path in python_kernel.tree()}
+    assert sorted(names & {"NOTICE", "benchmark.py", "local.py"}) == expected
+
+
 def test_submodules_clones_and_links_within_the_package(python_kernel, tmp_path):
     package = python_kernel.path / "torch-ext/demo"
     Project(tmp_path / "origin", {}).write({"part.py": ""}).commit()
-    python_kernel.write({"common/shared.py": ""})
+    python_kernel.write({"common/shared.py": "", "torch-ext/demo/vendored/kept.py": ""})
     (package / "linked").symlink_to("../../common")
     python_kernel.commit()
     add = ["-c", "protocol.file.allow=always", "submodule", "add", "--quiet"]
     python_kernel.git(*add, str(tmp_path / "origin"), "torch-ext/demo/sub")
     python_kernel.commit()
     python_kernel.git("clone", "--quiet", str(tmp_path / "origin"), "torch-ext/demo/clone")
+    python_kernel.git("init", "--quiet", "torch-ext/demo/vendored")
     python_kernel.write({"common/stray.py": "", "torch-ext/demo/sub/stray.py": ""})
     python_kernel.kbuild("build", "--backend=cpu")
     nested = [path for path in python_kernel.tree() if path.count("/") == 2]
-    assert sorted(nested) == ["torch-cpu/linked/shared.py", "torch-cpu/sub/part.py"]
+    assert sorted(nested) == [
+        "torch-cpu/linked/shared.py",
+        "torch-cpu/sub/part.py",
+        "torch-cpu/vendored/kept.py",
+    ]
 
 
 def test_an_extension_s_globs_leave_out_what_its_names_take(project, tmp_path):
