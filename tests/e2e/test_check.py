@@ -12,7 +12,7 @@ from harness import CPU, CUDA, KBUILD, PLAIN, ROCM, ROOT, gpu_source, kernel, sn
 @pytest.mark.parametrize(
     ("check", "fatal", "trips", "near_miss"),
     [
-        ("python-syntax", False, "def f(:", "'''def f(:'''"),
+        ("python-syntax", True, "def f(:", "'''def f(:'''"),
         (
             "op-namespace",
             True,
