@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "audit/built_tree.hpp"
+#include "release/version_guard.hpp"
 #include "spec/inputs.hpp"
 #include "toolchain/lock_file.hpp"
 #include "tree/variant_record.hpp"
@@ -78,6 +79,31 @@ std::map<std::string, Strings> stale_variants(const Records& variants, const fs:
     return {{error.what(), keys_of(variants)}};
   }
   return groups;
+}
+
+// Every builder copies the Python files as they are, so those can show that a variant is stale.
+Strings with_other_python(const ReleaseTree& tree, const Strings& names, const fs::path& folder) {
+  Strings lines;
+  try {
+    const Project project = load_project(folder);
+    for (const std::string& name : has_kernel_package(project.spec) ? names : Strings{}) {
+      const BuiltVariant& variant = tree.variants.at(name);
+      SourceChanges changes;
+      for (const auto& [path, blob] : api_files(variant.files, variant.metadata)) {
+        const auto own = project.package.find(path);
+        if (own != project.package.end() && own->second.digest() != blob.digest()) {
+          changes[package_folder(project.spec) + "/" + path] = "changed";
+        }
+      }
+      if (!changes.empty()) {
+        lines.push_back(fmt::format("{}: {}", variant.folder.string(), listed(changes)));
+      }
+    }
+  } catch (const Error&) {
+    // Another builder may take a project that kbuild cannot read.
+    return {};
+  }
+  return lines;
 }
 
 bool is_project_of(const fs::path& folder, const fs::path& variant) {
@@ -159,10 +185,11 @@ void refuse_stale(const ReleaseTree& tree, Gate& gate, Reporter& reporter) {
       unrecorded.push_back(name);
     }
   }
+  Strings lines;
   if (!unrecorded.empty()) {
+    lines = with_other_python(tree, unrecorded, *tree.project);
     reporter.warning("these record no sources, so they may be stale: " + join(unrecorded, ", "));
   }
-  Strings lines;
   for (const auto& [changes, names] :
        stale_variants(recorded, *tree.project, Untracked::leave_out)) {
     lines.push_back(fmt::format("{}: {}", join(names, ", "), changes));

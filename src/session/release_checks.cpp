@@ -125,7 +125,7 @@ void refuse_trials(Gate& gate, const ReleaseTree& tree) {
                  .overruled_by = &Tolerance::debug});
   }
   if (!narrowed.empty()) {
-    gate.refuse({.message = "these were built for fewer GPUs than the spec gives them",
+    gate.refuse({.message = "these were built for fewer GPUs than the spec declares",
                  .lines = narrowed,
                  .remedy = "build them again without --gpu-arch, list fewer GPUs in the spec",
                  .overruled_by = &Tolerance::fewer_archs});

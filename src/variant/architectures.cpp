@@ -193,8 +193,8 @@ void assign_architectures(std::vector<Variant>& variants, const GpuArchs& reques
         kernel.archs.clear();
         continue;
       }
-      const Compute& compute = variant.target.compute;
-      GpuArchs omitted = buildable(wanted(kernel, compute, {}), compute);
+      // Where the spec declares none, --gpu-arch is the author's own choice.
+      GpuArchs omitted = buildable(kernel.archs, variant.target.compute);
       kernel.archs = choose(kernel, variant, own, remarks);
       std::erase_if(omitted, [&](const GpuArch& arch) { return serves(kernel.archs, arch); });
       append(variant.omitted_archs, omitted);

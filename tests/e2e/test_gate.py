@@ -65,7 +65,10 @@ def test_a_build_for_all_gpus_is_no_trial_however_it_was_asked_for(project):
     project.build(CUDA_LIBRARY, "--gpu-arch=9.0a", "--lineinfo")
     project.kbuild(*PACKAGE)
     project.library(kernel("k", "cuda", ["k.cu"]), {}).build(CUDA_LIBRARY, "--gpu-arch=9.0")
-    assert "lacks 7.5, 8.0" in project.fail(*PACKAGE)
+    project.kbuild(*PACKAGE)
+    table = kernel("k", "cuda", ["k.cu"], cuda_capabilities=["8.0", "9.0"])
+    project.library(table, {}).build(CUDA_LIBRARY, "--gpu-arch=9.0")
+    assert "lacks 8.0" in project.fail(*PACKAGE)
     assert project.json("verify")["ok"]
 
 
@@ -130,6 +133,14 @@ def test_two_trees_in_one_project(python_kernel, hub, ask_all):
     shutil.rmtree(python_kernel.path / "result")
     shutil.copytree(python_kernel.path / "build", python_kernel.path / "result")
     python_kernel.kbuild(*PACKAGE)
+
+
+def test_another_builder_s_tree_of_other_python_files_is_stale(python_kernel):
+    python_kernel.kbuild("build", "--backend=cpu", "--out=result")
+    as_foreign(python_kernel.path / "result/torch-cpu")
+    python_kernel.kbuild(*PACKAGE)
+    python_kernel.edit(INIT, "x * factor", "factor * x")
+    assert f"result/torch-cpu: {INIT} (changed)" in python_kernel.fail(*PACKAGE)
 
 
 def test_another_builder_s_leftover_beside_a_new_variant(python_kernel, ask_all):
