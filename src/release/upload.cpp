@@ -4,6 +4,7 @@
 
 #include "release/lfs_transfer.hpp"
 #include "release/pull_requests.hpp"
+#include "release/release_order.hpp"
 #include "release/upload_commits.hpp"
 #include "support/resources.hpp"
 #include "tree/library_depends.hpp"
@@ -101,10 +102,19 @@ Branches Uploader::check_access() {
     throw Error(fmt::format("--private is set, but {} exists and is public", repository_.id()),
                 {.hint = "make it private in its settings, or leave --private out"});
   }
-  if (repository_.has_token()) {
-    repository_.large_files(main_branch, {{"README.md", Blob("\n")}}, options_.create_pr);
-  } else {
+  if (!repository_.has_token()) {
     host_.reporter.warning("no token was found, so write access was not checked");
+    return *branches;
+  }
+  try {
+    repository_.large_files(main_branch, {{"README.md", Blob("\n")}}, options_.create_pr);
+  } catch (const Error& error) {
+    throw_if_stopped(host_.stop);
+    if (!options_.dry_run) {
+      throw;
+    }
+    // A dry run only reads, and a token for that is what a private repository's checks should hold.
+    host_.reporter.warning(fmt::format("this token could not upload: {}", error.what()));
   }
   return *branches;
 }
@@ -119,6 +129,10 @@ UploadResult Uploader::upload(const ReleaseTree& tree, const std::string& branch
     main.files = repository_.list(main.head);
     target = survey_branch(repository_, branches, branch, main.files, tree);
   }
+  if (!admits_release(repository_, target, tree, options_.release, gate, host_.reporter)) {
+    gate.require_open();
+    return {.plans = {{.branch = std::move(target)}}};
+  }
   settle_outdated(target, tree, options_.delete_others, gate, host_.reporter);
   warn_about_kept(target, tree, host_.reporter);
   const PythonTrees python = python_trees_of(tree);
@@ -129,7 +143,7 @@ UploadResult Uploader::upload(const ReleaseTree& tree, const std::string& branch
   guard_version(result.api, tree.version, branch == tree.label(), gate, host_.reporter);
   gate.require_open();
 
-  result.plans.push_back(plan_variants(tree, std::move(target)));
+  result.plans.push_back(plan_variants(tree, std::move(target), options_.release));
   if (branch != main_branch) {
     result.plans.push_back({.branch = std::move(main)});
   }
@@ -173,7 +187,7 @@ std::string Uploader::update_pull_request(const ReleaseTree& tree, const BranchP
     std::erase_if(proposed.inherited,
                   [&](const std::string& path) { return !proposed.files.contains(path); });
     if (has_variants) {
-      update = plan_variants(tree, proposed);
+      update = plan_variants(tree, proposed, options_.release);
     }
     if (plan.branch.name == main_branch) {
       plan_card(tree, update);

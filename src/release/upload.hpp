@@ -9,6 +9,7 @@ struct UploadOptions {
   bool create_pr = false;
   bool dry_run = false;
   bool delete_others = false;
+  std::string release;  // Such as 1.2.0. Empty: the upload is not ordered among releases.
 };
 
 struct UploadResult {

@@ -1,5 +1,6 @@
 #include "release/upload_plan.hpp"
 
+#include "release/release_order.hpp"
 #include "support/encoding.hpp"
 
 namespace kbuild {
@@ -51,7 +52,8 @@ Changes BranchPlan::total() const {
   return all;
 }
 
-BranchPlan plan_variants(const ReleaseTree& tree, PublishedBranch branch) {
+BranchPlan plan_variants(const ReleaseTree& tree, PublishedBranch branch,
+                         const std::string& release) {
   BranchPlan plan{.branch = std::move(branch)};
   Strings inherited = plan.branch.inherited;
   std::erase_if(inherited, [&](const std::string& path) {
@@ -68,6 +70,8 @@ BranchPlan plan_variants(const ReleaseTree& tree, PublishedBranch branch) {
   for (const std::string& name : plan.branch.deleted_variants) {
     add_step(plan, {}, keys_of(remote_files_in(plan.branch.files, "build/" + name)));
   }
+  // A branch that has the record has the whole release.
+  add_step(plan, release_record(plan.branch.name, release), {});
   return plan;
 }
 

@@ -16,7 +16,8 @@ struct BranchPlan {
 };
 
 // One step for each variant that differs or is deleted, after one that removes what was inherited.
-BranchPlan plan_variants(const ReleaseTree& tree, PublishedBranch branch);
+BranchPlan plan_variants(const ReleaseTree& tree, PublishedBranch branch,
+                         const std::string& release);
 
 // `plan` must be for main.
 void plan_card(const ReleaseTree& tree, BranchPlan& plan);

@@ -256,7 +256,8 @@ Strings release_notices(const Spec& spec, const std::string& stem, const Workflo
   if (!options.no_pages) {
     notices.emplace_back(github ? "the wheels' indexes go to the branch gh-pages, which GitHub "
                                   "Pages must serve; --no-pages leaves them out"
-                                : "the wheels' indexes become the project's GitLab Pages; if it "
+                                : "the wheels' indexes become the project's GitLab Pages once you "
+                                  "set the CI/CD variable KBUILD_CI_REPLACE_PAGES to true; if it "
                                   "has a site already, pass --no-pages");
   }
   if (sends_to_pypi(spec, options)) {

@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError, URLError
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 from urllib.request import Request, urlopen
 
 INDEX_FILE = "kbuild-index.json"
@@ -24,6 +24,7 @@ INDEX_FORMAT = 1
 SITE_FOLDER = "wheels"
 SITE_MARK = '<meta name="generator" content="kbuild">'
 WHEEL_LINK = re.compile(r'<a href="\.\./\.\./\.\./wheels/([^"#]+)(#.*\n)')
+CONSENT = "KBUILD_CI_REPLACE_PAGES"
 TIMEOUT = 300
 
 
@@ -180,6 +181,11 @@ def attach(provider: Provider, tag: str, version: str, package: Path) -> None:
         print(f"Attached {file.name}")
 
 
+def rank(version: str) -> tuple[list[int], int]:
+    numbers, _, post = version.partition(".post")
+    return [int(x) for x in re.sub(r"(\.0)+$", "", numbers).split(".")], int(post or -1)
+
+
 def released_indexes(provider: Provider) -> list[tuple[Any, dict[str, Asset]]]:
     """Each with its release's files, from the lowest version to the highest."""
     found = []
@@ -190,7 +196,7 @@ def released_indexes(provider: Provider) -> list[tuple[Any, dict[str, Asset]]]:
             if index["format"] != INDEX_FORMAT:
                 raise Error(f"A newer kbuild released {release['tag_name']}. Run its kbuild ci")
             found.append((index, assets))
-    return sorted(found, key=lambda x: [int(n) for n in re.findall(r"\d+", x[0]["version"])])
+    return sorted(found, key=lambda x: rank(x[0]["version"]))
 
 
 def list_page(paths: list[str], prefix: str = "") -> str:
@@ -225,24 +231,33 @@ def write_indexes(provider: Provider, site: Path) -> list[str]:
     return packages
 
 
-def serves_another_site(url: str) -> bool:
+def front_page(url: str) -> bytes | None:
+    """None if there is no site, but also if it is private or has no front page."""
     try:
         with urlopen(url + "/", timeout=TIMEOUT) as response:
-            # GitLab may answer for a site that does not exist with its own page to sign in.
-            signs_in = urlsplit(response.url).path.endswith("/users/sign_in")
-            return not signs_in and SITE_MARK.encode() not in response.read()
-    except HTTPError as error:
-        if error.code in (401, 403, 404):
-            return False
-        raise
+            # A page to sign in stands elsewhere.
+            return bytes(response.read()) if response.url.startswith(url + "/") else None
+    except URLError:
+        return None
 
 
 def write_pages(provider: Provider, site: Path) -> None:
     """Writes a whole site, which takes the place of the project's GitLab Pages."""
-    url = os.environ.get("CI_PAGES_URL")
-    if not url or serves_another_site(url):
-        reason = f"{url} is another site" if url else "This GitLab has no Pages"
-        raise Error(f"{reason}. Run kbuild ci --no-pages --overwrite")
+    url = os.environ.get("CI_PAGES_URL", "").rstrip("/")
+    remedy = "run kbuild ci --no-pages --overwrite"
+    if not url:
+        raise Error(f"This GitLab has no Pages, so {remedy}")
+    page = front_page(url)
+    if page is not None and SITE_MARK.encode() not in page:
+        raise Error(f"{url} is another site, so {remedy}")
+    # A job's token cannot ask the API for the project's Pages.
+    if page is None and os.environ.get(CONSENT) != "true":
+        raise Error(
+            "The wheels are attached. Their indexes would replace this project's Pages, and a job"
+            " cannot tell whether there is a site. If Deploy > Pages shows none, or only these"
+            f" indexes, set the CI/CD variable {CONSENT} to true and run this job again."
+            f" Otherwise {remedy}"
+        )
     packages = write_indexes(provider, site)
     (site / "index.html").write_text(list_page(packages, SITE_FOLDER + "/"))
     print(f"The install commands are at {url}/{SITE_FOLDER}/")

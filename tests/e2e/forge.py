@@ -36,6 +36,7 @@ class Forge(StandIn):
         super().__init__()
         self.repository = repository
         self.releases, self.prereleases, self.packages, self.site = {}, set(), {}, {}
+        self.is_site_private = False
         self.pages = {"build_type": "legacy", "source": {"branch": "gh-pages", "path": "/"}}
         routes = [
             ("GET", GITHUB + "/releases", self.github_list),
@@ -55,6 +56,7 @@ class Forge(StandIn):
             ("GET", GITLAB + "/packages/generic/(.+)", self.gitlab_download),
             ("GET", "/storage/(.+)", self.stored),
             ("GET", "/site/(.*)", self.page),
+            ("GET", "/users/sign_in", lambda _: Reply(200, b"Sign in")),
         ]
         self.server = Server(self, routes)
         self.url = self.server.url
@@ -84,6 +86,8 @@ class Forge(StandIn):
         return Reply(302, b"", {"Location": f"{self.url}/storage/{quote(key)}"})
 
     def page(self, _, path):
+        if self.is_site_private:
+            return Reply(302, b"", {"Location": f"{self.url}/users/sign_in"})
         content = self.site.get(path + "index.html" * (path == "" or path.endswith("/")))
         if content is None:
             raise refusal(404, "no such page")

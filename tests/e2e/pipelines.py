@@ -22,6 +22,12 @@ from harness import Project, environment_with, run, snapshot
 LAYERS = "kbuild-home/v1/layers"
 
 
+def link(path, target):
+    if target.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(target)
+
+
 @dataclass
 class Job:
     name: str
@@ -31,7 +37,7 @@ class Job:
 
 
 class Pipeline:
-    """`jobs` lists what ran. The caches outlast a run; the toolchains are always in them.
+    """`jobs` lists what ran. The caches outlast a run, and no job need download a toolchain.
 
     A fork's run gets none of `secrets`. Only a job with an environment gets HF_TOKEN, and unless
     `approved` it stays in `waiting`. Of a repository's pipelines, that of `kernel` runs.
@@ -78,16 +84,11 @@ class Pipeline:
         job.cache_keys.append(key)
         names = [name for name in self.caches if name == key or name.startswith(prefix or "\0")]
         if str(path).endswith(LAYERS):
-            saved = self.layers
-        elif names:
-            saved = self.caches[names[-1]]
-        else:
-            if save:
-                self.caches[key] = path
             return
-        if saved.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(saved)
+        if names:
+            link(path, self.caches[names[-1]])
+        elif save:
+            self.caches[key] = path
 
     def shell(self, job, script, cwd, env):
         result = subprocess.run(
@@ -151,10 +152,14 @@ class GitHub(Pipeline):
         self.run("quick", "HEAD", {"event_name": "push"}, secrets=self.secrets)
 
     def tag(self, name, prerelease=False):
-        """Publishes a release."""
+        """Publishes a draft of a release."""
         self.forge.releases.setdefault(name, {})
         (self.forge.prereleases.add if prerelease else self.forge.prereleases.discard)(name)
-        self.release({"event_name": "release", "event.release.prerelease": prerelease}, "tag", name)
+        event = {"event_name": "release", "event.release.prerelease": prerelease}
+        self.release(event | {"event.action": "published"}, "tag", name)
+        if not prerelease:
+            assert self.jobs == []
+            self.release(event | {"event.action": "released"}, "tag", name)
 
     def by_hand(self, ref_type, name):
         self.release({"event_name": "workflow_dispatch"}, ref_type, name)
@@ -168,6 +173,12 @@ class GitHub(Pipeline):
         file = self.repository / f".github/workflows/kbuild-{self.kernel}-{name}.yml"
         workflow = yaml.safe_load(file.read_text())
         self.jobs, self.waiting, self.artifacts, self.summary = [], [], {}, ""
+        # YAML reads the key `on` as true.
+        if (
+            "event.action" in event
+            and event["event.action"] not in workflow[True]["release"]["types"]
+        ):
+            return
         context = scoped("github", {**event, "repository": "org/demo", "sha": commit})
         context |= scoped("vars", variables or {}) | scoped("secrets", secrets or {})
         results, above = {}, {}
@@ -209,6 +220,7 @@ class GitHub(Pipeline):
 
     def run_job(self, steps, context, env):
         temp, self.workspace = self.new_folder(), self.new_folder()
+        link(temp / LAYERS, self.layers)
         context |= {"runner.temp": str(temp), "runner.environment": "self-hosted"}
         files = {f"GITHUB_{name}": temp / name for name in ("PATH", "OUTPUT", "STEP_SUMMARY")}
         event = {"GITHUB_EVENT_NAME": context.get("github.event_name")}
@@ -336,6 +348,7 @@ class GitLab(Pipeline):
     def run_job(self, name, job, env, sources):
         checkout = self.new_folder()
         self.check_out(checkout, "HEAD")
+        link(checkout / ".kbuild-ci" / LAYERS, self.layers)
         env |= {key: substitute(value, env) for key, value in job["variables"].items()}
         if "environment" in job:
             env["HF_TOKEN"] = self.token

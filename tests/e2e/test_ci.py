@@ -197,6 +197,7 @@ def test_a_release_publishes(provider, python_kernel, tarball, hub, tmp_path, pi
     repository, project = in_repository(python_kernel, tmp_path)
     project.kbuild("lock")
     pipeline = pipeline_for(provider, repository, project, tarball, "--shards=2")
+    pipeline.variables = {"KBUILD_CI_REPLACE_PAGES": "true"}
     pipeline.tag("v1.2.0")
     assert pipeline.failures() == {}
     assert sum("1 passed" in job.log for job in pipeline.named("build")) == 1

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from extensions import answering, write_extension
 from harness import GENERAL, KBUILD, Project, run, write_program
+from hub import READ_TOKEN
 from pipelines import each_provider, pin_of
 
 PIP = [Path(sys.base_prefix) / "bin/python", "-m", "pip", "--isolated"]
@@ -126,13 +127,13 @@ def test_only_a_final_tag_of_the_kernel_publishes(provider, repository, two_kern
     assert (outcome(), len(pipeline.waiting)) == ("waits", 1)
 
 
-def upload_line(repository, provider, tag, tmp_path, **more):
-    """What the step that uploads gives kbuild, when no condition of a job holds it back."""
+def upload_mode(repository, provider, tag, tmp_path, **more):
+    """The step's first option for `kbuild upload`, when no condition of a job holds it back."""
     body = f'case $1 in upload) echo "$@";; *) exec {KBUILD} "$@";; esac'
     write_program(tmp_path / "bin/kbuild", body)
     env = {"KBUILD_CI_SET": "release", "KBUILD_CI_TAG": tag, "KBUILD_CI_RELEASED": "true"}
     env |= {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "RUNNER_TEMP": tmp_path, **more}
-    return run("bash", STEPS[provider], "upload", env=env, cwd=repository.path).stdout.strip()
+    return run("bash", STEPS[provider], "upload", env=env, cwd=repository.path).stdout.split()[1]
 
 
 @each_provider
@@ -144,9 +145,9 @@ def test_the_steps_judge_each_tag_themselves(provider, repository, tmp_path):
     repository.commit()
 
     def publishing(*tags, **more):
-        lines = {tag: upload_line(repository, provider, tag, tmp_path, **more) for tag in tags}
-        assert set(lines.values()) <= {"upload", "upload --dry-run"}
-        return [tag for tag in tags if lines[tag] == "upload"]
+        lines = {tag: upload_mode(repository, provider, tag, tmp_path, **more) for tag in tags}
+        assert set(lines.values()) <= {"--release", "--dry-run"}
+        return [tag for tag in tags if lines[tag] == "--release"]
 
     final = ["v1.2.0", "1.2", "demo-v1.0.0", "demo/1.10.0.post1"]
     other = ["", "v1", "demo-v1", "v10.0", "v0.1.0", "v1.02", "v1.2.0rc1", "demo-v1.2.0-dev"]
@@ -155,14 +156,11 @@ def test_the_steps_judge_each_tag_themselves(provider, repository, tmp_path):
     if provider == "github":
         assert publishing("v1.2.0", KBUILD_CI_RELEASED="false") == []
 
-    for value, option in [("delete", "--delete-others"), ("keep", "--allow-mixed-sources")]:
-        line = upload_line(repository, provider, "v1.2", tmp_path, KBUILD_CI_OTHER_VARIANTS=value)
-        assert line == f"upload {option}"
-
     # Neither a new version nor a second kernel has the first one's files written again.
     demo.edit("build.toml", "version = 1", "version = 2")
     assert publishing("v1.2.0", "v2.0.0") == ["v2.0.0"]
-    write_kernel(repository, "second")
+    spec = write_kernel(repository, "second").path / "build.toml"
+    spec.write_text(spec.read_text().lstrip(), "utf-8-sig")
     repository.commit()
     assert publishing("v2.0.0", "demo-v2.0.0") == ["demo-v2.0.0"]
 
@@ -171,9 +169,9 @@ def test_a_kernel_at_the_top_yields_bare_tags_to_one_below_it(repository, tmp_pa
     write_kernel(repository, "demo", ".").kbuild("ci")
     below = write_kernel(repository, "below")
     repository.commit()
-    assert upload_line(repository, "github", "v1.0", tmp_path) == "upload"
+    assert upload_mode(repository, "github", "v1.0", tmp_path) == "--release"
     below.kbuild("ci")
-    assert upload_line(repository, "github", "v1.0", tmp_path) == "upload --dry-run"
+    assert upload_mode(repository, "github", "v1.0", tmp_path) == "--dry-run"
 
 
 def test_an_extension_s_tag_has_its_whole_version(project, tmp_path):
@@ -193,7 +191,7 @@ def test_an_extension_s_tag_has_its_whole_version(project, tmp_path):
 
 @each_provider
 def test_every_release_of_every_kernel_installs(
-    provider, repository, two_kernels, server, tmp_path
+    provider, repository, two_kernels, hub, server, tmp_path
 ):
     pipeline, forge = two_kernels, two_kernels.forge
     if provider == "github":
@@ -207,10 +205,22 @@ def test_every_release_of_every_kernel_installs(
     pipeline.tag("demo-v1.9.0")
     (log,) = pipeline.failures().values()
     assert "502" in log
-    for name, tag in [("demo", "demo/v1.10.0"), ("demo-2", "demo-2-1.0"), ("demo", "demo-v1.9.0")]:
+
+    def release(name, tag):
         pipeline.kernel = name
         pipeline.tag(tag)
         assert pipeline.failures() == {}
+
+    repository.edit("demo/torch-ext/demo/__init__.py", "1", "2")
+    repository.commit()
+    pipeline.variables = {"KBUILD_CI_REPLACE_PAGES": "true"}
+    release("demo", "demo/v1.10.0")
+    # From now on the site shows whose it is.
+    pipeline.variables = {}
+    repository.git("checkout", "--quiet", "HEAD^")
+    release("demo-2", "demo-2-1.0")
+    release("demo", "demo-v1.9.0")
+    assert hub.files("v1")["build/torch-cpu/__init__.py"] == b"VALUE = 2\n"
     wheel = "demo-1.9.0+torch.cpu-py3-none-any.whl"
     assert list(forge.releases["demo-v1.9.0"]) == [wheel, "kbuild-index.json"]
     assert sorted(pipeline.pypi.files) == [
@@ -237,17 +247,31 @@ def test_every_release_of_every_kernel_installs(
 
 
 @each_provider
-def test_a_release_replaces_no_wheel_and_no_site(provider, repository, tarball, pipeline_for):
+def test_a_release_replaces_no_wheel_and_no_site(provider, repository, hub, tarball, pipeline_for):
     demo = write_kernel(repository, "demo", ".")
     demo.kbuild("lock")
     pipeline = pipeline_for(provider, repository, demo, tarball)
     pipeline.tag("v1.0.0-rc1")
     assert (pipeline.failures(), "needs HF_READ_TOKEN" in pipeline.jobs[-1].log) == ({}, True)
 
-    pipeline.forge.site, pipeline.forge.pages = {"index.html": b"The manual"}, None
-    pipeline.tag("v1.0.0")
-    (log,) = pipeline.failures().values()
-    assert ("--no-pages" in log, pipeline.forge.site) == (True, {"index.html": b"The manual"})
+    def keeps(site, private=False):
+        pipeline.forge.site, pipeline.forge.is_site_private = site, private
+        pipeline.tag("v1.0.0")
+        (log,) = pipeline.failures().values()
+        return "--no-pages" in log and pipeline.forge.site == site
+
+    if provider == "gitlab":
+        assert keeps({"index.html": b"The manual"}, private=True)
+        assert keeps({"latest/index.html": b"The manual"})
+        pipeline.variables = {"KBUILD_CI_REPLACE_PAGES": "true"}
+    else:
+        own = Project(repository.path.parent / "own", {}).write({"wheels/index.html": "Ours"})
+        own.commit()
+        own.git("push", "--quiet", repository.path, "HEAD:refs/heads/gh-pages")
+        assert keeps({"wheels/index.html": b"Ours"})
+        repository.git("branch", "--quiet", "-D", "gh-pages")
+        pipeline.forge.pages = None
+    assert keeps({"index.html": b"The manual"})
 
     # The team's own job can put the indexes into its site.
     env = {"GITHUB_API_URL": pipeline.forge.url, "GITHUB_REPOSITORY": "org/demo", "GH_TOKEN": "x"}
@@ -260,9 +284,54 @@ def test_a_release_replaces_no_wheel_and_no_site(provider, repository, tarball, 
     attached = dict(pipeline.forge.packages)
     demo.edit("torch-ext/demo/__init__.py", "1", "2")
     repository.commit()
+    # Otherwise the upload stops the release first.
+    hub.repositories.clear()
     pipeline.tag("v1.0.0")
     (log,) = pipeline.failures().values()
     assert ("other wheels already" in log, pipeline.forge.packages) == (True, attached)
+
+
+@each_provider
+def test_variants_that_a_release_no_longer_builds(provider, repository, hub, tarball, pipeline_for):
+    demo = write_kernel(repository, "demo", ".")
+    demo.kbuild("lock")
+    pipeline = pipeline_for(provider, repository, demo, tarball, "--no-pages")
+    hub.publish("v1", {"build/torch-xpu/__init__.py": b"VALUE = 0\n"})
+    hub.repositories["kernel", "org/demo"].private = True
+    pipeline.secrets = {"HF_READ_TOKEN": READ_TOKEN}
+
+    def variants_after(tag, choice):
+        pipeline.variables = {"KBUILD_CI_OTHER_VARIANTS": choice}
+        pipeline.tag(tag)
+        return sorted({path.split("/")[1] for path in hub.files("v1") if "/" in path})
+
+    assert variants_after("v1.0-rc1", "") == ["torch-xpu"]
+    (log,) = pipeline.failures().values()
+    assert "would keep variants of different sources" in log
+    assert (variants_after("v1.0", "keep"), pipeline.failures()) == (["torch-cpu", "torch-xpu"], {})
+    assert (variants_after("v1.1", "delete"), pipeline.failures()) == (["torch-cpu"], {})
+
+
+def test_a_branch_never_goes_back_to_an_earlier_release(repository, hub):
+    demo = write_kernel(repository, "demo", ".")
+
+    def served_after(value, *options, branch="v1", status=0):
+        demo.write({"torch-ext/demo/__init__.py": f"VALUE = {value}"})
+        demo.commit()
+        demo.kbuild("build-and-upload", "--branch", branch, *options, status=status)
+        return int(hub.files(branch)["build/torch-cpu/__init__.py"].split()[-1])
+
+    # The other branch starts with main's record.
+    assert served_after(0, "--release=7.0", branch="main") == 0
+    assert served_after(1, "--release=1.9") == 1
+    assert served_after(2, "--release=1.10.post2") == 2
+    assert demo.json("upload", "--release=1.10.post2")["status"] == "no_changes"
+    assert served_after(3, "--release=1.10", "--delete-others") == 2
+    assert served_after(4, "--release=1.10.0.post2", status=1) == 2
+    assert served_after(5, "--release=1.10.1") == 5
+    assert served_after(6) == 6
+    assert served_after(7, "--release=1.9") == 6
+    assert "not a final version" in demo.fail("upload", "--release=1.11rc1", status=2)
 
 
 def test_the_page_s_command_installs_from_a_bucket(repository, server, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@
 
 #include "build_arguments.hpp"
 #include "commands.hpp"
+#include "release/release_order.hpp"
 #include "release_arguments.hpp"
 #include "session/output_file.hpp"
 
@@ -80,6 +81,9 @@ int upload(const Context& context, Arguments& arguments, bool builds) {
     throw UsageError("--delete-others removes the variants that --allow-mixed-sources would keep",
                      {.hint = "pass one of them"});
   }
+  if (!request.options.release.empty()) {
+    require_final_version(request.options.release);
+  }
   UploadSession session(context.host, request);
   if (arguments.check_access) {
     const std::string id = session.check_access();
@@ -109,6 +113,8 @@ void add_upload_options(CommandLine& command, Arguments& arguments) {
                "Say what would change, and change nothing");
   command.flag("--delete-others", arguments.upload.options.delete_others,
                "Delete the branch's variants of other sources that this upload does not replace");
+  command.option("--release", "VERSION", arguments.upload.options.release,
+                 "Record this version on the branch, and change nothing if it has a higher one");
   command.option("--output-json", "FILE", arguments.output_json, "Also write the result here");
   command.flag("-q,--quiet", arguments.upload.quiet, "Show no progress of the upload");
   add_tolerance_flags(command, arguments.upload.tolerance);
