@@ -84,9 +84,11 @@ Compiled compile_here(const Host& host, const PlannedBuild& planned, const Build
   options = as_requested(std::move(options), host, request);
   const Phase phase(host.reporter, "working with the caches");
   const auto trace = json_output(host, request.trace_file, "traceEvents");
-  const auto remote = request.remote_cache ? open_remote_cache(host, *request.remote_cache,
-                                                               request.shard.has_value())
-                                           : nullptr;
+  // What --dev compiles stays on this machine, so a remote cache could only hold it up.
+  const auto remote =
+      request.remote_cache && !options.dev
+          ? open_remote_cache(host, *request.remote_cache, request.shard.has_value())
+          : nullptr;
   LocalStrategy strategy(host, {.reads_cache = options.reads_cache, .remote = remote.get()});
   Compiled compiled{
       compile_jobs(host, strategy, planned.project, planned.jobs,

@@ -73,7 +73,7 @@ RemoteCache::~RemoteCache() {
 }
 
 RemoteCounts RemoteCache::finish() {
-  upload_pacing_.limit_to(options_.patience, has_worked_);
+  upload_pacing_.limit_to(options_.patience, has_worked_, has_new_results_);
   uploads_.wait();
   warn_of_faults();
   return counts_;
@@ -154,6 +154,7 @@ void RemoteCache::once(const Digest& name, const std::function<void()>& write) {
   if (!state.is_done) {
     write();
     state.is_done = true;
+    upload_pacing_.note_progress();
   }
 }
 
@@ -322,6 +323,7 @@ void RemoteCache::add(const Digest& action, const InputDigests& inputs, const Ac
   const auto result = options_.read_only ? std::nullopt : result_key(action, entry.read, inputs);
   const std::scoped_lock lock(mutex_);
   if (result && offered_.insert(*result).second) {
+    has_new_results_ = has_new_results_ || is_new;
     enqueue({.action = action, .result = *result, .entry = entry, .is_new = is_new});
   }
 }

@@ -32,7 +32,7 @@ class RemoteCache {
   struct Options {
     bool read_only = false;
     bool sandboxed = true;            // The two kinds of result share no key.
-    std::chrono::seconds patience{};  // For how long faults may hold up finish().
+    std::chrono::seconds patience{};  // For how long faults may stall finish().
     std::stop_token stop;
   };
 
@@ -94,6 +94,7 @@ class RemoteCache {
   LookUpPacing look_up_pacing_{options_.stop};
   UploadPacing upload_pacing_{options_.stop};
   std::atomic<bool> has_worked_ = false;
+  std::atomic<bool> has_new_results_ = false;
   std::atomic<bool> has_warned_ = false;
   std::atomic<bool> has_wrong_blobs_ = false;
   std::mutex mutex_;

@@ -21,20 +21,29 @@ int most_tries(const Unavailable& fault) { return fault.is_busy() ? tries_if_bus
 
 void LookUpPacing::send(const std::function<void()>& request) {
   const bool follows_rest = begin();
-  seconds requested{};
-  for (int tries = 1;; ++tries) {
+  std::size_t seen = successes_;
+  int tries = 0;
+  Clock::duration lost{};
+  for (int failures = 0;; ++failures) {
     const Clock::time_point start = Clock::now();
     try {
       request();
       end_rest();
       return;
     } catch (const Unavailable& fault) {
-      requested += fault.retry_after();
-      if (follows_rest || tries >= most_tries(fault) || requested > longest_look_up_wait) {
-        rest(std::max<Clock::duration>(fault.retry_after(), rest_per_try * (Clock::now() - start)));
+      // A cache that limits the rate serves others meanwhile, so this request's turn will come.
+      if (const std::size_t before = std::exchange(seen, successes_);
+          seen != before && fault.is_busy()) {
+        tries = 0;
+        lost = {};
+      }
+      const Clock::duration taken = Clock::now() - start;
+      lost += taken + fault.retry_after();
+      if (follows_rest || ++tries >= most_tries(fault) || lost > longest_look_up_wait) {
+        rest(std::max<Clock::duration>(fault.retry_after(), rest_per_try * taken));
         throw;
       }
-      pause_for(fault.retry_after() + jittered_backoff(tries - 1), stop_);
+      pause_for(fault.retry_after() + jittered_backoff(std::min(failures, first_rest)), stop_);
     } catch (const std::exception&) {
       rest({});
       throw;
@@ -65,6 +74,7 @@ void LookUpPacing::rest(Clock::duration at_least) {
 void LookUpPacing::end_rest() {
   const std::scoped_lock lock(mutex_);
   rests_ = 0;
+  ++successes_;
 }
 
 void UploadPacing::send(const std::function<void()>& request, bool is_write) {
@@ -144,19 +154,35 @@ void UploadPacing::note_failure(const Unavailable* fault, bool is_write, Clock::
   if (patience_) {
     *patience_ -= lost;
     has_given_up_ |=
-        *patience_ <= Clock::duration() || fault == nullptr || !(fault->is_busy() || has_worked_);
+        *patience_ <= Clock::duration() || fault == nullptr || !is_worth_waiting_for(*fault);
     changed_.notify_all();
   }
 }
 
-void UploadPacing::limit_to(seconds patience, bool has_worked) {
+// The caller holds the lock.
+bool UploadPacing::is_worth_waiting_for(const Unavailable& fault) const {
+  if (fault.is_busy() && has_worked_) {
+    return true;
+  }
+  return (fault.is_busy() || has_worked_) && (has_new_results_ || failures_ < tries_if_busy);
+}
+
+void UploadPacing::limit_to(seconds patience, bool has_worked, bool has_new_results) {
   const std::scoped_lock lock(mutex_);
-  patience_ = patience;
+  patience_ = whole_patience_ = patience;
   has_worked_ |= has_worked;
+  has_new_results_ = has_new_results;
   // The cache may have come back during a long pause.
   failures_ = std::min(failures_, 1);
   pause_ends_ = {};
   changed_.notify_all();
+}
+
+void UploadPacing::note_progress() {
+  const std::scoped_lock lock(mutex_);
+  if (patience_) {
+    patience_ = whole_patience_;
+  }
 }
 
 void UploadPacing::give_up() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -39,6 +40,7 @@ class LookUpPacing {
   void rest(Clock::duration at_least);
 
   std::stop_token stop_;
+  std::atomic<std::size_t> successes_ = 0;
   std::mutex mutex_;
   int rests_ = 0;  // In a row.
   Clock::time_point rest_ends_;
@@ -54,9 +56,14 @@ class UploadPacing {
   // passes through.
   void send(const std::function<void()>& request, bool is_write);
 
-  // The build has no other work. From now on, pauses and failed tries may take `patience` in all,
-  // and only for a fault that may pass, of a cache that is busy or has worked.
-  void limit_to(std::chrono::seconds patience, bool has_worked);
+  // The build has no other work. From now on, pauses and failed tries may take `patience` without
+  // progress, and only for a fault that may pass, of a cache that is busy or has worked. A build
+  // without new results waits only for one that is both, or each no-op would wait out an outage.
+  void limit_to(std::chrono::seconds patience, bool has_worked, bool has_new_results);
+
+  // A part of an upload is in the cache for good. A request that merely succeeds is no progress,
+  // since an upload that always fails repeats its reads.
+  void note_progress();
 
   void give_up();
 
@@ -64,6 +71,7 @@ class UploadPacing {
   using Clock = std::chrono::steady_clock;
 
   bool await_try();
+  bool is_worth_waiting_for(const Unavailable& fault) const;
   void note_success(bool is_write);
   void note_failure(const Unavailable* fault, bool is_write, Clock::duration lost);
 
@@ -75,8 +83,10 @@ class UploadPacing {
   Clock::time_point pause_ends_;
   Clock::time_point retry_after_;
   std::optional<Clock::duration> patience_;  // What is left of it.
+  Clock::duration whole_patience_{};
   bool writes_fail_ = false;
   bool has_worked_ = false;
+  bool has_new_results_ = false;
   bool has_given_up_ = false;
 };
 

@@ -71,6 +71,56 @@ def test_throttled_look_ups_still_hit(machine, front):
 
 
 @on_http
+def test_a_look_up_waits_while_the_cache_serves_others(machine, front):
+    build(machine("writer"), front)
+    configured = len(front.passed) + 4
+
+    def refusals_of_the_first():
+        return sum(request.path == front.refused[0].path for request in front.refused)
+
+    def fault(request):
+        """The first compile is refused five times, and the others pass after its first two."""
+        is_first = not front.refused or request.path == front.refused[0].path
+        is_held = refusals_of_the_first() < (5 if is_first else 2)
+        return Refusal(429) if len(front.passed) >= configured and is_held else None
+
+    front.fault = fault
+    counts, printed = build(machine("second"), front)
+    assert (counts["hits"], refusals_of_the_first()) == (6, 5) and "warning" not in printed
+
+
+@on_http
+def test_a_rate_limit_that_outlasts_the_patience(machine, front):
+    """Each key is refused once, so the pauses add up, though each is short."""
+
+    def fault(request):
+        is_first_try = request.path not in {earlier.path for earlier in front.refused}
+        return Refusal(429) if request.method == "PUT" and is_first_try else None
+
+    project = machine("writer")
+    project.build(PLAIN)
+    front.fault = fault
+    counts, _ = build(project, front, KBUILD_REMOTE_CACHE_PATIENCE=2)
+    assert (counts["uploads"], counts["failed_uploads"]) == (6, 0)
+
+
+@on_http
+@pytest.mark.parametrize("status, methods", [(503, "GET HEAD PUT"), (500, "PUT")])
+def test_a_no_op_does_not_wait_out_an_outage(machine, front, status, methods):
+    project = machine("writer")
+    project.build(PLAIN)
+    front.fault = lambda request: Refusal(status) if request.method in methods else None
+    counts, _ = build(project, front, KBUILD_REMOTE_CACHE_PATIENCE=60)
+    assert counts["failed_uploads"] == 6 and len(front.refused) <= 6 + 5
+
+
+@on_http
+def test_a_dev_build_leaves_the_cache_alone(machine, front):
+    machine("writer").build(PLAIN, "--dev", env=front.env)
+    assert not front.passed
+
+
+@on_http
 @pytest.mark.parametrize("refusal", [Refusal(None), Refusal(403)], ids=str)
 def test_an_outage_that_ends_during_the_build(machine, front, tmp_path, refusal):
     front.fault, gate = lambda _: refusal, Gate(tmp_path, "c.cpp")
