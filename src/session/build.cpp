@@ -126,9 +126,7 @@ Error no_variant() {
                {.hint = "`kbuild list-variants --all` shows those that can be"});
 }
 
-Findings require_sound_sources(const Host& host, const PlannedBuild& planned,
-                               const std::optional<SparePython>& spare = {}) {
-  Findings findings = audit_sources(host, planned, spare);
+Findings require_sound(const Host& host, Findings findings) {
   report_findings(findings, host.reporter);
   if (has_errors(findings)) {
     throw Error(
@@ -203,7 +201,7 @@ BuildOutcome build_variants(const Host& host, OpenProject open, const BuildReque
   }
   fetch_layers(host, sanitizers, request.project.offline);
 
-  BuildOutcome outcome{.findings = require_sound_sources(host, planned)};
+  BuildOutcome outcome{.findings = require_sound(host, audit_sources(host, planned))};
   outcome.compiled = request.slurm ? compile_with_slurm(host, planned, request)
                                    : compile_here(host, planned, request);
   for (std::size_t i = 0; i < planned.jobs.size(); ++i) {
@@ -235,7 +233,15 @@ BuildOutcome build_variants(const Host& host, OpenProject open, const BuildReque
 
 Project rehearse_build(const Host& host, const ProjectRequest& request) {
   PlannedBuild planned = plan_build(host, request);
-  require_sound_sources(host, planned, SparePython{.offline = true});
+  Findings findings = audit_sources(host, planned, SparePython{.offline = true});
+  // The host's Python may be older than syntax that the build's own takes.
+  const bool lacks_python = folders_of(planned.python, host.store).empty();
+  for (Finding& finding : findings) {
+    if (lacks_python && finding.check == "python-syntax") {
+      finding.severity = Severity::warning;
+    }
+  }
+  require_sound(host, std::move(findings));
   // A spec for Metal alone is sound, though it is another builder's work.
   if (planned.jobs.empty() &&
       std::ranges::any_of(planned.project.spec.backends, is_compiled_backend)) {

@@ -53,3 +53,11 @@ def test_it_needs_no_toolchain_and_writes_nothing(project, tmp_path):
     assert snapshot(project.path) == before and not list(tmp_path.glob("empty/v1/layers/*"))
     project.write({"torch-ext/demo/__init__.py": "from .absent import name\n"})
     assert "failed a check" in project.fail("check-config")
+
+
+def test_only_the_pinned_python_may_refuse_syntax(project, tmp_path):
+    """The host's may be older than the syntax."""
+    project.write(python_only("def broken(:\n"))
+    assert "error: Python 3." in project.fail("check-config")
+    project.env["KBUILD_HOME"] = tmp_path / "empty"
+    assert "warning: Python 3." in project.kbuild("check-config").stderr
