@@ -31,7 +31,7 @@ bool is_exhausted(const fs::path& folder) {
 
 }  // namespace
 
-Error with_storage_advice(const Error& error, const StorePaths& paths) {
+Error with_storage_advice(const Error& error, const StorePaths& paths, bool is_on_node) {
   const std::string_view message = error.what();
   const bool is_full = tells_of_full_disk(message);
   if (!error.parts().hint.empty() ||
@@ -45,6 +45,11 @@ Error with_storage_advice(const Error& error, const StorePaths& paths) {
     ErrorParts parts = error.parts();
     parts.hint = "make room on the disk that it was to be written to";
     return is_full ? Error(error.what(), parts) : error;
+  }
+  if (is_on_node && is_full) {
+    return no_room(fmt::format("the node's TMPDIR, {},", paths.home.parent_path().string()), error,
+                   "have TMPDIR name a larger disk on the nodes, or choose other nodes with "
+                   "--slurm-partition");
   }
   const std::string place = in_cache ? "the compile cache in " + paths.cache.string()
                                      : "the store in " + paths.home.string();

@@ -6,8 +6,9 @@
 namespace kbuild {
 
 // Where the system refused a write, says whether that was in the cache, the store or its scratch
-// space, and what to do. Any other error comes back as it is.
-Error with_storage_advice(const Error& error, const StorePaths& paths);
+// space, and what to do. Any other error comes back as it is. On a Slurm node, all three are in a
+// folder that slurm-shard.sh made in TMPDIR.
+Error with_storage_advice(const Error& error, const StorePaths& paths, bool is_on_node);
 
 // Runs `write`, and blames a full disk on the output folder.
 void write_to_output(const fs::path& folder, const std::function<void()>& write);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from fronts import Front, Refusal
-from harness import PLAIN, Gate, run, snapshot, write_program
+from harness import BWRAP, KBUILD, PLAIN, Gate, run, snapshot, write_program
 from servers import ON_SLURM
 
 SECOND = "library-cu130-x86_64-linux"
@@ -140,6 +140,21 @@ def test_slurm_behind_a_proxy_with_a_password(machine, slurm, nginx):
     result = json.loads(output)
     assert (result["slurm"]["compiles_run"], result["compiles"]["run"]) == (4, 0), errors
     assert password not in job + output + errors and not folder.exists()
+
+
+def test_a_full_disk_on_a_node(machine, slurm, tmp_path):
+    """The job is held in the queue, while its script runs with a small TMPDIR."""
+    project, small = machine("submitter"), tmp_path / "small"
+    project.write({"c.cpp": "char large[2'000'000] = {1};\n"})
+    options = (*ON_SLURM, "--shards=1", "--slurm-partition=later", "--remote-cache", tmp_path / "c")
+    with project.start("build", "--variant", PLAIN, *options, env=slurm) as build:
+        job = run("scontrol", "show", "job", submitted_job(build), env=slurm).stdout
+        folder, store = re.search("WorkDir=(.*)", job)[1], project.env["KBUILD_HOME"] / "v1"
+        node = [BWRAP, "--dev-bind", "/", "/", "--size", "1000000", "--tmpfs", small]
+        task = ["sh", f"{folder}/shard.sh", store, KBUILD, "auto"]
+        env = {"SLURM_ARRAY_TASK_ID": 1, "TMPDIR": small}
+        error = run(*node, *task, env=env, cwd=folder, status=1).stderr
+    assert f"the node's TMPDIR, {small}, has no room left" in error and "KBUILD_" not in error
 
 
 def test_slurm_survives_a_cancelled_shard_and_an_edit(machine, local_tree, slurm, tmp_path):

@@ -122,7 +122,7 @@ void Display::notice(const std::string& text) {
 void Display::warning(const std::string& text) { notice("warning: " + text); }
 
 Error Display::with_advice(const Error& error) const {
-  return paths_ ? with_storage_advice(error, *paths_) : error;
+  return paths_ ? with_storage_advice(error, *paths_, is_on_node_) : error;
 }
 
 void Display::error(const Error& error) {

@@ -22,7 +22,10 @@ class Display final : public Reporter {
 
   // A write can fail anywhere, and only here is it known whether its file is the store's or the
   // cache's.
-  void advise_on(const StorePaths& paths) { paths_ = paths; }
+  void advise_on(const StorePaths& paths, bool is_on_node) {
+    paths_ = paths;
+    is_on_node_ = is_on_node;
+  }
   Error with_advice(const Error& error) const;
 
   void notice(const std::string& text) override;
@@ -53,6 +56,7 @@ class Display final : public Reporter {
   bool live_;
   const Redactor& redact_;
   std::optional<StorePaths> paths_;
+  bool is_on_node_ = false;
   std::mutex mutex_;
   std::map<TaskId, Task> running_;
   TaskId next_task_ = 0;

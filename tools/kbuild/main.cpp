@@ -104,7 +104,7 @@ RunnerKind chosen_runner(const CommandLine::Invocation& invocation,
 int run_command(const CommandLine::Invocation& invocation, const Environment& environment,
                 Display& display, const std::stop_token& stop) {
   const StorePaths paths = StorePaths::from(environment);
-  display.advise_on(paths);
+  display.advise_on(paths, environment.contains("KBUILD_SHARD_INDEX"));
   Store store(paths);
   // The host's bwrap comes first, since it may have an AppArmor profile that the bundled one lacks.
   const auto bwraps = helper_candidates(environment, "bwrap");
