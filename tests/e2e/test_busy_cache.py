@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 from fronts import Front, Refusal
@@ -91,11 +92,15 @@ def test_a_look_up_waits_while_the_cache_serves_others(machine, front):
 
 @on_http
 def test_a_rate_limit_that_outlasts_the_patience(machine, front):
-    """Each key is refused once, so the pauses add up, though each is short."""
+    """At five a second, the 24 writes take twice as long."""
+    written = [0.0]
 
     def fault(request):
-        is_first_try = request.path not in {earlier.path for earlier in front.refused}
-        return Refusal(429) if request.method == "PUT" and is_first_try else None
+        if request.method == "PUT":
+            if time.monotonic() < written[-1] + 0.2:
+                return Refusal(429)
+            written.append(time.monotonic())
+        return None
 
     project = machine("writer")
     project.build(PLAIN)
