@@ -27,7 +27,7 @@ from harness import (
     run,
 )
 
-pytest_plugins = ["releases", "servers", "buckets", "pipelines"]
+pytest_plugins = ["releases", "servers", "buckets", "pipelines", "leaks"]
 
 OWN_SETTINGS = ("KBUILD_CACHE_", "KBUILD_REMOTE_", "KBUILD_RUNNER")
 # From a developer's shell, these would hide the wheel's package or change what it builds.

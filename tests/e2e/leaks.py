@@ -7,12 +7,21 @@ import gzip
 import http.server
 import io
 import os
+import re
 import subprocess
 import tarfile
 import zipfile
 from urllib.parse import unquote_to_bytes
 
+import pytest
+from harness import GENERAL, PLAIN, Project, dependency, kernel, returning, tar_of
 from servers import web_server
+
+ARCHIVE = tar_of({"include/extra.h": "#define EXTRA 5\n"})
+FETCH = ("toolchain", "fetch", "--variant", PLAIN)
+SPEC = GENERAL.replace(', "cuda", "rocm"', "") + '[general.hub]\nrepo-id = "org/demo"\n'
+SDIST = "import kbuild.backend; kbuild.backend.build_sdist('sdist')"
+
 
 UNPACKERS = {
     b"\x1f\x8b\x08": gzip.decompress,
@@ -97,3 +106,29 @@ def recorder(certificate=None):
         server.files, server.received = {}, []
         server.refuses, server.wants_login, server.moved_to = False, False, None
         yield server
+
+
+@pytest.fixture
+def secrets():
+    return Secrets()
+
+
+@pytest.fixture
+def user(project, tmp_path):
+    """Has a home of its own, and none of this machine's settings for the network."""
+    pattern = (
+        r"(?i)(GIT|SSH|PIP|UV|CONDA|MAMBA|AWS)_.*|.*_proxy|NETRC|(CONDA|MAMBA)RC|CURL_CA_BUNDLE"
+    )
+    project.env |= dict.fromkeys(name for name in os.environ if re.fullmatch(pattern, name))
+    project.home = Project(tmp_path / "user", {})
+    project.env |= {"HOME": project.home.path, "XDG_CONFIG_HOME": None, "GIT_CONFIG_NOSYSTEM": 1}
+    project.env |= {"KBUILD_DOWNLOAD_PATIENCE": 0, "KBUILD_MIRROR": None}
+    return project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(1)})
+
+
+def archive_at(url):
+    return dependency(f"{url}/absent.tar", ARCHIVE)
+
+
+def repository_at(url):
+    return f'[dependency.x]\ngit = "{url}/absent"\ncommit = "{"1" * 40}"\n'

@@ -331,6 +331,9 @@ def test_a_branch_never_goes_back_to_an_earlier_release(repository, hub):
     assert served_after(5, "--release=1.10.1") == 5
     assert served_after(6) == 6
     assert served_after(7, "--release=1.9") == 6
+    # The first format, as a branch may hold it for good.
+    hub.publish("v1", {"kbuild-release.json": b'{"format": 1, "branch": "v1", "release": "1.20"}'})
+    assert served_after(8, "--release=1.19") == 6
     assert "not a final version" in demo.fail("upload", "--release=1.11rc1", status=2)
 
 
