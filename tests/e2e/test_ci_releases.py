@@ -39,9 +39,9 @@ def two_kernels(provider, repository, tarball, pipeline_for):
     """The pipelines of demo, and of a kernel whose name and folder start alike."""
     source = ("--kbuild-url", tarball.as_uri(), "--kbuild-pin", pin_of(tarball))
     kernels = [write_kernel(repository, name) for name in ("demo", "demo-2")]
-    repository.write({"shared/data": "", "shared/more": "", "inner/x": "", "README.md": ""})
-    (repository.path / "demo/fixtures").symlink_to("../shared/")
-    (repository.path / "shared/deeper").symlink_to("../inner/x")
+    repository.write({"common/data": "", "common/more": "", "inner/x": "", "README.md": ""})
+    (repository.path / "demo/fixtures").symlink_to("../common/")
+    (repository.path / "common/deeper").symlink_to("../inner/x")
     for kernel in kernels:
         kernel.kbuild("lock")
     kernels[1].kbuild("ci", "--provider", provider, *source)
@@ -83,7 +83,7 @@ def test_a_request_builds_only_the_kernels_that_it_touches(provider, repository,
 
     others = ("README.md", "demo-2/build.toml", STEPS[provider].replace("demo", "demo-2"))
     assert not builds(*others)
-    for file in ("demo/build.toml", "shared/data", "inner/x", "conftest.py", STEPS[provider]):
+    for file in ("demo/build.toml", "common/data", "inner/x", "conftest.py", STEPS[provider]):
         assert builds(file), file
 
     (repository.path / "demo/notes").symlink_to("../README.md")
