@@ -79,6 +79,20 @@ void stage_component(ProjectReader& reader, Component& component, Project& proje
   }
 }
 
+[[noreturn]] void reject_missing_init(ProjectReader& reader, const Location& where,
+                                      const Project& project) {
+  const std::string path = package_folder(project.spec) + "/__init__.py";
+  const bool exists = fs::exists(project.root / path);
+  if (exists && !reader.admits(path)) {
+    throw Error(fmt::format("git does not track {}, so it cannot ship", path),
+                {.where = where, .hint = "`git add` the package's files"});
+  }
+  throw Error("the Python package lacks " + path,
+              {.where = where,
+               .hint = exists ? R"(pyext replaces the default list, so add "py" to it)"
+                              : "the package's folder is the kernel's name, with '_' for '-'"});
+}
+
 void stage_package(ProjectReader& reader, const Location& where, Project& project) {
   const Spec& spec = project.spec;
   const std::string folder = package_folder(spec);
@@ -122,16 +136,7 @@ void stage_package(ProjectReader& reader, const Location& where, Project& projec
     }
   }
   if (!project.package.contains("__init__.py")) {
-    if (fs::exists(project.root / folder / "__init__.py") &&
-        !reader.admits(folder + "/__init__.py")) {
-      throw Error(fmt::format("git does not track {}/__init__.py, so it cannot ship", folder),
-                  {.where = where, .hint = "`git add` the package's files"});
-    }
-    const bool exists = fs::exists(project.root / folder / "__init__.py");
-    throw Error(fmt::format("the Python package lacks {}/__init__.py", folder),
-                {.where = where,
-                 .hint = exists ? R"(pyext replaces the default list, so add "py" to it)"
-                                : "the package's folder is the kernel's name, with '_' for '-'"});
+    reject_missing_init(reader, where, project);
   }
 }
 

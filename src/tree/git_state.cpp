@@ -38,6 +38,13 @@ std::optional<GitHead> open_head(const Host& host, const Project& project, const
                        top == project.root ? "" : project.root.lexically_relative(top));
 }
 
+const char* remark_on(Tracking tracking) {
+  if (tracking == Tracking::ignored) {
+    return " (git ignores it; `git add --force` takes it)";
+  }
+  return tracking == Tracking::untracked ? " (untracked)" : "";
+}
+
 }  // namespace
 
 std::optional<GitState> read_git_state(const Host& host, const Project& project, const Pins& pins) {
@@ -90,10 +97,7 @@ Strings uncommitted_inputs(const Host& host, const Project& project) {
   for (const std::string& path : paths) {
     const Tracking tracking =
         fs::is_regular_file(project.root / path) ? index.status(path) : Tracking::tracked;
-    lines.push_back(path + (tracking == Tracking::ignored
-                                ? " (git ignores it; `git add --force` takes it)"
-                            : tracking == Tracking::untracked ? " (untracked)"
-                                                              : ""));
+    lines.push_back(path + remark_on(tracking));
   }
   return lines;
 }
