@@ -46,7 +46,7 @@ Strings layer_classes(const FileSet& package) {
 
 }  // namespace
 
-std::string render_card(const Project& project) {
+std::string render_card(const Project& project, const FileSet& benchmarks) {
   const Spec& spec = project.spec;
   if (!spec.hub_repo_id) {
     throw Error(fmt::format("{} cannot be filled in without a repository", card_file),
@@ -59,15 +59,15 @@ std::string render_card(const Project& project) {
       module == project.package.end() ? Strings{} : exported_names(module->second.read());
   const bool has_layers = std::erase(functions, "layers") > 0;
   try {
-    return without_secrets(render_jinja(
-        text, {{"repo_id", *spec.hub_repo_id},
-               {"version", spec.version},
-               {"license", to_lower(spec.license)},
-               {"upstream", or_null(spec.upstream)},
-               {"source", or_null(spec.source)},
-               {"has_benchmark", find_extras(project).benchmarks.contains("benchmark.py")},
-               {"functions", functions},
-               {"layers", has_layers ? layer_classes(project.package) : Strings{}}}));
+    return without_secrets(
+        render_jinja(text, {{"repo_id", *spec.hub_repo_id},
+                            {"version", spec.version},
+                            {"license", to_lower(spec.license)},
+                            {"upstream", or_null(spec.upstream)},
+                            {"source", or_null(spec.source)},
+                            {"has_benchmark", benchmarks.contains("benchmark.py")},
+                            {"functions", functions},
+                            {"layers", has_layers ? layer_classes(project.package) : Strings{}}}));
   } catch (const std::exception& error) {
     throw Error(fmt::format("cannot fill in {}: {}", card_file, error.what()),
                 {.hint = "a card can use variables, list[index], if, elif, else and for"});

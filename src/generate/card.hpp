@@ -8,9 +8,6 @@ namespace kbuild {
 
 inline constexpr std::string_view card_file = "CARD.md";
 
-// Fills in the project's CARD.md, a Jinja template.
-std::string render_card(const Project& project);
-
 // What is published beside the variants, as far as git tracks it.
 struct ProjectExtras {
   bool has_card = false;
@@ -19,5 +16,8 @@ struct ProjectExtras {
 };
 
 ProjectExtras find_extras(const Project& project);
+
+// Fills in the project's CARD.md, a Jinja template.
+std::string render_card(const Project& project, const FileSet& benchmarks);
 
 }  // namespace kbuild

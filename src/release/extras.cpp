@@ -22,7 +22,8 @@ std::optional<Intent> intent_of_project(const ReleaseTree& tree, const fs::path&
     const ProjectExtras extras = find_extras(project);
     // An author may edit the copies by hand, and `build` then leaves them.
     Strings differing;
-    if (tree.card && extras.has_card && tree.card->read() != render_card(project)) {
+    if (tree.card && extras.has_card &&
+        tree.card->read() != render_card(project, extras.benchmarks)) {
       differing.emplace_back(card_file);
     }
     for (const auto& [path, blob] : tree.benchmarks) {

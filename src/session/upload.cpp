@@ -46,10 +46,8 @@ void fill_in_destination(UploadRequest& request, const ReleaseTree& tree) {
 void refuse_extension(Gate& gate) {
   gate.refuse(
       {.message = "the Hub's client cannot load a [torch-extension]: it imports one package under "
-                  "a name of "
-                  "its own, with a library for Python's limited API, and these modules have fixed "
-                  "names and "
-                  "need one Python version",
+                  "a name of its own, with a library for Python's limited API, and these modules "
+                  "have fixed names and need one Python version",
        .remedy = "publish wheels, with `kbuild package --wheels`; or port the binding to [torch], "
                  "for which `kbuild draft-binding` gives a start"});
 }

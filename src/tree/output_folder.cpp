@@ -29,9 +29,9 @@ Strings variants_in(const fs::path& folder) {
 }
 
 // A faulty card must not cost the user a finished build.
-FileSet card_of(const Project& project, Reporter& reporter) {
+FileSet card_of(const Project& project, const FileSet& benchmarks, Reporter& reporter) {
   try {
-    return {{std::string(card_file), Blob(render_card(project))}};
+    return {{std::string(card_file), Blob(render_card(project, benchmarks))}};
   } catch (const Error& error) {
     reporter.warning(fmt::format("{}; {}", error.what(), error.parts().hint));
     return {};
@@ -70,7 +70,7 @@ void OutputFolder::write(const std::map<std::string, FileSet>& variants, const F
   for (const std::string& text : warnings) {
     reporter.warning(text);
   }
-  FileSet files = has_card ? card_of(project_, reporter) : FileSet{};
+  FileSet files = has_card ? card_of(project_, benchmarks, reporter) : FileSet{};
   files.insert(beside.begin(), beside.end());
   // All in that folder is published, so the project's are not mixed with someone else's.
   if (benchmarks.empty() || folder_entries(path_ / "benchmarks").empty() ||

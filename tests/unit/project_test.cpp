@@ -96,7 +96,8 @@ TEST_CASE("the card is filled in as Jinja would") {
             "class One(Base):\n    class Inner: pass\nclass Two:\n    pass\n"}});
   Project project = load_project(folder.path());
   project.spec.hub_repo_id = "me/demo";
-  CHECK(render_card(project) == "## me/demo mit\nb[0]\n - One\n - Two\n");
+  CHECK(render_card(project, find_extras(project).benchmarks) ==
+        "## me/demo mit\nb[0]\n - One\n - Two\n");
 }
 
 }  // namespace kbuild

@@ -29,7 +29,8 @@ void add_fill_card(CommandLine& root) {
   project->add_folder(command);
   command.option("OUTPUT", "", *output, "The file to write (default: standard output)");
   command.on_run([project, output](Context& context) {
-    const std::string card = render_card(load_project(project->folder));
+    const Project loaded = load_project(project->folder);
+    const std::string card = render_card(loaded, find_extras(loaded).benchmarks);
     if (output->empty()) {
       fmt::print("{}", card);
     } else {
