@@ -61,13 +61,15 @@ target_precompile_headers(kbuild REUSE_FROM kbuild_support)
 
 # kbuild looks for its helper programs beside itself as well as on PATH.
 set(helpers "${PROJECT_BINARY_DIR}/libexec/kbuild")
-file(REMOVE_RECURSE "${helpers}")
 file(MAKE_DIRECTORY "${helpers}")
 find_program(bwrap bwrap REQUIRED)
 file(CREATE_LINK "${bwrap}" "${helpers}/bwrap" SYMBOLIC)
 # A copy: inside a conda environment it would trust that one's certificates and not the host's.
 find_program(micromamba micromamba REQUIRED)
+file(REMOVE "${helpers}/micromamba")
 file(COPY_FILE "${micromamba}" "${helpers}/micromamba")
+
+include(src/helpers.cmake)
 
 # With build/python on PYTHONPATH, the Python package drives this build of the program.
 set(package "${PROJECT_BINARY_DIR}/python/kbuild")

@@ -4,6 +4,7 @@
 install(TARGETS kbuild DESTINATION bin)
 file(REAL_PATH "${bwrap}" bwrap_program)
 install(PROGRAMS "${bwrap_program}" DESTINATION libexec/kbuild RENAME bwrap)
+install(TARGETS kbuild-loader kbuild-supervisor DESTINATION libexec/kbuild)
 install(PROGRAMS "${helpers}/micromamba" DESTINATION libexec/kbuild)
 install(FILES README.md DESTINATION share/doc/kbuild)
 install(DIRECTORY docs DESTINATION share/doc/kbuild)

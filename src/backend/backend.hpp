@@ -59,9 +59,6 @@ class BackendRules {
   // Makes one call work on several architectures at once. Empty if the compiler cannot.
   virtual Strings thread_flags(std::size_t /*threads*/) const { return {}; }
 
-  // Takes "OLD=NEW", and renames that folder in the output.
-  virtual std::string path_map_flag() const { return "-ffile-prefix-map="; }
-
   // Leaves PTX or assembly in /tmp or beside the object.
   virtual Strings keep_temps_flags() const = 0;
 

@@ -84,7 +84,6 @@ Action compile_action(const BuildScope& scope, const Job& job, const Unit& unit)
   const BackendRules& rules =
       command.group->archs.empty() ? cpu_rules() : rules_for(job.variant.backend);
   append(action.argv, rules.sandbox_flags(job.variant.target.compute, command.object));
-  action.path_map_flag = rules.path_map_flag();
   if (FileSet files = rules.sandbox_files(); !files.empty()) {
     action.inputs.push_back(
         std::make_shared<InputFolder>(std::string(sandbox_folder), std::move(files)));

@@ -56,7 +56,6 @@ struct Action {
 
   // None of these changes the result.
   Caching caching = Caching::everywhere;
-  std::string path_map_flag;
   std::size_t threads = 1;
   Strings thread_flags;
   std::string family;            // One step takes about the same memory throughout a family.

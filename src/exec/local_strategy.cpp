@@ -25,6 +25,12 @@ InputDigests digests_of(const Action& action) {
   return [&action](const std::string& path) { return action.digest_of(path); };
 }
 
+// Without a sandbox, the action's own key may hold a result whose bytes name the host's folders.
+Digest key_of(const Action& action, const Runner& runner) {
+  return runner.is_sandbox() ? action.key()
+                             : KeyHasher("unsandboxed 2").add("action", action.key()).finish();
+}
+
 // Relative to the action's scratch folder.
 fs::path place_of(const std::string& path) {
   return (fs::path(build_folder) / path).relative_path();
@@ -36,7 +42,7 @@ std::optional<ActionResult> LocalStrategy::find(const Action& action) {
   if (!options_.reads_cache) {
     return std::nullopt;
   }
-  const Digest key = action.key();
+  const Digest key = key_of(action, host_.runner);
   auto result = host_.cache.find(key, digests_of(action));
   if (options_.remote == nullptr || action.caching != Caching::everywhere) {
     return result;
@@ -56,7 +62,7 @@ std::optional<ActionResult> LocalStrategy::find(const Action& action) {
 }
 
 void LocalStrategy::record(const Action& action, const ActionResult& result) {
-  const Digest key = action.key();
+  const Digest key = key_of(action, host_.runner);
   host_.cache.add(key, digests_of(action), result);
   if (options_.remote != nullptr && action.caching == Caching::everywhere) {
     options_.remote->add(key, digests_of(action), result, true);
@@ -95,10 +101,9 @@ Container LocalStrategy::container_for(const Action& action, std::size_t threads
     container.environment[name] = value;
   }
   container.working_folder = build_folder;
-  container.path_map_flag = action.path_map_flag;
   container.argv = action.argv;
   append(container.argv, threads > 1 ? action.thread_flags : Strings{});
-  if (container.argv.size() > most_arguments && host_.runner.is_sandbox()) {
+  if (container.argv.size() > most_arguments) {
     write_file(scratch / place_of(arguments_file), join(container.argv, std::string(1, '\0')));
     container.argv = {"python", "-I", "-S", "-c", run_from_file, arguments_file};
   }

@@ -6,10 +6,21 @@
 namespace kbuild {
 namespace {
 
-Command command_for(const fs::path& program, const Container& container) {
-  Strings argv{program, "--unshare-all", "--unshare-user", "--die-with-parent"};
+// Where a container masks a part of its /proc, the kernel mounts no new one. The container's own
+// serves then, and Landlock keeps a command from reading about other processes in it.
+enum class Proc : std::uint8_t { own, bound, bound_and_hidden };
+
+constexpr const char* supervisor_inside = "/dev/.kbuild-supervisor";
+
+Command command_for(const RunnerSetting& setting, Proc proc, const Container& container) {
+  Strings argv{setting.bwrap, "--unshare-all", "--unshare-user", "--die-with-parent"};
   append(argv, {"--uid", "1000", "--gid", "1000", "--hostname", "kbuild", "--cap-drop", "ALL"});
-  append(argv, {"--proc", "/proc", "--dev", "/dev"});
+  append(argv,
+         proc == Proc::own ? Strings{"--proc", "/proc"} : Strings{"--ro-bind", "/proc", "/proc"});
+  append(argv, {"--dev", "/dev"});
+  if (proc == Proc::bound_and_hidden) {
+    append(argv, {"--ro-bind", setting.supervisor, supervisor_inside});
+  }
   if (!container.interactive) {
     // Without a reaper in between, the command's use of memory is reported to kbuild.
     append(argv, {"--new-session", "--as-pid-1"});
@@ -24,6 +35,9 @@ Command command_for(const fs::path& program, const Container& container) {
     append(argv, {"--setenv", name, value});
   }
   append(argv, {"--remount-ro", "/", "--chdir", container.working_folder, "--"});
+  if (proc == Proc::bound_and_hidden) {
+    append(argv, {supervisor_inside, "--hide-proc"});
+  }
   append(argv, container.argv);
   return {.argv = argv, .interactive = container.interactive};
 }
@@ -34,51 +48,59 @@ std::string remedy_for(const std::string& output) {
            "can lift that with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, or "
            "give bwrap an AppArmor profile that allows `userns`";
   }
-  if (output.contains("mount proc")) {
-    return "this container masks parts of /proc. Start it with `--security-opt "
-           "systempaths=unconfined` (Docker) or `--security-opt unmask=ALL` (Podman)";
-  }
-  return "bubblewrap needs unprivileged user namespaces. On a host, an administrator can allow "
+  return "Bubblewrap needs unprivileged user namespaces. On a host, an administrator can allow "
          "them with `sysctl user.max_user_namespaces=15000` and, where it exists, `sysctl "
          "kernel.unprivileged_userns_clone=1`. Start a Docker container with `--security-opt "
-         "seccomp=unconfined --security-opt apparmor=unconfined --security-opt "
-         "systempaths=unconfined`";
+         "seccomp=unconfined --security-opt apparmor=unconfined`";
 }
 
 class Bubblewrap final : public ProbedRunner {
  public:
-  explicit Bubblewrap(fs::path program) : program_(std::move(program)) {}
+  explicit Bubblewrap(RunnerSetting setting) : setting_(std::move(setting)) {}
 
   std::string name() override { return runner_name(RunnerKind::bubblewrap); }
+
+  std::string shortfall() override {
+    require_usable();
+    return proc_ == Proc::bound ? "this container masks a part of /proc, so a command can read "
+                                  "the command lines of its other processes"
+                                : "";
+  }
 
   ProcessResult run(const Container& container, const std::stop_token& stop,
                     const ProcessTick& on_tick) override {
     require_usable();
-    return run_process(command_for(program_, container), stop, on_tick);
+    return run_process(command_for(setting_, proc_, container), stop, on_tick);
   }
 
  private:
   void probe() override {
-    if (program_.empty()) {
+    if (setting_.bwrap.empty()) {
       throw Error("bubblewrap (bwrap) is not installed",
                   {.hint = "install the package 'bubblewrap', or use tools/run"});
     }
-    const Container container = probe_container(program_.parent_path());
-    const std::string output = run_process(command_for(program_, container), {}).output;
+    const Container container = probe_container(setting_.bwrap.parent_path());
+    std::string output = run_process(command_for(setting_, proc_, container), {}).output;
+    if (output.contains("mount proc")) {
+      // The first version of Landlock would also forbid moving a file to another folder.
+      proc_ = landlock_version(setting_) >= 2 ? Proc::bound_and_hidden : Proc::bound;
+      output = run_process(command_for(setting_, proc_, container), {}).output;
+    }
     if (!output.contains("execvp " + container.argv.front())) {
       throw Error("this host does not let kbuild create its sandbox",
-                  {.detail = fmt::format("{} said: {}", program_.string(), output),
-                   .hint = remedy_for(output)});
+                  {.detail = fmt::format("{} said: {}", setting_.bwrap.string(), output),
+                   .hint = "`--runner auto` does without bubblewrap. " + remedy_for(output)});
     }
   }
 
-  fs::path program_;
+  RunnerSetting setting_;
+  Proc proc_ = Proc::own;
 };
 
 }  // namespace
 
 std::unique_ptr<Runner> bubblewrap_runner(const RunnerSetting& setting) {
-  return std::make_unique<Bubblewrap>(setting.bwrap);
+  return std::make_unique<Bubblewrap>(setting);
 }
 
 }  // namespace kbuild

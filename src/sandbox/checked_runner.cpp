@@ -16,6 +16,8 @@ class CheckedRunner final : public Runner {
 
   std::string name() override { return inner_->name(); }
   bool is_sandbox() const override { return inner_->is_sandbox(); }
+  std::string shortfall() override { return inner_->shortfall(); }
+  void require_fit_for(const std::string& script) override { inner_->require_fit_for(script); }
   void require_usable() override { inner_->require_usable(); }
 
   ProcessResult run(const Container& container, const std::stop_token& stop,

@@ -17,6 +17,7 @@ struct Mount {
   fs::path host;
   std::string inside;
   bool writable = false;
+  bool is_pinned = false;  // Its programs are the catalog's or the user's, and not a project's.
 };
 
 // All that a sandboxed command can see. There is no network.
@@ -27,9 +28,6 @@ struct Container {
   std::string working_folder = "/";
   Strings argv;
   bool interactive = false;
-  // A compiler's flag for renaming a folder in its output. Only a runner that cannot keep the paths
-  // fixed uses it.
-  std::string path_map_flag;
 };
 
 class Runner {
@@ -40,6 +38,12 @@ class Runner {
   virtual std::string name() = 0;
 
   virtual bool is_sandbox() const { return true; }
+
+  // What this host keeps the runner from enforcing, as a clause. Empty if there is nothing.
+  virtual std::string shortfall() { return ""; }
+
+  // Throws unless a project's own script can be confined, or the user has asked for no sandbox.
+  virtual void require_fit_for(const std::string& /*script*/) {}
 
   // Throws, with the cause and its remedy, if this host cannot run containers. Needs no toolchain.
   virtual void require_usable() = 0;

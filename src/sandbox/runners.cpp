@@ -16,6 +16,16 @@ class FirstUsable final : public ProbedRunner {
     return chosen_->name();
   }
 
+  std::string shortfall() override {
+    require_usable();
+    return chosen_->shortfall();
+  }
+
+  void require_fit_for(const std::string& script) override {
+    require_usable();
+    chosen_->require_fit_for(script);
+  }
+
   ProcessResult run(const Container& container, const std::stop_token& stop,
                     const ProcessTick& on_tick) override {
     require_usable();
@@ -23,27 +33,39 @@ class FirstUsable final : public ProbedRunner {
   }
 
  private:
+  // The first that enforces everything, or else the first that works at all.
   void probe() override {
     std::string failures;
-    std::string remedy;
-    for (const RunnerKind kind : {RunnerKind::bubblewrap, RunnerKind::podman, RunnerKind::docker}) {
+    for (const RunnerKind kind :
+         {RunnerKind::bubblewrap, RunnerKind::seccomp, RunnerKind::podman, RunnerKind::docker}) {
       try {
-        chosen_ = unchecked_runner(kind, setting_);
-        chosen_->require_usable();
-        setting_.reporter.notice(fmt::format(
-            "sandbox: {}{}", chosen_->name(),
-            failures.empty() ? "" : "; `kbuild doctor --runner bubblewrap` says why not that"));
-        return;
+        std::unique_ptr<Runner> runner = unchecked_runner(kind, setting_);
+        runner->require_usable();
+        if (runner->shortfall().empty()) {
+          chosen_ = std::move(runner);
+          break;
+        }
+        if (!chosen_) {
+          chosen_ = std::move(runner);
+        }
       } catch (const Error& error) {
         const std::string& detail = error.parts().detail;
         failures += fmt::format("  {}\n", trim(detail.empty() ? error.what() : detail));
-        remedy = remedy.empty() ? error.parts().hint : remedy;
       }
     }
-    throw Error("this host does not let kbuild create its sandbox",
-                {.detail = failures,
-                 .hint = remedy + ". Inside a container that is locked down already, `--runner "
-                                  "none` builds without a sandbox"});
+    if (!chosen_) {
+      throw Error(
+          "this host does not let kbuild create its sandbox",
+          {.detail = failures,
+           .hint = "if you trust the project, set KBUILD_RUNNER=none to build without one"});
+    }
+    const std::string lack = chosen_->shortfall();
+    const bool is_first = chosen_->name() == runner_name(RunnerKind::bubblewrap);
+    setting_.reporter.notice(
+        fmt::format("sandbox: {}{}", chosen_->name(),
+                    !lack.empty() ? "; " + lack
+                    : is_first    ? ""
+                                  : "; `kbuild doctor --runner bubblewrap` says why not that"));
   }
 
   RunnerSetting setting_;
@@ -57,8 +79,9 @@ std::unique_ptr<Runner> unchecked_runner(RunnerKind kind, const RunnerSetting& s
     case RunnerKind::podman:
     case RunnerKind::docker:
       return engine_runner(kind, setting);
+    case RunnerKind::seccomp:
     case RunnerKind::none:
-      return direct_runner(setting);
+      return translating_runner(kind, setting);
     case RunnerKind::automatic:
       break;
   }

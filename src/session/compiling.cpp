@@ -40,13 +40,12 @@ std::unique_ptr<RemoteCache> open_remote_cache(const Host& host, const RemoteCac
       host.reporter);
 }
 
-CompileOptions as_requested(CompileOptions options, const Host& host, const BuildRequest& request) {
+CompileOptions as_requested(CompileOptions options, const BuildRequest& request) {
   options.limits = request.limits;
   options.dev = request.project.options.dev;
   options.keep_going = request.keep_going;
   options.keep_temps = request.project.keep_temps;
-  // The steps of a split compile pass files that name fixed paths.
-  options.whole_calls = request.plain || !host.runner.is_sandbox();
+  options.whole_calls = request.plain;
   options.whole_project = request.plain;
   options.explain = request.explain;
   options.reads_cache = !request.no_cache;
@@ -81,7 +80,7 @@ Json Compiled::counts() const {
 
 Compiled compile_here(const Host& host, const PlannedBuild& planned, const BuildRequest& request,
                       CompileOptions options) {
-  options = as_requested(std::move(options), host, request);
+  options = as_requested(std::move(options), request);
   const Phase phase(host.reporter, "working with the caches");
   const auto trace = json_output(host, request.trace_file, "traceEvents");
   // What --dev compiles stays on this machine, so a remote cache could only hold it up.
@@ -134,7 +133,7 @@ std::optional<Blob> build_probe(const Host& host, const Project& project, Job jo
                     .stop = host.stop};
   // The unchanged sources have just been compiled.
   LocalStrategy strategy(silent, {.reads_cache = true});
-  CompileOptions options = as_requested({}, host, request);
+  CompileOptions options = as_requested({}, request);
   options.reads_cache = true;
   return compile_jobs(silent, strategy, project, {job}, options).jobs.front().library;
 }

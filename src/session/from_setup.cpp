@@ -152,9 +152,7 @@ FromSetupOutcome init_from_setup(const Host& host, const FromSetupRequest& reque
                                          : request.folder};
   const SetupScript script = script_of(request, outcome.folder, file);
   require_no_spec(outcome.folder, request.overwrite);
-  if (!host.runner.is_sandbox()) {
-    throw UsageError("kbuild runs setup.py only in a sandbox", {.hint = "choose another --runner"});
-  }
+  host.runner.require_fit_for(script.path);
   fetch_layers(host, {LayerResolver().resolve("base")}, false);
   try {
     outcome.spec = record_spec(host, script, request, outcome);

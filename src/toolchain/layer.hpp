@@ -43,8 +43,9 @@ struct Layer {
   Recipe recipe;
   Packages packages;
   std::vector<LayerPtr> uses;
-  Digest digest;           // Covers all that decides the layer's files.
-  bool per_table = false;  // Its headers are only for the tables that ask for it.
+  Digest digest;                 // Covers all that decides the layer's files.
+  bool per_table = false;        // Its headers are only for the tables that ask for it.
+  bool is_from_project = false;  // A spec or a lock chose packages that the catalog does not pin.
 };
 
 LayerPtr make_layer(std::string name, Recipe recipe, Packages packages, std::vector<LayerPtr> uses);

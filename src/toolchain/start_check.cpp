@@ -57,7 +57,8 @@ Strings check_programs_start(const Host& host, const InstalledSdk& installed,
                              const fs::path& tree) {
   const Mount sdk{
       .host = tree,
-      .inside = fmt::format("{}/{}", toolchain_root, backend_name(installed.facts.backend))};
+      .inside = fmt::format("{}/{}", toolchain_root, backend_name(installed.facts.backend)),
+      .is_pinned = true};
   Strings layers{"base"};
   for (const std::string& program : installed.programs) {
     if (!fs::exists(tree / program)) {

@@ -14,6 +14,17 @@ LayerPtr beside_other_releases(Layer layer) {
   return std::make_shared<const Layer>(std::move(layer));
 }
 
+LayerPtr from_project(Layer layer) {
+  layer.is_from_project = true;
+  return std::make_shared<const Layer>(std::move(layer));
+}
+
+Mount mount_of(const Layer& layer, const Store& store) {
+  return {.host = store.layer_root(layer.digest),
+          .inside = layer.recipe.mount_point(),
+          .is_pinned = !layer.is_from_project};
+}
+
 Strings include_folders(const Layer& layer) {
   Strings folders;
   for (const std::string& folder : layer.recipe.includes) {
@@ -35,7 +46,7 @@ LayerPtr own_library_layer(const HeaderDependency& dependency) {
                       .keep = contains(dependency.includes, ".") ? Strings{} : dependency.includes,
                       .includes = dependency.includes,
                       .follows_links = true};
-  return make_layer(dependency.name, recipe, {package}, {});
+  return from_project(*make_layer(dependency.name, recipe, {package}, {}));
 }
 
 Toolchain Toolchain::with_only(const Strings& mounts) const {
@@ -101,16 +112,16 @@ Container Toolchain::container(const Store& store) const {
                 {"/lib64", fmt::format("{}/{}/sysroot/lib64", base, build_machine.triple)}},
       .environment = environment()};
   for (const LayerPtr& layer : layers) {
-    container.mounts.push_back(
-        {.host = store.layer_root(layer->digest), .inside = layer->recipe.mount_point()});
+    container.mounts.push_back(mount_of(*layer, store));
     if (const std::string& folder = layer->recipe.library_path; !folder.empty()) {
       std::string& path = container.environment["LD_LIBRARY_PATH"];
       path += fmt::format("{}{}/{}", path.empty() ? "" : ":", layer->recipe.mount_point(), folder);
     }
   }
   if (ptxas) {
-    container.mounts.push_back({.host = store.layer_root(ptxas->digest) / "bin/ptxas",
-                                .inside = ptxas->recipe.mount_point() + "/bin/ptxas"});
+    Mount& program = container.mounts.emplace_back(mount_of(*ptxas, store));
+    program.host /= "bin/ptxas";
+    program.inside += "/bin/ptxas";
   }
   return container;
 }
@@ -128,7 +139,12 @@ LayerPtr LayerResolver::resolve(const std::string& name) {
   if (!packages.empty()) {
     used_.emplace(name, packages);
   }
-  return resolved_[name] = make_layer(name, recipe, packages, std::move(uses));
+  const bool is_catalogs = catalog_.contains(name) &&
+                           std::ranges::is_permutation(packages, catalog_.at(name), {},
+                                                       &Package::hash, &Package::hash) &&
+                           std::ranges::none_of(uses, &Layer::is_from_project);
+  const LayerPtr layer = make_layer(name, recipe, packages, std::move(uses));
+  return resolved_[name] = is_catalogs ? layer : from_project(*layer);
 }
 
 Toolchain LayerResolver::toolchain_of(const Variant& variant) {

@@ -1,6 +1,6 @@
-# The compilers, where kbuild's sandbox mounts them. Only `--runner none` sets KBUILD_ROOT.
+# The compilers, where kbuild's sandbox mounts them.
 
-set(TOOLCHAIN "$ENV{KBUILD_ROOT}/opt/kbuild")
+set(TOOLCHAIN /opt/kbuild)
 file(GLOB GCC_TRIPLE RELATIVE "${TOOLCHAIN}/gcc" "${TOOLCHAIN}/gcc/*-conda-linux-gnu")
 set(PYTHON "${TOOLCHAIN}/base/bin/python" -B -S)
 

@@ -123,7 +123,7 @@ void CommandLine::json_flag() { flag("--json", state_->json, "Print the result a
 
 void CommandLine::runner_option() {
   option("--runner", "NAME", state_->runner,
-         "The sandbox: auto (default), bubblewrap, podman, docker, or none");
+         "The sandbox: auto (default), bubblewrap, seccomp, podman, docker, or none");
 }
 
 std::optional<CommandLine::Invocation> CommandLine::parse(Strings arguments) {

@@ -9,7 +9,14 @@ namespace {
 
 std::string check_sandbox(const Context& context) {
   context.host.runner.require_usable();
-  return context.host.runner.is_sandbox() ? context.host.runner.name() + " works" : "none is used";
+  Runner& runner = context.host.runner;
+  if (!runner.is_sandbox()) {
+    return "none is used, so a command can read and write this host";
+  }
+  const std::string lack = runner.shortfall();
+  return fmt::format(
+      "{} works{}", runner.name(),
+      lack.empty() ? ": no file of the host, no network, no other process" : ", but " + lack);
 }
 
 std::string check_micromamba(const Context& context) {

@@ -108,11 +108,14 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& en
   Store store(paths);
   // The host's bwrap comes first, since it may have an AppArmor profile that the bundled one lacks.
   const auto bwraps = helper_candidates(environment, "bwrap");
+  const auto supervisors = helper_candidates(environment, "kbuild-supervisor");
   const RunnerKind kind = chosen_runner(invocation, environment);
-  const auto runner = make_runner(kind, {.store = store,
-                                         .reporter = display,
-                                         .environment = environment,
-                                         .bwrap = bwraps.empty() ? fs::path() : bwraps.back()});
+  const auto runner =
+      make_runner(kind, {.store = store,
+                         .reporter = display,
+                         .environment = environment,
+                         .bwrap = bwraps.empty() ? fs::path() : bwraps.back(),
+                         .supervisor = supervisors.empty() ? fs::path() : supervisors.back()});
   ActionCache cache(runner->is_sandbox() ? paths.cache : paths.unsandboxed_cache());
   cache_size_limit(environment);  // A bad value fails before any work.
   const auto micromambas = helper_candidates(environment, "micromamba");

@@ -130,8 +130,6 @@ class CudaRules final : public BackendRules {
     return {"--threads", std::to_string(threads)};
   }
 
-  std::string path_map_flag() const override { return "-Xcompiler=-ffile-prefix-map="; }
-
   Strings keep_temps_flags() const override { return {}; }
 
   std::unique_ptr<CompileMethod> split(SplitCompile& compile) const override {
