@@ -1,4 +1,4 @@
-# docs/install.md says how to run this image: its sandbox needs three --security-opt flags.
+# docs/install.md says how to run this image.
 FROM debian:12-slim AS base
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends ca-certificates \

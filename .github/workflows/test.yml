@@ -25,11 +25,14 @@ jobs:
         with:
           persist-credentials: false
       # The suite needs about 20 GB, which is more than a runner promises.
-      - name: Make room, and allow the sandbox
+      - name: Make room
         if: matrix.stage == 'e2e'
-        run: |
-          sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/hostedtoolcache
-          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/hostedtoolcache
+      # kbuild builds without this. The tests need it only because they compare both runners, and
+      # Ubuntu 24.04 denies bubblewrap its user namespace.
+      - name: Allow bubblewrap
+        if: matrix.stage == 'e2e'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - if: matrix.stage == 'unit' || matrix.stage == 'e2e'
         uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:

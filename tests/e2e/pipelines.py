@@ -221,7 +221,7 @@ class GitHub(Pipeline):
     def run_job(self, steps, context, env):
         temp, self.workspace = self.new_folder(), self.new_folder()
         link(temp / LAYERS, self.layers)
-        context |= {"runner.temp": str(temp), "runner.environment": "self-hosted"}
+        context |= {"runner.temp": str(temp)}
         files = {f"GITHUB_{name}": temp / name for name in ("PATH", "OUTPUT", "STEP_SUMMARY")}
         event = {"GITHUB_EVENT_NAME": context.get("github.event_name")}
         self.run_steps(steps, context, {**env, **files, **event, "RUNNER_TEMP": temp})

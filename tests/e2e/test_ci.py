@@ -268,22 +268,27 @@ def test_an_aarch64_project_tests_x86_64_on_the_gpu(project, tmp_path, settings,
     assert ("the store lacks" in said, "cuda" in said, "aarch64" in said) == (True, True, False)
 
 
-def test_a_release_never_drops_the_sandbox_unasked(project, tarball, tmp_path, pipeline_for):
+def test_a_runner_without_namespaces_makes_a_sandboxed_release(
+    project, tarball, tmp_path, pipeline_for
+):
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(1)})
     project.edit("build.toml", ', "cuda", "rocm"', "")
     project.kbuild("lock")
-    pipeline = pipeline_for("gitlab", project, project, tarball)
+    pipeline = pipeline_for("gitlab", project, project, tarball, "--no-pages")
     pipeline.env |= wrapped_bwrap(tmp_path, "exit 1")
     for engine in ("podman", "docker"):
         shutil.copy(tmp_path / "bin/bwrap", tmp_path / "bin" / engine)
 
     pipeline.pull_request(project.commit())
     assert pipeline.failures() == {}
-    assert "compiles without one" in pipeline.jobs[0].log
+    assert "sandbox: seccomp" in pipeline.jobs[0].log
     assert "No tests to run" in pipeline.jobs[0].log
     pipeline.tag("v1.0")
-    (log,) = pipeline.failures().values()
-    assert ("KBUILD_RUNNER=none" in log, pipeline.package) == (True, None)
+    assert pipeline.failures() == {}
+    (released,) = pipeline.package.rglob(f"{PLAIN}/*.so")
+    project.build(PLAIN)
+    assert released.read_bytes() == project.shared_object(PLAIN).read_bytes()
+    assert '"runner"' not in released.with_name("provenance.intoto.json").read_text()
 
 
 def test_where_a_fork_s_request_gets_kbuild(python_kernel, tarball, pipeline_for):
