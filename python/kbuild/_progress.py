@@ -6,7 +6,7 @@ import time
 
 # A build with nothing to do stays silent.
 SECONDS_BEFORE_STATUS = 0.5
-SECONDS_BETWEEN_LOG_LINES = 10
+SECONDS_BETWEEN_LOG_LINES = 30
 
 
 class Progress:

@@ -7,13 +7,13 @@
 
 #include "compile/diagnostics.hpp"
 #include "compile/speedups.hpp"
+#include "compile/umbrellas.hpp"
 #include "exec/strategy.hpp"
 
 namespace kbuild {
 namespace {
 
 constexpr double guessed_seconds_per_pass = 20;
-constexpr std::uint64_t umbrella_peak = 400'000'000;
 
 // Only the drivers in the catalog are known to list their steps truly.
 bool has_known_driver(const Job& job) {
@@ -264,10 +264,7 @@ ActionResult Compile::finish(const FileSet& outputs) {
       history_.read.emplace(path, digest->hex());
     }
   }
-  // A light compile shows that an umbrella which it names is under a false condition.
-  const bool is_heavy = std::ranges::any_of(
-      cost_.peaks, [](const auto& peak) { return peak.second > umbrella_peak; });
-  if (is_heavy && (!previous_ || scope_.options.explain)) {
+  if (!previous_ && may_have_read_umbrella(cost_)) {
     scope_.first_compiles.try_emplace(command_.source, cost_.seconds, &job_);
   }
   history_.key_parts = whole_call_.key_parts();

@@ -329,6 +329,10 @@ class VariantBuilder {
     if (result.cost.seconds > 0) {
       scope_.result.timings[name_of(command.source)] = result.cost;
     }
+    // The advice sends authors to --explain, by when their sources are in the cache.
+    if (scope_.options.explain && may_have_read_umbrella(result.cost)) {
+      scope_.first_compiles.try_emplace(command.source, result.cost.seconds, &job());
+    }
     if (auto verdict = unproven_verdicts_.extract(command.source)) {
       graph_.add(std::move(verdict.mapped()));
     }
@@ -389,7 +393,8 @@ class VariantBuilder {
   FileSet objects_;
 };
 
-// For the slowest of the sources that were new, so that an author hears of each just once.
+// One line, on the slowest of the sources that were new, so that it does not come with each build.
+// --explain says all, and of more sources.
 void advise_on_includes(const BuildScope& scope) {
   constexpr std::size_t most_sources = 3;
   std::multimap<double, std::string, std::greater<>> by_time;
@@ -398,11 +403,18 @@ void advise_on_includes(const BuildScope& scope) {
   }
   for (const auto& [seconds, source] : by_time | std::views::take(most_sources)) {
     const Job& job = *scope.first_compiles.at(source).second;
-    if (const auto advice = umbrella_advice(scope.host.store, job, source)) {
-      scope.host.reporter.notice(fmt::format(
-          "{} took {:.0f} s, and {}",
-          with_user_paths(sources_folder() + "/" + source, scope.project), seconds, *advice));
+    const auto advice = umbrella_advice(scope.host.store, job, source);
+    if (!advice) {
+      continue;
     }
+    const std::string text = fmt::format(
+        "{} took {:.0f} s, and {}", with_user_paths(sources_folder() + "/" + source, scope.project),
+        seconds, *advice);
+    if (!scope.options.explain) {
+      scope.host.reporter.notice(split(text, "\n").front() + "; --explain says more");
+      return;
+    }
+    scope.host.reporter.notice(text);
   }
 }
 

@@ -145,6 +145,12 @@ std::string listed(const Names& headers) { return fmt::format("<{}>", fmt::join(
 
 }  // namespace
 
+bool may_have_read_umbrella(const Cost& cost) {
+  constexpr std::uint64_t umbrella_peak = 400'000'000;
+  return std::ranges::any_of(cost.peaks,
+                             [](const auto& peak) { return peak.second > umbrella_peak; });
+}
+
 std::optional<std::string> umbrella_advice(const Store& store, const Job& job,
                                            const std::string& source) {
   const FileSet files = job.cmake.includes->files_seen_from({source}, {});

@@ -5,6 +5,7 @@
 #include <list>
 
 #include "support/download_try.hpp"
+#include "support/log_pace.hpp"
 #include "support/outage.hpp"
 
 namespace kbuild {
@@ -121,10 +122,11 @@ void download_first(const Strings& urls, NamedBy named_by, const fs::path& file,
     places.emplace_back(url, named_by, fmt::format("{}.part{}", file.string(), places.size()));
   }
   const auto due = [](const Place& place) { return place.due.value_or(Clock::time_point::max()); };
+  LogPace pace;
   for (auto next = places.begin(); next != places.end() && next->due;
        next = std::ranges::min_element(places, {}, due)) {
     const auto wait = std::chrono::ceil<milliseconds>(due(*next) - Clock::now());
-    if (reporter != nullptr && wait > brief_patience) {
+    if (reporter != nullptr && wait > brief_patience && pace.take_turn()) {
       reporter->notice(waiting_notice(next->failure, wait));
     }
     pause_for(std::max(wait, milliseconds(0)), stop);

@@ -5,6 +5,7 @@
 #include "support/git_transport.hpp"
 #include "support/git_url.hpp"
 #include "support/libgit2.hpp"
+#include "support/log_pace.hpp"
 #include "support/outage.hpp"
 
 namespace kbuild {
@@ -31,6 +32,7 @@ std::optional<fs::path> local_repository(const std::string& url) {
 GitAnswer fetch_patiently(const GitRequest& request, GitTransport& transport,
                           const Strings& refspecs, int depth) {
   const auto patience = download_patience(request.environment);
+  LogPace pace;
   for (Outage outage;;) {
     GitAnswer answer = transport.fetch(refspecs, depth);
     const auto wait = answer.kind == may_pass ? outage.next_wait(patience, std::chrono::seconds(1))
@@ -38,7 +40,9 @@ GitAnswer fetch_patiently(const GitRequest& request, GitTransport& transport,
     if (!wait) {
       return answer;
     }
-    request.reporter.notice(waiting_notice(public_url(request.url) + " is down or busy", *wait));
+    if (pace.take_turn()) {
+      request.reporter.notice(waiting_notice(public_url(request.url) + " is down or busy", *wait));
+    }
     pause_for(*wait, request.stop);
   }
 }

@@ -10,6 +10,7 @@
 
 #include "support/download.hpp"
 #include "support/http_exchange.hpp"
+#include "support/log_pace.hpp"
 #include "support/outage.hpp"
 #include "support/url.hpp"
 
@@ -108,6 +109,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
 }
 
 HttpResponse HttpClient::send_with_retries(const HttpRequest& request) {
+  LogPace pace;
   for (int retries = 0;; ++retries) {
     HttpExchange exchange = exchange_once(handle_.get(), request, certificates_, stop_);
     const std::string& shown = exchange.response.request;
@@ -131,7 +133,7 @@ HttpResponse HttpClient::send_with_retries(const HttpRequest& request) {
     }
     const milliseconds wait =
         retry_after ? milliseconds(*retry_after * 1000) : first_wait * (1 << retries);
-    if (request.patience.is_announced) {
+    if (request.patience.is_announced && pace.take_turn()) {
       reporter_.notice(fmt::format("{}: {}; trying again in {} s", shown,
                                    exchange.fault.empty()
                                        ? fmt::format("status {}", exchange.response.status)

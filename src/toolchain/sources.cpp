@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "support/log_pace.hpp"
 #include "support/netrc.hpp"
 #include "support/outage.hpp"
 #include "toolchain/client_network.hpp"
@@ -69,6 +70,7 @@ ProcessResult run_client(const Fetch& fetch, const Command& command, const Packa
   };
   const auto patience = download_patience(fetch.host.environment);
   const fs::path log = fetch.downloads / pip_log;
+  LogPace pace;
   for (;;) {
     fs::remove(log);
     ProcessResult result = run_with_named_logins(command, fetch.host.stop, look);
@@ -78,8 +80,10 @@ ProcessResult run_client(const Fetch& fetch, const Command& command, const Packa
     if (!wait) {
       return result;
     }
-    fetch.host.reporter.notice(
-        waiting_notice(fmt::format("fetching {}: {}", fetch.layer.name, *fault), *wait));
+    if (pace.take_turn()) {
+      fetch.host.reporter.notice(
+          waiting_notice(fmt::format("fetching {}: {}", fetch.layer.name, *fault), *wait));
+    }
     pause_for(*wait, fetch.host.stop);
   }
 }

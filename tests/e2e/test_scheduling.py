@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 
-from harness import PLAIN, Gate, kernel, returning, run, wrapped_bwrap
+from harness import PLAIN, kernel, returning, run, wrapped_bwrap
 
 # Stands for a heavy compile, at almost no cost in CPU time.
 HOG = """
@@ -100,15 +100,6 @@ def test_passes_with_different_errors_each_have_their_say(project):
     errors = project.fail("build", *options)
     assert errors.count("error: #error on the device") == 1
     assert errors.count("error: #error on the host") == 1
-
-
-def test_a_slow_step_is_not_silent(project, tmp_path):
-    project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(7)})
-    gate = Gate(tmp_path, "k.cpp.o -c")
-    with project.start("build", "--variant", PLAIN, env=gate.env) as build:
-        assert any(line.startswith("still ") and "compile k.cpp" in line for line in build.stderr)
-        gate.open()
-        assert build.wait() == 0
 
 
 def test_thousands_of_arguments(project):

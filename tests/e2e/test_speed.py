@@ -96,7 +96,10 @@ def test_the_narrower_includes_that_it_names_would_do(project):
         }
     """
     project.torch(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": "#include <ATen/ATen.h>" + body})
-    said = project.kbuild("build", "--variant", CPU).stderr
+    brief = project.kbuild("build", "--variant", CPU).stderr
+    (line,) = [line for line in brief.splitlines() if "Torch's headers" in line]
+    assert line.endswith("--explain says more") and "would do" not in brief
+    said = project.kbuild("build", "--variant", CPU, "--explain").stderr
     assert re.search(r"k.cpp took \d+ s, and reads \d+ of Torch's headers, .* <ATen/ATen.h>", said)
     (narrower,) = re.findall(r"\n  (<.*>) would do", said)
     includes = "".join(f"#include {name}\n" for name in narrower.split(", "))

@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "store/write_failure.hpp"
+#include "support/log_pace.hpp"
 #include "support/quantity.hpp"
 #include "support/text.hpp"
 
@@ -17,7 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t max_task_lines = 8;
-constexpr std::chrono::milliseconds longest_silence{1500};
+constexpr std::chrono::milliseconds longest_silence_on_terminal{1500};
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -88,6 +89,7 @@ std::string Display::status_block() const {
 }
 
 std::string Display::sign_of_life() const {
+  const auto longest_silence = live_ ? longest_silence_on_terminal : log_interval;
   if (Clock::now() - last_sign_ < longest_silence || (running_.empty() ? phase_.empty() : live_)) {
     return {};
   }

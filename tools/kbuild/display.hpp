@@ -13,7 +13,7 @@
 namespace kbuild {
 
 // Shows progress on standard error. On a terminal the running tasks and their timers stay below
-// the scrolling text; in a pipe there are only plain lines. Work is never silent for two seconds.
+// the scrolling text; in a pipe there are only plain lines, and one more after a long silence.
 class Display final : public Reporter {
  public:
   Display(bool live, const Redactor& redact);
