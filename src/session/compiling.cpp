@@ -78,6 +78,10 @@ Json Compiled::counts() const {
   return json;
 }
 
+fs::path build_record_of(const Store& store, const fs::path& project_root) {
+  return store.root() / "builds" / Digest::of(project_root.string()).hex();
+}
+
 Compiled compile_here(const Host& host, const PlannedBuild& planned, const BuildRequest& request,
                       CompileOptions options) {
   options = as_requested(std::move(options), request);
@@ -111,7 +115,7 @@ Compiled compile_here(const Host& host, const PlannedBuild& planned, const Build
     const fs::path& root = planned.project.root;
     Json record{{"project", root}, {"seconds", compiled.seconds}, {"plain", options.whole_calls}};
     record.update(compiled.counts());
-    write_record(host.store.root() / "builds" / Digest::of(root.string()).hex(), record);
+    write_record(build_record_of(host.store, root), record);
   }
   return compiled;
 }

@@ -23,6 +23,9 @@ struct Compiled : CompileResult {
 Compiled compile_here(const Host& host, const PlannedBuild& planned, const BuildRequest& request,
                       CompileOptions options = {});
 
+// Where compile_here notes a project's last build.
+fs::path build_record_of(const Store& store, const fs::path& project_root);
+
 // Builds the job from other sources, in silence, to see what the optimiser keeps. Gives nothing if
 // that fails.
 std::optional<Blob> build_probe(const Host& host, const Project& project, Job job,

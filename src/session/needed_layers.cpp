@@ -9,12 +9,6 @@
 namespace kbuild {
 namespace {
 
-bool selects_nothing(const ProjectRequest& request) {
-  const Selection& selection = request.selection;
-  return selection.patterns.empty() && selection.backends.empty() && selection.platforms.empty() &&
-         selection.pythons.empty() && !selection.quick && request.for_python.empty();
-}
-
 // A layer that is only derived has no pins, and is made wherever these are.
 std::vector<LayerPtr> locked_layers(const OpenProject& open) {
   const Recipes recipes = builtin_recipes();
@@ -50,11 +44,7 @@ std::vector<LayerPtr> project_layers(const Host& host, const ProjectRequest& req
   if (takes_lock) {
     return locked_layers(pinned);
   }
-  std::vector<LayerPtr> layers = pinned.python.layers;
-  for (const auto& [variant, toolchain] : pinned.toolchains) {
-    append(layers, toolchain.needed_layers());
-  }
-  return layers;
+  return layers_of(pinned);
 }
 
 void add_with_sources(const LayerPtr& layer, std::vector<LayerPtr>& all) {
@@ -70,6 +60,20 @@ void add_with_sources(const LayerPtr& layer, std::vector<LayerPtr>& all) {
 
 bool is_without_project(const ProjectRequest& request) {
   return request.folder == "." && spec_files_in(".").empty();
+}
+
+bool selects_nothing(const ProjectRequest& request) {
+  const Selection& selection = request.selection;
+  return selection.patterns.empty() && selection.backends.empty() && selection.platforms.empty() &&
+         selection.pythons.empty() && !selection.quick && request.for_python.empty();
+}
+
+std::vector<LayerPtr> layers_of(const PinnedProject& pinned) {
+  std::vector<LayerPtr> layers = pinned.python.layers;
+  for (const auto& [variant, toolchain] : pinned.toolchains) {
+    append(layers, toolchain.needed_layers());
+  }
+  return layers;
 }
 
 Toolchain toolchain_of_row(const Target& target, LayerResolver& resolver) {

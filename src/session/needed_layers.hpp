@@ -9,6 +9,12 @@ namespace kbuild {
 // Whether the request names no folder, and the current one has no spec.
 bool is_without_project(const ProjectRequest& request);
 
+// Whether no option narrows or widens the default set.
+bool selects_nothing(const ProjectRequest& request);
+
+// What a build of the selected variants runs in.
+std::vector<LayerPtr> layers_of(const PinnedProject& pinned);
+
 Toolchain toolchain_of_row(const Target& target, LayerResolver& resolver);
 
 // Without a project, the selection applies to the catalog's own rows.

@@ -66,6 +66,29 @@ bool is_ready(const Host& host, const Layer& layer) {
   return !may_be_wrong(host.store, layer);
 }
 
+std::size_t mirror_packages(const Fetch& fetch, const Packages& packages, const fs::path& folder) {
+  std::size_t added = 0;
+  Packages files;
+  for (const Package& package : packages) {
+    if (package.source == PackageSource::git) {
+      added += mirror_git(fetch, package, folder);
+    } else {
+      files.push_back(package);
+    }
+  }
+  return added + mirror_files(fetch, files, folder);
+}
+
+Strings downloads_among(const std::vector<LayerPtr>& layers) {
+  Strings names;
+  for (const LayerPtr& layer : layers) {
+    if (!layer->packages.empty()) {
+      names.push_back(layer->name);
+    }
+  }
+  return names;
+}
+
 class LayerFetcher {
  public:
   explicit LayerFetcher(const Host& host) : host_(host), mirrors_(host) {}
@@ -114,23 +137,13 @@ class LayerFetcher {
     const std::uint64_t total = download_size(layer);
     const Fetch fetch = fetch_of(layer, scratch.path(), scratch.path() / "root",
                                  [&](std::uint64_t bytes) { activity.transferred(bytes, total); });
-    std::size_t added = 0;
-    Packages files;
-    for (const Package& package : layer.packages) {
-      if (package.source == PackageSource::git) {
-        added += mirror_git(fetch, package, folder);
-      } else {
-        files.push_back(package);
-      }
-    }
-    added += mirror_files(fetch, files, folder);
+    const std::size_t added = mirror_packages(fetch, layer.packages, folder);
     activity.finish(added == 0 ? Outcome::cached : Outcome::done);
     return added;
   }
 
   const Mirrors& mirrors() const { return mirrors_; }
 
- private:
   Fetch fetch_of(const Layer& layer, const fs::path& downloads, const fs::path& tree,
                  std::function<void(std::uint64_t)> on_progress) const {
     if (has_wheels(layer)) {
@@ -145,6 +158,7 @@ class LayerFetcher {
             .on_progress = std::move(on_progress)};
   }
 
+ private:
   std::vector<LayerPtr> prerequisites(const Layer& layer) const {
     std::vector<LayerPtr> layers = layer.uses;
     if (has_wheels(layer)) {
@@ -209,8 +223,7 @@ class LayerFetcher {
 
   const Host& host_;
   Mirrors mirrors_;
-  // pip runs outside the sandbox, so it comes from the catalog's pins and never from a project's.
-  LayerPtr pip_layer_ = LayerResolver().resolve("base");
+  LayerPtr pip_layer_ = pip_layer();
 };
 
 }  // namespace
@@ -274,36 +287,60 @@ std::size_t fill_mirror(const Host& host, const std::vector<LayerPtr>& layers,
   return added;
 }
 
-void fetch_layers(const Host& host, const std::vector<LayerPtr>& layers, bool offline) {
+LayerPtr pip_layer() { return LayerResolver().resolve("base"); }
+
+void download_and_discard(const Host& host, const Layer& layer, const Package& package,
+                          std::function<void(std::uint64_t)> on_progress) {
+  const LayerFetcher fetcher(host);
+  const TempDir downloads = host.store.scratch();
+  const TempDir kept = host.store.scratch();
+  Layer part = layer;
+  part.packages = {package};
+  part.packages.front().submodules = false;
+  mirror_packages(
+      fetcher.fetch_of(part, downloads.path(), downloads.path() / "root", std::move(on_progress)),
+      part.packages, kept.path());
+}
+
+std::vector<LayerPtr> missing_layers(const Host& host, const std::vector<LayerPtr>& layers) {
   // Variants share most of their layers.
   std::set<Digest> seen;
   if (std::ranges::all_of(layers, [&](const LayerPtr& layer) {
         return !seen.insert(layer->digest).second || is_ready(host, *layer);
       })) {
-    return;
+    return {};
   }
   const LayerFetcher fetcher(host);
   std::vector<LayerPtr> missing;
   for (const LayerPtr& layer : layers) {
     fetcher.collect_missing(layer, missing);
   }
-  Strings downloads;
-  for (const LayerPtr& layer : missing) {
-    if (!layer->packages.empty()) {
-      downloads.push_back(layer->name);
-    }
-  }
-  if (offline && !downloads.empty()) {
+  return missing;
+}
+
+void require_no_download(const std::vector<LayerPtr>& missing) {
+  if (const Strings downloads = downloads_among(missing); !downloads.empty()) {
     throw Error(
         fmt::format("--offline is set, but the store lacks {}", join(downloads, ", ")),
         {.hint =
              "run `kbuild toolchain fetch` with the same selection while online, or import what "
              "`kbuild toolchain export` wrote"});
   }
+}
+
+void fetch_layers(const Host& host, const std::vector<LayerPtr>& layers, bool offline) {
+  const std::vector<LayerPtr> missing = missing_layers(host, layers);
+  if (missing.empty()) {
+    return;
+  }
+  if (offline) {
+    require_no_download(missing);
+  }
+  const LayerFetcher fetcher(host);
   host.runner.require_usable();
   const DownloadEstimate estimate = estimate_downloads(host, fetcher.mirrors(), missing);
   require_space(host.store, estimate.disk_bytes);
-  if (!downloads.empty()) {
+  if (const Strings downloads = downloads_among(missing); !downloads.empty()) {
     host.reporter.notice(fmt::format("fetching {}{}", join(downloads, ", "), estimate.describe()));
   }
   host.reporter.expect(missing.size());

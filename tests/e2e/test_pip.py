@@ -42,7 +42,8 @@ def test_the_wheel_has_the_tarball_s_program_and_runs_under_uvx(wheel, tarball, 
     uvx = ["uvx", "--quiet", "--offline", "--python", sys.executable, "--from", wheel, "kbuild"]
     env = {**project.env, "UV_CACHE_DIR": tmp_path / "uv", "UV_TOOL_DIR": tmp_path / "tools"}
     assert run(*uvx, "--version", env=env).stdout == run(KBUILD, "--version").stdout
-    assert "kbuild/prefix/libexec/kbuild/micromamba" in run(*uvx, "doctor", env=env).stdout
+    checked = run(*uvx, "doctor", "--offline", env=env).stdout
+    assert "kbuild/prefix/libexec/kbuild/micromamba" in checked
     run(*uvx, "no-such-command", env=env, status=2)
 
 

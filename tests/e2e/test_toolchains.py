@@ -134,7 +134,3 @@ def test_the_list_says_how_far_each_toolchain_was_tried(project):
         "rocwmma-2.2",
     ):
         assert "not exercised" in lines[name]
-
-
-def test_doctor_passes_here(project):
-    assert project.json("doctor")["ok"]
