@@ -24,13 +24,17 @@ class Bench:
     folder: Path
     jobs: int
     ccache: Path
+    runner: str = "auto"
 
     @property
     def project(self) -> Path:
         return self.folder / "project"
 
     def call(self, *argv: str | Path, cache: str = "cache", fails: bool = False) -> Cost:
-        return measure(argv, self.folder, {"KBUILD_CACHE_DIR": str(self.folder / cache)}, fails)
+        return measure(argv, self.folder, self.settings(cache), fails)
+
+    def settings(self, cache: str = "cache") -> dict[str, str]:
+        return {"KBUILD_CACHE_DIR": str(self.folder / cache), "KBUILD_RUNNER": self.runner}
 
     def layers(self, *selection: str) -> dict[str, Path]:
         """Fetches them, so that no download is timed."""
@@ -136,9 +140,8 @@ class Bench:
 
     def load_inline(self, builder: str, factor: int, calls: int) -> Cost:
         """The wall time is that of the last call, and the rest the whole process's."""
-        variables = self.torch_variables(CUDA, "9.0")
+        variables = self.torch_variables(CUDA, "9.0") | self.settings()
         variables["PYTHONPATH"] = str(KBUILD.parents[1] / "python")
-        variables["KBUILD_CACHE_DIR"] = str(self.folder / "cache")
         script = Path(__file__).with_name("inline_script.py")
         argv: Argv = (sys.executable, script, builder, str(factor), str(calls))
         cost = measure(argv, self.folder, variables)

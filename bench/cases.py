@@ -13,6 +13,7 @@ from pathlib import Path
 
 from authoring import Edit, all_architectures, one_architecture
 from builders import CUDA, EARLIER_CUDA, Bench
+from runners import runners
 from simulated_shards import shards
 from table import PEERS, Table
 
@@ -144,7 +145,7 @@ def inline(bench: Bench, table: Table) -> None:
 
 KERNELS = (authoring, inline, headers_cuda, headers_rocm, code, unchanged)
 CASES: dict[str, Case] = {
-    x.__name__: x for x in (*KERNELS, many_sources, many_headers, remote, shards)
+    x.__name__: x for x in (*KERNELS, many_sources, many_headers, remote, runners, shards)
 }
 
 

@@ -13,6 +13,7 @@ namespace {
 constexpr unsigned char syscall_opcode = 0x05;
 constexpr unsigned char move_to_eax = 0xb8;
 constexpr unsigned char move_to_ecx = 0xb9;
+constexpr unsigned char end_of_move_to_rax = 0xc0;
 constexpr std::size_t longest_approach = 160;
 
 bool makes_system_calls(std::string_view path) {
@@ -35,15 +36,19 @@ void patch(std::span<unsigned char> code) {
     if (code[at] != syscall_prefix || code[at + 1] != syscall_opcode) {
       continue;
     }
-    bool traps = std::ranges::equal(code.subspan(at - 5, 5), end_of_any_call);
-    for (std::size_t back = 5; !traps && back <= std::min(at, longest_approach); ++back) {
+    const auto number_at = [&](std::size_t back) {
       std::uint32_t number = 0;
       __builtin_memcpy(&number, &code[at - back + 1], sizeof number);
-      const bool is_load = code[at - back] == move_to_eax || code[at - back] == move_to_ecx;
-      traps = is_load && must_trap(number);
-      if (is_load && back == 5 && code[at - back] == move_to_eax) {
-        break;
-      }
+      return number;
+    };
+    // A trap cannot stand in for clone, vfork or the return from a signal. Each is loaded last.
+    const bool is_loaded_last = code[at - 5] == move_to_eax || code[at - 5] == end_of_move_to_rax;
+    bool traps = is_loaded_last ? must_trap(number_at(5))
+                                : std::ranges::equal(code.subspan(at - 5, 5), end_of_any_call);
+    for (std::size_t back = 6; !is_loaded_last && !traps && back <= std::min(at, longest_approach);
+         ++back) {
+      traps = (code[at - back] == move_to_eax || code[at - back] == move_to_ecx) &&
+              must_trap(number_at(back));
     }
     if (traps) {
       code[at + 1] = patched_opcode;
