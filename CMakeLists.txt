@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(kbuild VERSION 0.10.0 LANGUAGES CXX)
+project(kbuild VERSION 0.11.0 LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
