@@ -2,7 +2,6 @@
 # Sourced by the entry scripts: installs the pinned environments and builds kbuild, without root.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-dev_home=${KBUILD_DEV_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/kbuild-dev}
 
 micromamba_url=https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-linux-64
 micromamba_sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
@@ -12,10 +11,30 @@ die() {
   exit 1
 }
 
+# Whether the folder can be made and written, and programs run from it.
+can_hold_programs() {
+  local probe=$1/.probe-$$ status=0
+  { mkdir -p "$1" && : >"$probe" && chmod +x "$probe" && [[ -x $probe ]]; } 2>/dev/null || status=1
+  rm -f "$probe" 2>/dev/null
+  return $status
+}
+
+# In a container, the home may be missing, read-only or noexec. The checkout must take build/ anyway.
+user_home=~
+usual_dev_home=${KBUILD_DEV_HOME:-${XDG_CACHE_HOME:-$user_home/.cache}/kbuild-dev}
+dev_home=$usual_dev_home
+[[ -n ${KBUILD_DEV_HOME:-} ]] || can_hold_programs "$dev_home" || dev_home=$root/build/dev
+
+# Bash hands an ignored SIGCHLD on to Ninja and the installers, which then learn no child's status.
+if [[ $(trap -p CHLD) == *"''"* ]]; then
+  env --default-signal=CHLD true 2>/dev/null || die "SIGCHLD is ignored; start this from a program that does not ignore it"
+  exec env --default-signal=CHLD "$BASH" "$0" "$@"
+fi
+
 # Releases before 2.4 cannot read the lock files.
 micromamba_is_recent() {
   local version
-  version=$(micromamba --version 2>/dev/null) || return 1
+  version=$(HOME=$user_home micromamba --version 2>/dev/null) || return 1
   printf '2.4\n%s\n' "$version" | sort --check=quiet --version-sort
 }
 
@@ -48,13 +67,17 @@ install_once() {
   local prefix=$1
   shift
   [[ -e $prefix/.complete ]] && return
-  mkdir -p "$dev_home"
+  can_hold_programs "$dev_home" ||
+    die "$dev_home is read-only or mounted noexec; set KBUILD_DEV_HOME to another folder"
   {
     flock 9
     if [[ ! -e $prefix/.complete ]]; then
       echo "Installing $prefix" >&2
-      rm -rf "$prefix"
-      "$@" >&2 9>&-
+      rm -rf "$prefix" "$prefix.tmp"
+      # uv unpacks gigabytes into TMPDIR.
+      mkdir "$prefix.tmp"
+      TMPDIR=$prefix.tmp "$@" >&2 9>&-
+      rm -rf "$prefix.tmp"
       touch "$prefix/.complete"
     fi
   } 9>"$prefix.lock"
@@ -62,14 +85,24 @@ install_once() {
 
 # prefix_for NAME FILE...: a folder name that changes with the files' contents.
 prefix_for() {
-  local name=$1
-  shift
-  echo "$dev_home/$name-$(cat "$@" | sha256sum | cut -c1-16)"
+  local name
+  name=$1-$(cat "${@:2}" | sha256sum | cut -c1-16)
+  # An image may bring it in a home that is read-only once it runs.
+  if [[ -e $usual_dev_home/$name/.complete ]]; then echo "$usual_dev_home/$name"; else echo "$dev_home/$name"; fi
 }
 
 create_conda_environment() {
   find_micromamba
-  "$micromamba" create --yes --log-level error --prefix "$1" --file "$2" >/dev/null
+  local home=$user_home name
+  # micromamba fails unless it can write in the home. This one has the user's settings.
+  if [[ ! -w $home ]] || ! can_hold_programs "$home/.conda"; then
+    home=$dev_home/home
+    mkdir -p "$home"
+    for name in .condarc .mambarc .netrc .config; do
+      [[ ! -e $user_home/$name ]] || ln -sfn "$user_home/$name" "$home/$name"
+    done
+  fi
+  HOME=$home XDG_CACHE_HOME=$TMPDIR "$micromamba" create --yes --log-level error --prefix "$1" --file "$2" >/dev/null
 }
 
 create_python_environment() {
@@ -153,7 +186,7 @@ use_test_environment() {
 
 # The caller's compiler variables must not reach kbuild's own build either.
 in_build_environment() {
-  env -i PATH="$build_env/bin:/usr/bin:/bin" TERM="${TERM:-dumb}" \
+  env -i PATH="$build_env/bin:/usr/bin:/bin" TERM="${TERM:-dumb}" TMPDIR="$dev_home/tmp" \
     CCACHE_DIR="$dev_home/ccache" CCACHE_BASEDIR="$root" CCACHE_MAXSIZE=1G \
     CCACHE_SLOPPINESS=pch_defines,time_macros "$@"
 }
@@ -164,7 +197,8 @@ build_in() {
   shift 2
   while [[ $1 != -- ]]; do options+=("$1") && shift; done
   shift
-  mkdir -p "$folder"
+  can_hold_programs "$folder" || die "$folder is read-only or mounted noexec; clone kbuild to another place"
+  mkdir -p "$dev_home/tmp"
   {
     flock 9
     if [[ $(cat "$folder/.environment" 2>/dev/null) != "$root $build_env $compiler" ]]; then
