@@ -58,6 +58,7 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._digests: dict[str, str] = {}  # Of their compiled modules.
         self._builds: dict[str, str] = {}  # The digest of the build behind each name.
         self._prebuilt: dict[str, str] = {}  # The digest of each such library, by its name.
+        self._from_client: dict[str, ModuleType] = {}  # By ops id.
 
     def admit(self, built: Built) -> None:
         """Refuses what would end the process, or would run earlier code in silence."""
@@ -75,10 +76,12 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             path = Path(built["folder"], one["file"])
             names = {namespace["name"] for namespace in one["namespaces"]}
             known = self._libraries.setdefault(one["digest"], _Library(path, names))
-            if known.path != path:
+            if known.path != path and known.path.exists():
                 # The loader knows a file by its inode, and so will not start this one again.
                 path.unlink()
-                os.link(known.path, path)
+                path.symlink_to(known.path)
+            elif not known.is_loaded():
+                known.path = path
 
     def _require_free(self, namespace: dict[str, Any], library: Path) -> None:
         name = namespace["name"]
@@ -125,9 +128,11 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 "hint: leave out --unique-id, or change it"
             )
         if built["needs_client"]:
-            client = importlib.import_module("kernels")
-            module: ModuleType = client.get_local_kernel(folder, backend=built["backend"])
-            return module
+            if built["id"] not in self._from_client:
+                client = importlib.import_module("kernels")
+                module = client.get_local_kernel(folder, backend=built["backend"])
+                self._from_client[built["id"]] = module
+            return self._from_client[built["id"]]
         return sys.modules.get(built["id"]) or _load_module(
             built["id"], folder / "__init__.py", submodule_search_locations=[str(folder)]
         )

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-HAS_TORCH = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
+HAS_TORCH = "import importlib.util; print(bool(importlib.util.find_spec('torch')))"
 # A pip that was given --python runs itself again as __pip-runner__.py.
 PIP = r"(-m|__)?pip[\d.]*(-runner__\.py)?"
 BUILD = r"(-m)?build|pyproject-build"
@@ -104,7 +104,9 @@ def python_with_torch(named: str | None) -> Python:
     lacking = own
     for python in _candidates():
         command = [python.program, "-c", HAS_TORCH]
-        if subprocess.run(command, env=python.environment, cwd="/").returncode == 0:
+        # The status says nothing where SIGCHLD is ignored.
+        answer = subprocess.run(command, env=python.environment, cwd="/", stdout=subprocess.PIPE)
+        if b"True" in answer.stdout.splitlines():
             return python
         if python.program != sys.executable:
             lacking = python

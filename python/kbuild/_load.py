@@ -1,13 +1,9 @@
 """load and load_inline."""
 
-import atexit
-import functools
 import importlib
 import json
 import os
 import shlex
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +13,7 @@ from typing import Any
 from . import _program
 from ._importing import Built, Importer
 from ._places import Places
+from ._scratch import Scratch
 from ._torch_facts import torch_facts
 
 StrPath = str | os.PathLike[str]
@@ -33,12 +30,12 @@ class _Process:
         self.lock = threading.RLock()
         self.importer = Importer()
         self.inline_builds: dict[str, Built] = {}
-        self.folder = tempfile.mkdtemp(prefix="kbuild-")
-        atexit.register(self._remove_folder, os.getpid())
+        self.scratch = Scratch()
+        os.register_at_fork(after_in_child=self._renew_lock)
 
-    def _remove_folder(self, owner: int) -> None:
-        if os.getpid() == owner:
-            shutil.rmtree(self.folder, ignore_errors=True)
+    def _renew_lock(self) -> None:
+        """The thread that holds it may not exist in a forked child."""
+        self.lock = threading.RLock()
 
     def build(
         self,
@@ -47,14 +44,15 @@ class _Process:
         verbose: bool,
         places: Places | None = None,
     ) -> Built:
-        out = tempfile.mkdtemp(dir=self.folder)
+        with self.lock:
+            out = self.scratch.new_folder()
         built: Built = _program.call(request, [f"--out={out}", *options], verbose, places)
         with self.lock:
             self.importer.admit(built)
         return built
 
 
-_process = functools.cache(_Process)
+_process = _Process()
 
 
 def _as_list(texts: Texts | None) -> list[str]:
@@ -92,13 +90,13 @@ def load(
     After an edit, another call returns the new code. `dev=False` makes a release build, and
     `options` are those of `kbuild build`, such as "--lineinfo".
     """
-    process, project = _process(), str(Path(path).resolve())
+    project = str(Path(path).resolve())
     request = {"function": "load", "torch": torch_facts()}
-    built = process.build(request, [project, *_options(dev, gpu_arch, options)], verbose)
-    with process.lock:
+    built = _process.build(request, [project, *_options(dev, gpu_arch, options)], verbose)
+    with _process.lock:
         if built["top_level"] is None:
-            return process.importer.kernel(built)
-        return process.importer.extension(built)
+            return _process.importer.kernel(built)
+        return _process.importer.extension(built)
 
 
 def _bound_functions(functions: Texts | Mapping[str, str] | None) -> dict[str, str] | None:
@@ -164,17 +162,17 @@ def load_inline(
         "with_pytorch_error_handling": bool(with_pytorch_error_handling),
         "no_implicit_headers": bool(no_implicit_headers),
     }
-    process, words = _process(), _options(dev, gpu_arch, options)
+    words = _options(dev, gpu_arch, options)
     key = json.dumps([arguments, words, [os.environ.get(one) for one in ARCH_VARIABLES]])
-    built = process.inline_builds.get(key)
-    if built is None or built["reads_files"]:
+    built = _process.inline_builds.get(key)
+    if built is None or built["reads_files"] or not Path(built["folder"]).exists():
         facts = torch_facts(look_for_gpus=bool(sources["cuda_sources"]))
         request = {"function": "load_inline", "torch": facts, "arguments": arguments}
-        built = process.build(request, words, verbose, Places(sources))
-        process.inline_builds[key] = built
-    with process.lock:
+        built = _process.build(request, words, verbose, Places(sources))
+        _process.inline_builds[key] = built
+    with _process.lock:
         if is_python_module:
-            return process.importer.compiled_module(built["libraries"][0]["digest"], name)
-        path = str(process.importer.library_path(built))
+            return _process.importer.compiled_module(built["libraries"][0]["digest"], name)
+        path = str(_process.importer.library_path(built))
         importlib.import_module("torch").ops.load_library(path)
         return path

@@ -3,6 +3,7 @@
 import json
 import os
 import selectors
+import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +16,15 @@ from ._progress import Progress
 
 PROGRAM = Path(__file__).with_name("prefix") / "bin/kbuild"
 SECONDS_BETWEEN_TICKS = 0.2
-USAGE_STATUS = 2
+
+
+def require_runnable() -> None:
+    if PROGRAM.exists() and os.statvfs(PROGRAM).f_flag & os.ST_NOEXEC:
+        raise BuildError(
+            f"{PROGRAM} cannot run: its file system is mounted noexec\n"
+            "hint: install kbuild on another. For an isolated build, pip installs it in the "
+            "temporary folder, so set TMPDIR, or pass --no-build-isolation"
+        )
 
 
 def _events(process: "subprocess.Popen[bytes]") -> Iterator[tuple[str, Any]]:
@@ -25,7 +34,12 @@ def _events(process: "subprocess.Popen[bytes]") -> Iterator[tuple[str, Any]]:
         for pipe in (process.stdout, process.stderr):
             selector.register(pipe, selectors.EVENT_READ, bytearray())
         while selector.get_map():
-            for key, _ in selector.select(SECONDS_BETWEEN_TICKS):
+            has_ended = process.poll() is not None
+            ready = selector.select(SECONDS_BETWEEN_TICKS)
+            # A worker that another thread has forked may hold the pipes open.
+            if has_ended and not ready:
+                return
+            for key, _ in ready:
                 if not (chunk := os.read(key.fd, 1 << 16)):
                     selector.unregister(key.fileobj)
                 *lines, key.data[:] = (key.data + chunk).split(b"\n")
@@ -49,7 +63,7 @@ def _exception(errors: list[dict[str, Any]], places: Places) -> Exception:
     texts = {error["place"] or error["text"]: error["text"] for error in errors}
     text = places.rewrite("\n".join(texts.values())).removeprefix("error: ")
     if first["is_usage"]:
-        return ValueError(text)
+        return ValueError(text.replace("kbuild python-call", "kbuild build"))
     kind = CompileError if first["is_from_compiler"] else BuildError
     if not first["place"]:
         return kind(text)
@@ -61,12 +75,27 @@ def _exception(errors: list[dict[str, Any]], places: Places) -> Exception:
     return kind(text, name, int(line))
 
 
+def _sudden_end(status: int, printed: list[str]) -> BuildError:
+    """Where SIGCHLD is ignored, the status is always zero."""
+    how = f"ended with status {status}" if status else "ended with no result, as if it was killed"
+    if status < 0:
+        how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+    lines = [f"kbuild {how}", *printed]
+    if status in (0, -signal.SIGKILL):
+        lines.append(
+            "hint: the system kills a process when memory runs out. If so, set MAX_JOBS to a "
+            "smaller number"
+        )
+    return BuildError("\n".join(lines))
+
+
 def call(
     request: Mapping[str, object],
     options: Sequence[str],
     verbose: bool,
     places: Places | None = None,
 ) -> Any:
+    require_runnable()
     places, progress = places or Places({}), Progress()
     message = json.dumps(request).encode()
     received: dict[str, list[Any]] = {"result": [], "error": [], "stderr": []}
@@ -101,8 +130,6 @@ def call(
             progress.clear()
     if received["error"]:
         raise _exception(received["error"], places)
-    if process.returncode != 0:
-        text = "\n".join(received["stderr"]) or f"kbuild ended with status {process.returncode}"
-        text = text.replace("kbuild python-call", "kbuild build")
-        raise (ValueError if process.returncode == USAGE_STATUS else BuildError)(text)
+    if process.returncode != 0 or not received["result"]:
+        raise _sudden_end(process.returncode, received["stderr"])
     return received["result"][0]

@@ -19,15 +19,16 @@ def _facts_of(python: str | None) -> object:
     script = Path(_torch_facts.__file__).read_text(encoding="utf-8")
     program, environment = _installer.python_with_torch(python)
     asked = subprocess.run([program, "-c", script], env=environment, capture_output=True, text=True)
-    if asked.returncode != 0:
+    # Warnings may come before the answer. The status says nothing where SIGCHLD is ignored.
+    answer = asked.stdout.strip().rpartition("\n")[2]
+    if asked.returncode != 0 or not answer.startswith("{"):
         reason = asked.stderr.strip().rpartition("\n")[2]
         raise BuildError(
             f"cannot learn which Torch {program} has: {reason}\n"
             "hint: install Torch first, as `uv sync --no-install-project` does in a uv project, "
             "or name an interpreter that has it with -Cpython=PATH"
         )
-    # Warnings may come before the answer.
-    return json.loads(asked.stdout.splitlines()[-1])
+    return json.loads(answer)
 
 
 def _build(function: str, folder: str, settings: Settings | None) -> str:

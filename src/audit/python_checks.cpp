@@ -108,7 +108,7 @@ Findings check_python(const Host& host, const Toolchain& python, const PythonPac
 }
 
 Findings check_python(const Host& host, const fs::path& python, const PythonPackage& package) {
-  const TempDir scratch(fs::temp_directory_path(), "kbuild-check-");
+  const TempDir scratch = host.store.scratch();
   const fs::path& folder = scratch.path();
   write_files(checker_for(package), folder / "checker");
   write_files(modules_of(package), folder / "package");

@@ -8,6 +8,7 @@
 #include "release/staleness.hpp"
 #include "session/build.hpp"
 #include "session/dev_request.hpp"
+#include "support/mounts.hpp"
 #include "support/resources.hpp"
 #include "testing/python_environment.hpp"
 #include "testing/sanitizer.hpp"
@@ -48,6 +49,9 @@ void link_kernel(const fs::path& built, const fs::path& package) {
 Environment environment_for(const Host& host, const OpenProject& open, const fs::path& built,
                             const fs::path& python, const fs::path& links) {
   const Spec& spec = open.project.spec;
+  if (open.selected.variants.front().is_compiled()) {
+    require_exec_mount(built, "the variant", "give --out a folder");
+  }
   // Both variables are lists split at ':', which the project's path may hold.
   const fs::path package = links / spec.module;
   if (spec.is_extension()) {

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "store/store_place.hpp"
+
 namespace kbuild {
 
 const fs::path& ScratchSpace::path() {
@@ -14,8 +16,8 @@ const fs::path& ScratchSpace::path() {
 }
 
 void ScratchSpace::claim() {
-  const fs::path parent = root_ / "tmp";
-  const FileLock claiming = FileLock::acquire(root_ / "locks/tmp");
+  const auto [parent, claim_lock] = scratch_place(root_);
+  const FileLock claiming = FileLock::acquire(claim_lock);
   fs::create_directories(parent);
   for (const auto& entry : fs::directory_iterator(parent)) {
     const fs::path lock = entry.path() / "lock";

@@ -6,7 +6,9 @@
 #include "store/layer_guard.hpp"
 #include "store/layer_seal.hpp"
 #include "store/record.hpp"
+#include "store/store_place.hpp"
 #include "support/error.hpp"
+#include "support/home_folder.hpp"
 
 namespace kbuild {
 namespace {
@@ -28,11 +30,8 @@ StorePaths StorePaths::from(const Environment& environment) {
     home = *own;
   } else if (const auto cache = variable(environment, "XDG_CACHE_HOME")) {
     home = fs::path(*cache) / "kbuild";
-  } else if (const auto user = variable(environment, "HOME")) {
-    home = fs::path(*user) / ".cache/kbuild";
   } else {
-    throw Error("there is no place for the store, since HOME is not set",
-                {.hint = "set KBUILD_HOME to a folder with several GB free"});
+    home = home_folder(environment) / ".cache/kbuild";
   }
   return {
       .home = fs::absolute(home),
@@ -82,6 +81,7 @@ LayerSeal Store::seal_of(const Digest& digest) const {
 }
 
 LayerState Store::check_layer(const Digest& digest) const {
+  require_exec_store(layer_root(digest));
   return guard_->check(digest, seal_of(digest));
 }
 
@@ -106,6 +106,7 @@ bool Store::is_from_earlier_release(const Digest& digest) const {
 }
 
 FileLock Store::lock_layer(const Digest& digest, const std::function<void()>& while_waiting) const {
+  require_exec_store(root_);  // Said before a download that would be of no use.
   return FileLock::acquire(root_ / "locks" / digest.hex(), while_waiting);
 }
 
@@ -145,8 +146,10 @@ void Store::commit_layer(const Digest& digest, const std::string& name, const fs
   }
   fs::create_directories(layer_folder(digest).parent_path());
   // Held from before it appears, so that no collection can take it from its maker.
-  FileLock held = FileLock::share_folder(folder).value();
+  const FileLock staged = FileLock::share_folder(folder).value();
   replace_folder(folder, layer_folder(digest));
+  // On overlayfs, the earlier folder may have stayed and taken the new files.
+  FileLock held = FileLock::share_folder(layer_folder(digest)).value();
   const std::scoped_lock lock(mutex_);
   in_use_.insert_or_assign(layer_folder(digest), std::move(held));
 }

@@ -15,7 +15,8 @@ std::vector<fs::path> cache_roots(const StorePaths& paths) {
   return {ActionCache(paths.cache).root(), ActionCache(paths.unsandboxed_cache()).root()};
 }
 
-// Does nothing, and says so, if a process uses the folder. It leaves its place in one step.
+// Does nothing, and says so, if a process uses the folder. It leaves its place in one step where
+// the file system can.
 bool remove_unless_used(Store& store, const fs::path& folder, bool dry_run = false) {
   const TempDir bin = store.scratch();
   const FileLock one_remover = FileLock::acquire(store.root() / "locks/removal");
@@ -24,7 +25,15 @@ bool remove_unless_used(Store& store, const fs::path& folder, bool dry_run = fal
   }
   const auto lock = FileLock::try_acquire(folder);
   if (lock && !dry_run) {
-    fs::rename(folder, bin.path() / "removed");
+    std::error_code failure;
+    fs::rename(folder, bin.path() / "removed", failure);
+    if (failure == std::errc::cross_device_link) {
+      // overlayfs moves no folder of the image. Without its marker, a test environment is absent.
+      fs::remove(folder / "complete");
+      fs::remove_all(folder);
+    } else if (failure) {
+      throw fs::filesystem_error("rename", folder, failure);
+    }
   }
   return lock.has_value();
 }

@@ -42,6 +42,31 @@ bool try_flock(const Descriptor& file, const fs::path& path) {
   return false;
 }
 
+// Makes the folder `to` equal to `from`, by moving files alone. None is absent meanwhile.
+void move_contents(const fs::path& from, const fs::path& to) {
+  const auto is_folder = [](const fs::path& path) {
+    return fs::is_directory(fs::symlink_status(path));
+  };
+  for (const fs::path& old : folder_entries(to)) {
+    const fs::path next = from / old.filename();
+    if (!fs::exists(fs::symlink_status(next)) || is_folder(next) != is_folder(old)) {
+      fs::remove_all(old);
+    }
+  }
+  for (const fs::path& next : folder_entries(from)) {
+    if (const fs::path place = to / next.filename(); is_folder(place)) {
+      move_contents(next, place);
+    } else {
+      std::error_code failure;
+      fs::rename(next, place, failure);
+      // overlayfs can refuse to put a hard link in the place of the file that it leads to.
+      if (failure && (failure.value() != ESTALE || read_file(next) != read_file(place))) {
+        throw fs::filesystem_error("rename", next, place, failure);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
@@ -185,7 +210,16 @@ void replace_folder(const fs::path& from, const fs::path& to) {
     return;
   }
   if (fs::exists(fs::symlink_status(to))) {
-    fs::rename(to, from.string() + ".replaced");
+    std::error_code failure;
+    fs::rename(to, from.string() + ".replaced", failure);
+    // overlayfs moves no folder that comes from the container's image.
+    if (failure == std::errc::cross_device_link) {
+      move_contents(from, to);
+      return;
+    }
+    if (failure) {
+      throw fs::filesystem_error("rename", to, failure);
+    }
   }
   fs::rename(from, to);
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "support/error.hpp"
+#include "support/home_folder.hpp"
 #include "support/url_secrets.hpp"
 
 namespace kbuild {
@@ -74,12 +75,7 @@ bool has_user_for(const std::string& url, const GitLogins::RunGit& git) {
 
 // git has no setting for .netrc, and its libcurl may know no variable for it but HOME.
 void replace_netrc(const fs::path& netrc, const fs::path& home, Environment& environment) {
-  fs::create_directories(home);
-  for (const fs::path& entry : folder_entries(fs::absolute(home_folder(environment)))) {
-    if (entry.filename() != ".netrc") {
-      fs::create_symlink(entry, home / entry.filename());
-    }
-  }
+  link_all_but(".netrc", home_folder(environment), home);
   fs::create_symlink(netrc, home / ".netrc");
   environment["HOME"] = home;
   environment["NETRC"] = netrc;

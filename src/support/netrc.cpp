@@ -1,12 +1,12 @@
 #include "support/netrc.hpp"
 
-#include <pwd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "support/error.hpp"
+#include "support/home_folder.hpp"
 
 namespace kbuild {
 namespace {
@@ -65,17 +65,6 @@ class Words {
 };
 
 }  // namespace
-
-fs::path home_folder(const Environment& environment) {
-  if (const auto home = variable(environment, "HOME")) {
-    return *home;
-  }
-  passwd account{};
-  passwd* found = nullptr;
-  std::array<char, 16384> strings{};
-  getpwuid_r(geteuid(), &account, strings.data(), strings.size(), &found);
-  return found == nullptr ? "/" : found->pw_dir;
-}
 
 Netrc::Netrc(const Environment& environment) {
   const std::string text = read_file_or_empty(

@@ -8,8 +8,6 @@
 
 namespace kbuild {
 
-fs::path home_folder(const Environment& environment);
-
 // The user's $NETRC or ~/.netrc. libcurl and pip would send its `default` login to any host, so
 // neither gets to read a file that has one.
 class Netrc {

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,40 +29,62 @@ std::vector<char*> c_strings(Strings& strings) {
   return pointers;
 }
 
+// Runs in the child of vfork, so it makes only system calls. Returns if one fails.
+void become(char* const* argv, char* const* variables, int output, pid_t parent) {
+  // posix_spawn cannot ask for this, and nothing else ends a child once kbuild has been killed.
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (getppid() != parent) {
+    return;
+  }
+  if (output >= 0) {
+    // In a session of its own, a program that would ask at the terminal fails instead of stopping.
+    setsid();
+    const auto put_at = [](int file, int number) {
+      return dup2(file, number) >= 0 && fcntl(number, F_SETFD, 0) == 0;
+    };
+    if (!put_at(output, STDOUT_FILENO) || !put_at(output, STDERR_FILENO) ||
+        !put_at(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO)) {
+      return;
+    }
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  execve(*argv, argv, variables);
+}
+
+// Without an `output`, the child shares kbuild's standard streams. It must not outlive this thread.
+pid_t spawn(char* const* argv, char* const* variables, int output) {
+  const pid_t parent = getpid();
+  volatile int failure = 0;
+  // NOLINTBEGIN(*vfork,*Vfork,*unsafe-functions): fork would copy the page tables for each command
+  const pid_t id = vfork();
+  if (id == 0) {
+    become(argv, variables, output, parent);
+    failure = errno;
+    _exit(127);
+  }
+  // NOLINTEND(*vfork,*Vfork,*unsafe-functions)
+  if (id > 0 && failure != 0) {
+    waitpid(id, nullptr, 0);
+    errno = failure;
+  }
+  if (id < 0 || failure != 0) {
+    throw errno_error(fmt::format("cannot run {}", *argv));
+  }
+  return id;
+}
+
 // A child process that is never left running.
 class Child {
  public:
   Child(const Command& command, const Descriptor& output) : own_group_(!command.interactive) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    if (!command.interactive) {
-      posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-      posix_spawn_file_actions_adddup2(&actions, output.number(), STDOUT_FILENO);
-      posix_spawn_file_actions_adddup2(&actions, output.number(), STDERR_FILENO);
-    }
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    sigset_t none;
-    sigemptyset(&none);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    // In a session of its own, a program that would ask at the terminal fails instead of stopping.
-    posix_spawnattr_setflags(
-        &attributes,
-        static_cast<short>(POSIX_SPAWN_SETSIGMASK | (own_group_ ? POSIX_SPAWN_SETSID : 0)));
-
     Strings argv = command.argv;
     Strings variables;
     for (const auto& [name, value] : command.environment) {
       variables.push_back(fmt::format("{}={}", name, value));
     }
-    const int failure = posix_spawn(&id_, argv.at(0).c_str(), &actions, &attributes,
-                                    c_strings(argv).data(), c_strings(variables).data());
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    if (failure != 0) {
-      errno = failure;
-      throw errno_error(fmt::format("cannot run {}", argv[0]));
-    }
+    id_ = spawn(c_strings(argv).data(), c_strings(variables).data(), output.number());
   }
 
   Child(Child&&) = delete;

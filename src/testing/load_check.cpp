@@ -7,6 +7,7 @@
 
 #include "audit/built_tree.hpp"
 #include "audit/variant_audit.hpp"
+#include "support/mounts.hpp"
 #include "support/resources.hpp"
 #include "testing/python_environment.hpp"
 #include "tree/metadata.hpp"
@@ -135,6 +136,9 @@ Findings load_with(const Host& host, const fs::path& python, const fs::path& fol
   if (result.succeeded()) {
     host.reporter.notice("loaded " + folder.string());
     return {};
+  }
+  if (result.output.contains("failed to map segment")) {
+    require_exec_mount(folder, "the variant", "copy it to a folder");
   }
   for (const DeviceTraits& device : all_devices()) {
     if (!device.driver_library.empty() && local_backend() != device.backend &&

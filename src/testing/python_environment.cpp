@@ -15,9 +15,10 @@ namespace kbuild {
 namespace {
 
 std::string run_or_throw(const Host& host, const Strings& argv, const std::string& what,
-                         const std::string& hint) {
-  const ProcessResult result = run_with_named_logins(
-      {.argv = argv, .environment = with_host_certificates(host.environment)}, host.stop);
+                         const std::string& hint, Environment environment = {}) {
+  environment.merge(with_host_certificates(host.environment));
+  const ProcessResult result =
+      run_with_named_logins({.argv = argv, .environment = environment}, host.stop);
   if (!result.succeeded()) {
     throw Error(what, {.detail = result.output, .hint = hint});
   }
@@ -195,9 +196,12 @@ fs::path test_environment(const Host& host, const Project& project, const Varian
   std::ranges::for_each(folder_entries(folder), remove_tree);
   const std::string what = "cannot install the test environment";
   const std::string hint = "check test.depends in kbuild.toml, or use your own with --current-env";
+  // pip puts gigabytes of wheels into TMPDIR.
+  const TempDir downloads = host.store.scratch();
+  const Environment roomy{{"TMPDIR", downloads.path()}};
   run_or_throw(
       host, {host.store.layer_root(base->digest) / "bin/python", "-I", "-B", "-m", "venv", folder},
-      what, hint);
+      what, hint, roomy);
   Strings install{python, "-I"};
   append(install, emulation ? emulation->pip_install(folder) : Strings{"-m", "pip", "install"});
   append(install, {"--quiet", "--no-input", "--no-cache-dir", "--disable-pip-version-check",
@@ -208,7 +212,7 @@ fs::path test_environment(const Host& host, const Project& project, const Varian
     append(install, variant.backend == Backend::rocm ? Strings{"--no-binary=rocm"} : Strings{});
     install.push_back(exact_torch(host, python, torch_release(variant, catalog).version, *flavour));
   }
-  run_or_throw(host, install, what, hint);
+  run_or_throw(host, install, what, hint, roomy);
   if (const std::string found = wanted.empty() ? "" : describe_torch(inspect_python(host, python));
       found != wanted) {
     throw Error(fmt::format("pip installed {}, but {} needs {}", found, variant.name, wanted),

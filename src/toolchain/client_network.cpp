@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "support/certificates.hpp"
+#include "support/home_folder.hpp"
 
 namespace kbuild {
 namespace {
@@ -62,6 +63,12 @@ std::optional<std::string> passing_fault(const std::string& output, const std::s
 
 Environment micromamba_environment(const Host& host, const fs::path& scratch) {
   Environment environment = host.environment;
+  // micromamba lists each prefix in ~/.conda/environments.txt for good, and fails if it cannot.
+  const fs::path home = home_folder(environment);
+  link_all_but(".conda", home, scratch / "home");
+  link_all_but("environments.txt", home / ".conda", scratch / "home/.conda");
+  environment["HOME"] = scratch / "home";
+  environment["TMPDIR"] = environment["XDG_CACHE_HOME"] = scratch;
   const Command query{.argv = {host.micromamba.value(), "config", "list", "ssl_verify"},
                       .environment = environment};
   if (!run_process(query, host.stop).output.contains("<system>")) {

@@ -9,7 +9,8 @@ namespace kbuild {
 std::optional<std::string> passing_fault(const std::string& output, const std::string& pip_log);
 
 // Has micromamba trust what kbuild does, unless the user's settings name its certificates. Left
-// alone, it ignores SSL_CERT_FILE and prefers a list of conda's to the host's.
+// alone, it ignores SSL_CERT_FILE and prefers a list of conda's to the host's. All that it
+// would write into the home or TMPDIR goes to `scratch`, which must be empty.
 Environment micromamba_environment(const Host& host, const fs::path& scratch);
 
 // Leaves a second run of micromamba only the archives at the top of its package cache.

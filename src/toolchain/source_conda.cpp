@@ -58,11 +58,12 @@ std::map<std::string, fs::path> run_micromamba(const Fetch& fetch, const Package
   }
   const fs::path request = fetch.downloads / "layer-lock.json";
   write_file(request, environment_lock(packages));
+  const TempDir scratch = fetch.host.store.scratch();
   Command command{.argv = {*fetch.host.micromamba, "create", "--yes", "--log-level", "error",
                            "--no-pyc", "--skip-run-link-scripts", "--no-allow-softlinks",
                            "--no-always-softlink", "--prefix", fetch.tree, "--relocate-prefix",
                            fetch.layer.recipe.mount_point(), "--file", request},
-                  .environment = micromamba_environment(fetch.host, fetch.downloads)};
+                  .environment = micromamba_environment(fetch.host, scratch.path())};
   append(command.argv, options);
   command.environment["CONDA_PKGS_DIRS"] = package_cache(fetch);
   command.environment["CONDA_SUBDIR"] = conda_platform(packages);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "generate/card.hpp"
+#include "support/mounts.hpp"
 #include "tree/metadata.hpp"
 #include "tree/publish.hpp"
 #include "tree/recorded_folder.hpp"
@@ -45,10 +46,7 @@ OutputFolder::OutputFolder(const Project& project, fs::path path, bool is_defaul
   if (is_default_) {
     require_inside_project(project.root, "build");
   }
-  fs::path existing = fs::absolute(path_);
-  while (!fs::exists(fs::symlink_status(existing))) {
-    existing = existing.parent_path();
-  }
+  const fs::path existing = nearest_existing(path_);
   if (!fs::is_directory(existing) || access(existing.c_str(), W_OK) != 0) {
     throw Error(
         fmt::format("cannot write the result: {} is not a writable folder", existing.string()),

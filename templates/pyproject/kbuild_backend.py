@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import zipfile
 from pathlib import Path
@@ -36,6 +37,8 @@ def build_variant(config_settings: dict[str, Any] | None) -> Path:
     command = [kbuild or "kbuild", "build", str(PROJECT), "--json", "--out", str(HERE / "build")]
     command += ["--for-python", python, "--torch-arch-list", *SETTINGS["arguments"]]
     command += [f"--{key}={options[key]}" for key in ("backend", "gpu-arch") if key in options]
+    # While SIGCHLD is ignored, a failed build would seem to have the status zero.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     report = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
     return Path(json.loads(report)["variants"][0]["path"])
 

@@ -73,7 +73,8 @@ void EventStream::warning(const std::string& text) {
 
 void EventStream::error(const Error& error) {
   const std::scoped_lock lock(mutex_);
-  ErrorParts parts = error.parts();
+  const Error advised = advise_(error);
+  ErrorParts parts = advised.parts();
   const bool is_from_tool = parts.detail.starts_with("$ ");
   if (is_from_tool) {
     const std::size_t end = parts.detail.find('\n');
@@ -83,7 +84,7 @@ void EventStream::error(const Error& error) {
   const std::string place = parts.where
                                 ? fmt::format("{}:{}", parts.where->source->path, parts.where->line)
                                 : blamed_place(parts.detail, project_);
-  send("error", {{"text", trim(rewrite_(describe(Error(error.what(), parts))))},
+  send("error", {{"text", trim(rewrite_(describe(Error(advised.what(), parts))))},
                  {"place", rewrite_(place)},
                  {"is_from_compiler", is_from_tool},
                  {"is_usage", dynamic_cast<const UsageError*>(&error) != nullptr}});

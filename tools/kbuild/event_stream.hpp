@@ -15,12 +15,14 @@ namespace kbuild {
 class EventStream final : public Reporter {
  public:
   using Rewrite = std::function<std::string(const std::string&)>;
+  using Advise = std::function<Error(const Error&)>;
 
   explicit EventStream(const Environment& environment) : redact_(environment) {}
 
   // Call these before any other thread reports. An error names a line in `project` if it can.
   void blame_lines_in(std::string project) { project_ = std::move(project); }
   void rewrite_with(Rewrite rewrite) { rewrite_ = std::move(rewrite); }
+  void advise_with(Advise advise) { advise_ = std::move(advise); }
 
   void result(const Json& value);
   bool has_reported_error() const { return has_reported_error_; }
@@ -43,6 +45,7 @@ class EventStream final : public Reporter {
   std::mutex mutex_;
   std::string project_;
   Rewrite rewrite_ = std::identity();
+  Advise advise_ = std::identity();
   std::map<TaskId, std::string> running_;
   TaskId next_task_ = 0;
   std::size_t expected_ = 0;

@@ -1,64 +1,26 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
 #include <span>
-#include <thread>
 
 #include "commands.hpp"
 #include "context.hpp"
 #include "display.hpp"
+#include "event_stream.hpp"
 #include "sandbox/runners.hpp"
 #include "session/cache_limit.hpp"
+#include "signals.hpp"
 #include "store/cache_upkeep.hpp"
+#include "store/store_place.hpp"
 #include "store/write_failure.hpp"
+#include "support/home_folder.hpp"
 
 namespace kbuild {
 namespace {
 
 constexpr int failure_status = 1;
 constexpr int usage_status = 2;
-
-// Turns SIGINT, SIGTERM and SIGHUP into a stop request, so that children are ended and scratch
-// space is removed. A second signal ends kbuild at once. It must exist before any other thread
-// does.
-class SignalWatcher {
- public:
-  SignalWatcher() {
-    sigemptyset(&signals_);
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-      // Respects nohup.
-      struct sigaction current{};
-      if (sigaction(number, nullptr, &current) == 0 &&
-          (current.sa_handler != SIG_IGN || number != SIGHUP)) {
-        sigaddset(&signals_, number);
-      }
-    }
-    sigaddset(&signals_, SIGUSR1);
-    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
-    thread_ = std::jthread([this] {
-      int number = 0;
-      while (sigwait(&signals_, &number) == 0 && number != SIGUSR1) {
-        if (received_.exchange(number) != 0) {
-          _exit(128 + number);
-        }
-        stop_.request_stop();
-      }
-    });
-  }
-  SignalWatcher(SignalWatcher&&) = delete;
-  ~SignalWatcher() { pthread_kill(thread_.native_handle(), SIGUSR1); }
-
-  std::stop_token stop_token() const { return stop_.get_token(); }
-  int received() const { return received_; }
-
- private:
-  sigset_t signals_{};
-  std::stop_source stop_;
-  std::atomic<int> received_ = 0;
-  std::jthread thread_;
-};
 
 void add_commands(CommandLine& root) {
   for (const auto add : {add_init,          add_build,         add_watch,       add_test,
@@ -101,8 +63,9 @@ RunnerKind chosen_runner(const CommandLine::Invocation& invocation,
   return *kind;
 }
 
-int run_command(const CommandLine::Invocation& invocation, const Environment& environment,
+int run_command(const CommandLine::Invocation& invocation, const Environment& given,
                 Display& display, const std::stop_token& stop) {
+  const Environment environment = with_usable_store(given, display);
   const StorePaths paths = StorePaths::from(environment);
   display.advise_on(paths, environment.contains("KBUILD_SHARD_INDEX"));
   Store store(paths);
@@ -136,14 +99,18 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& en
 }
 
 int run(Strings arguments) {
+  become_ordinary_process();
   const SignalWatcher signals;
-  const Environment environment = current_environment();
+  Environment environment = current_environment();
+  // Without it, micromamba aborts for a user who has no name.
+  environment["HOME"] = home_folder(environment);
   const Redactor redact(environment, arguments);
   Display display(
       isatty(STDERR_FILENO) != 0 && variable(environment, "TERM").value_or("dumb") != "dumb",
       redact);
   // A usage error comes before any parsed option.
   bool json = contains(arguments, "--json");
+  const bool is_python_call = !arguments.empty() && arguments.front() == "python-call";
   const auto report = [&](const Error& error, int status) {
     display.error(error);
     if (json) {
@@ -167,6 +134,10 @@ int run(Strings arguments) {
   } catch (const Interrupted& error) {
     return report(error, 128 + signals.received());
   } catch (const UsageError& error) {
+    // A Python that ignores SIGCHLD never learns the status.
+    if (is_python_call) {
+      EventStream(environment).error(error);
+    }
     return report(error, usage_status);
   } catch (const Error& error) {
     return report(error, failure_status);

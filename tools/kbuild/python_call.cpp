@@ -6,9 +6,13 @@
 #include "commands.hpp"
 #include "compile/diagnostics.hpp"
 #include "event_stream.hpp"
+#include "python_hints.hpp"
 #include "session/inline_build.hpp"
 #include "session/pip_build.hpp"
 #include "session/python_import.hpp"
+#include "signals.hpp"
+#include "store/store_place.hpp"
+#include "store/write_failure.hpp"
 
 namespace kbuild {
 namespace {
@@ -44,6 +48,12 @@ Json answer(const Host& host, const Json& call, BuildRequest request, EventStrea
   if (function == "load_inline") {
     return load_inline(host, call, std::move(request), events);
   }
+  if (function == "scratch_space") {
+    require_exec_store(host.store.root());
+    static_cast<void>(host.store.scratch());  // This sweeps what killed processes left.
+    const ScratchPlace place = scratch_place(host.store.root());
+    return {{"folder", place.folder}, {"lock", place.lock}};
+  }
   if (function == "static_dist_info") {
     return static_dist_info(request.project.folder);
   }
@@ -67,7 +77,20 @@ Json answer(const Host& host, const Json& call, BuildRequest request, EventStrea
                                       : build_pip_wheel(host, open, request, out);
 }
 
-int python_call(const Context& context, BuildArguments& arguments) {
+EventStream::Advise advice_for(const std::string& function, const StorePaths& paths,
+                               const Strings& options) {
+  const auto caller =
+      function.starts_with("build_") ? PythonCaller::installer : PythonCaller::script;
+  return [=](const Error& error) {
+    const Error advised = with_storage_advice(error, paths, false);
+    ErrorParts parts = advised.parts();
+    parts.hint = hint_for(caller, parts.hint, options);
+    return Error(advised.what(), parts);
+  };
+}
+
+int python_call(const Context& context, BuildArguments& arguments, const Strings& options) {
+  stop_with_parent();
   const Host& own = context.host;
   EventStream events(own.environment);
   const Host host{.store = own.store,
@@ -78,11 +101,15 @@ int python_call(const Context& context, BuildArguments& arguments) {
                   .environment = own.environment,
                   .micromamba = own.micromamba};
   try {
+    // The end of the input may never come, since a forked worker can hold the pipe open.
+    Json call;
+    std::cin >> call;
+    events.advise_with(advice_for(call.at("function"), context.paths, options));
     // The caller's Torch knows the GPUs, so the driver need not be asked.
     const bool dev = std::exchange(arguments.project.dev, false);
     BuildRequest request = arguments.request(context);
     request.project.options.dev = dev && !request.plain && !request.slurm;
-    events.result(answer(host, Json::parse(std::cin), std::move(request), events));
+    events.result(answer(host, call, std::move(request), events));
     return 0;
   } catch (const Interrupted&) {
     throw;
@@ -90,6 +117,9 @@ int python_call(const Context& context, BuildArguments& arguments) {
     if (!events.has_reported_error()) {
       events.error(error);
     }
+    return 1;
+  } catch (const fs::filesystem_error& error) {
+    events.error(error_of(error));
     return 1;
   }
 }
@@ -101,7 +131,9 @@ void add_python_call(CommandLine& root) {
   CommandLine command = root.subcommand("python-call", "What kbuild's Python package runs");
   arguments->add_to(command);
   arguments->add_dev_flag(command);
-  command.on_run([arguments](Context& context) { return python_call(context, *arguments); });
+  command.on_run([arguments, options = command.describe().options](Context& context) {
+    return python_call(context, *arguments, options);
+  });
 }
 
 }  // namespace kbuild
