@@ -4,8 +4,9 @@
 #include <sys/stat.h>
 
 #include <span>
+#include <utility>
 
-#include "loader/exec.hpp"
+#include "loader/pinned.hpp"
 
 namespace kbuild::guest {
 namespace {
@@ -25,7 +26,8 @@ bool makes_system_calls(std::string_view path) {
 
 bool must_trap(std::uint32_t number) {
   return number == SYS_mmap || number == SYS_close || number == SYS_dup2 || number == SYS_dup3 ||
-         std::ranges::any_of(translated_calls, [&](long own) { return own == number; });
+         std::ranges::any_of(translated_calls,
+                             [&](int own) { return std::cmp_equal(own, number); });
 }
 
 // glibc loads a call's number into eax or ecx, and the next `syscall` makes it. The function
@@ -61,16 +63,18 @@ void patch(std::span<unsigned char> code) {
 long map_memory(const Arguments& arguments) {
   const auto [wanted, size, protection, flags, fd, offset] = arguments;
   const Layout& layout = *process().layout;
-  if ((protection & PROT_EXEC) == 0 || (flags & MAP_ANONYMOUS) != 0 ||
-      !(layout.pinned_only || layout.patches_libc)) {
+  const bool is_code = (protection & PROT_EXEC) != 0;
+  const bool is_checked = layout.pinned_only && (is_code || (flags & library_flag) != 0);
+  const bool may_need_patch = layout.patches_libc && is_code;
+  if ((flags & MAP_ANONYMOUS) != 0 || !(is_checked || may_need_patch)) {
     return raw_call(SYS_mmap, arguments);
   }
   Place place;
   const bool is_known = locate(place, fd) == 0;
-  if (layout.pinned_only && (!is_known || require_pinned(place) < 0)) {
+  if (is_checked && (!is_known || require_pinned(place) < 0)) {
     return -EACCES;
   }
-  if (!layout.patches_libc || !is_known || !makes_system_calls(place.inside.view())) {
+  if (!may_need_patch || !is_known || !makes_system_calls(place.inside.view())) {
     return raw_call(SYS_mmap, arguments);
   }
   struct stat status{};

@@ -2,15 +2,19 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <span>
 
+#include "loader/pinned.hpp"
+
 namespace kbuild::guest {
 namespace {
 
 constexpr int most_interpreters = 4;
+constexpr std::size_t most_bytes_on_stack = 2048;
 
 // As much of a file as the kernel reads to tell its kind.
 using Header = std::array<char, 256>;
@@ -22,13 +26,6 @@ std::span<const char* const> listed(Words words) {
     ++count;
   }
   return {words, count};
-}
-
-long refuse(const Place& place, std::string_view reason) {
-  print_line({"kbuild: ", place.inside.view(), " may not run, since ", reason,
-              " and this kernel has no Landlock to confine it. If you trust the project, set "
-              "KBUILD_RUNNER=none"});
-  return -EACCES;
 }
 
 long read_header(Place& place, const char* path, Header& header) {
@@ -43,9 +40,6 @@ long read_header(Place& place, const char* path, Header& header) {
   if (!S_ISREG(status.st_mode) || call(SYS_faccessat, AT_FDCWD, place.host.c_str(), X_OK) < 0) {
     return -EACCES;
   }
-  if (const long result = require_pinned(place); result < 0) {
-    return result;
-  }
   const long fd = call(SYS_openat, AT_FDCWD, place.host.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) {
     return fd;
@@ -55,12 +49,26 @@ long read_header(Place& place, const char* path, Header& header) {
   return size;
 }
 
-// The words come from the stack, since a child of vfork shares its parent's other memory.
-const char** fill(void* room, std::span<const char* const> first,
-                  std::span<const char* const> second) {
-  auto** words = static_cast<const char**>(room);
+// Gives `action` one list of both. posix_spawn's child has little stack, but what it maps stays in
+// its parent for good. So only a long list is mapped.
+template <typename Action>
+long with_joined(std::span<const char* const> first, std::span<const char* const> second,
+                 const Action& action) {
+  const std::size_t size = first.size_bytes() + second.size_bytes() + sizeof(char*);
+  const bool is_mapped = size > most_bytes_on_stack;
+  const long room = is_mapped ? call(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
+                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                              : as_word(__builtin_alloca(size));
+  if (room < 0) {
+    return room;
+  }
+  auto** words = as_pointer<const char*>(room);
   *std::ranges::copy(second, std::ranges::copy(first, words).out).out = nullptr;
-  return words;
+  const long result = action(words);
+  if (is_mapped) {
+    call(SYS_munmap, room, size);
+  }
+  return result;
 }
 
 long start_loader(Place& place, Words argv, Words environment) {
@@ -68,14 +76,13 @@ long start_loader(Place& place, Words argv, Words environment) {
       process().state == ExecState::by_compiler ? ExecState::by_compiler : ExecState::by_kbuild);
   Path& variable = place.host.clear();
   variable.append(exec_variable).append({&state, 1}).append(place.inside.view());
-  const auto variables = listed(environment);
-  Words all = fill(__builtin_alloca((variables.size() + 2) * sizeof(char*)),
-                   std::array{variable.c_str()}, variables);
   for (const int fd : {layout_fd, requests_fd, lifeline_fd}) {
     call(SYS_fcntl, fd, F_SETFD, 0);
   }
   const Layout& layout = *process().layout;
-  return call(SYS_execve, layout[layout.loader].data(), argv, all);
+  return with_joined(std::array{variable.c_str()}, listed(environment), [&](Words all) {
+    return call(SYS_execve, &layout.bytes[layout.loader.start], argv, all);
+  });
 }
 
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
@@ -86,6 +93,12 @@ long execute_at(Place& place, const char* path, Words argv, Words environment, i
     return result;
   }
   const std::string_view start(header.data(), header.size());
+  // kbuild's steps write small scripts for a compiler to run. Their interpreter is checked in turn.
+  if (const long result =
+          start.starts_with("#!") && place.is_writable() ? 0 : require_pinned(place);
+      result < 0) {
+    return result;
+  }
   if (start.starts_with(ELFMAG)) {
     Elf64_Ehdr elf{};
     __builtin_memcpy(&elf, header.data(), sizeof elf);
@@ -106,11 +119,12 @@ long execute_at(Place& place, const char* path, Words argv, Words environment, i
   *gap = *end = '\0';
   const std::array<const char*, 3> first{interpreter, option == end ? path : option, path};
   const auto given = listed(argv);
-  Words words =
-      fill(__builtin_alloca((given.size() + 4) * sizeof(char*)),
-           std::span(first).first(option == end ? 2 : 3), given.subspan(given.empty() ? 0 : 1));
-  return interpreter == end ? -ENOEXEC
-                            : execute_at(place, interpreter, words, environment, depth + 1);
+  return interpreter == end
+             ? -ENOEXEC
+             : with_joined(std::span(first).first(option == end ? 2 : 3),
+                           given.subspan(given.empty() ? 0 : 1), [&](Words words) {
+                             return execute_at(place, interpreter, words, environment, depth + 1);
+                           });
 }
 
 }  // namespace
@@ -119,22 +133,5 @@ long execute(const char* path, Words argv, Words environment) {
   Place place;
   return execute_at(place, path, argv, environment, 0);
 }
-
-long require_pinned(const Place& place) {
-  if (!process().layout->pinned_only) {
-    return 0;
-  }
-  // A flag such as -wrapper could hand Python a script, and Python can make any system call.
-  const std::string_view path = place.inside.view();
-  if (process().state == ExecState::by_compiler &&
-      !std::ranges::search(path, std::string_view("python")).empty()) {
-    return refuse(place, "a compiler has started it");
-  }
-  return place.mount->access == Access::pinned
-             ? 0
-             : refuse(place, "the project or its lock supplies it");
-}
-
-bool is_base_program(std::string_view program) { return is_within(program, "/opt/kbuild/base"); }
 
 }  // namespace kbuild::guest

@@ -9,6 +9,7 @@
 
 #include "loader/identity.hpp"
 #include "loader/paths.hpp"
+#include "loader/pinned.hpp"
 #include "loader/requests.hpp"
 
 namespace kbuild::guest {
@@ -58,10 +59,13 @@ long open_place(const Place& place, long flags, long mode) {
   if (place.is_missing && (flags & O_CREAT) == 0) {
     return -ENOENT;
   }
-  if (place.descriptor >= 0) {
-    return call(SYS_fcntl, place.descriptor, on_exec != 0 ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
-  }
   const bool writes = (flags & O_PATH) == 0 && (flags & (O_ACCMODE | O_TRUNC)) != 0;
+  if (place.descriptor >= 0) {
+    // A reader expects to begin at the start. But Landlock lets no file of the host be opened anew.
+    const long fd = writes ? -1 : call(SYS_openat, AT_FDCWD, place.host.c_str(), flags, mode);
+    return fd >= 0 ? fd
+                   : call(SYS_fcntl, place.descriptor, on_exec != 0 ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
+  }
   if (!place.is_writable() && place.mount->access != Access::device) {
     if ((flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL)) {
       return exists(place) ? -EEXIST : -EROFS;
@@ -84,8 +88,10 @@ long open_place(const Place& place, long flags, long mode) {
 long open_file(const Name& name, long flags, long mode) {
   const bool keeps =
       (flags & O_NOFOLLOW) != 0 || (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
-  return with_place(name, keeps ? Last::keep : Last::follow,
-                    [&](const Place& place) { return open_place(place, flags, mode); });
+  return with_place(name, keeps ? Last::keep : Last::follow, [&](const Place& place) {
+    const long result = require_pinned_if_module(as_pointer<char>(name.path), place);
+    return result < 0 ? result : open_place(place, flags, mode);
+  });
 }
 
 long truncate_file(const Name& name, long size) {
@@ -141,6 +147,9 @@ long link_target(const Name& name, long target, long size) {
 long current_folder(long target, long room) {
   return with_file(held(AT_FDCWD), [&](Place& place) -> long {
     const std::string_view path = place.inside.view().empty() ? "/" : place.inside.view();
+    if (path.ends_with(" (deleted)") && !exists(place)) {
+      return -ENOENT;
+    }
     if (path.size() >= static_cast<std::size_t>(room)) {
       return -ERANGE;
     }
@@ -173,7 +182,7 @@ long make_node(const Name& name, long mode) {
 
 long make_symlink(long target, const Name& name) {
   return create(name, [&](const Place& place) {
-    return call(SYS_symlinkat, target, AT_FDCWD, place.host.c_str());
+    return may_make_links() ? call(SYS_symlinkat, target, AT_FDCWD, place.host.c_str()) : -EPERM;
   });
 }
 

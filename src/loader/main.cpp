@@ -8,6 +8,8 @@
 
 #include "loader/elf_image.hpp"
 #include "loader/exec.hpp"
+#include "loader/pinned.hpp"
+#include "loader/requests.hpp"
 #include "loader/traps.hpp"
 
 // The program gets the stack as the kernel made it, and no exit handler.
@@ -100,10 +102,11 @@ extern "C" long load_program(long* stack) {
     start_command(argv, environment + 1);
   }
 
+  renew_lifeline();
   const std::string_view path = after(variable, exec_variable.size() + 1);
   std::ranges::copy(path, self.program.data());
   self.state = is_base_program(path) ? self.state : ExecState::by_compiler;
-  call(SYS_prctl, PR_SET_NAME, after(path, path.rfind('/') + 1).data());
+  call(SYS_prctl, PR_SET_NAME, &self.program[path.rfind('/') + 1]);
   const ElfImage program = load_elf(self.program.data());
   const ElfImage interpreter =
       program.interpreter != nullptr ? load_elf(program.interpreter) : ElfImage{};

@@ -100,7 +100,10 @@ class Walk {
       }
       step_down(name);
       const bool follows = last_ == Last::follow || (last_ == Last::keep && has_slash);
-      if (const long result = is_last ? (follows ? follow() : 0) : enter(); result < 0) {
+      if (is_last && !follows) {
+        break;
+      }
+      if (const long result = is_last ? follow() : enter(); result < 0) {
         return result;
       }
     }
@@ -208,7 +211,7 @@ class Walk {
 
 long copy_out(std::string_view text, char* target, std::size_t size) {
   size = std::min(size, text.size());
-  std::copy_n(text.data(), size, target);
+  std::copy_n(text.begin(), size, target);
   return static_cast<long>(size);
 }
 
@@ -234,12 +237,16 @@ long resolve(Place& place, long folder_fd, const char* path, Last last) {
 long locate(Place& place, long fd) {
   char* path = place.inside.clear().data();
   const int number = static_cast<int>(fd);
-  long size = 0;
-  if (number == AT_FDCWD) {
-    size = call(SYS_getcwd, path, path_limit);
-    size -= size > 0 ? 1 : 0;
+  long size = number == AT_FDCWD ? call(SYS_getcwd, path, path_limit) : 0;
+  if (size > 0) {
+    --size;
   } else {
-    place.host.clear().append(own_descriptors).append_number(static_cast<unsigned>(number));
+    // Unlike getcwd, this also names a folder that has been removed, from which ".." still leads.
+    if (number == AT_FDCWD) {
+      place.host.clear().append("/proc/self/cwd");
+    } else {
+      place.host.clear().append(own_descriptors).append_number(static_cast<unsigned>(number));
+    }
     size = call(SYS_readlinkat, AT_FDCWD, place.host.c_str(), path, path_limit - 1);
     size = size == -ENOENT ? -EBADF : size;
   }

@@ -3,6 +3,7 @@
 // What the supervisor and the loader agree on. docs/architecture.md describes the two programs.
 
 #include <linux/filter.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -25,13 +26,17 @@ namespace kbuild::guest {
 // Every process of a command holds these descriptors, and cannot close them by accident.
 inline constexpr int layout_fd = 249;    // A sealed Layout.
 inline constexpr int requests_fd = 250;  // A socket to the supervisor.
-inline constexpr int lifeline_fd = 251;  // A pipe that kills the group if the supervisor dies.
+inline constexpr int lifeline_fd = 251;  // A pipe that kills its holder if the supervisor dies.
 
 // Where the loader is linked. The filter lets its system calls through by their address.
 inline constexpr std::uint32_t loader_start = 0x3000'0000;
 inline constexpr std::uint32_t loader_end = 0x3100'0000;
 
 inline constexpr std::size_t path_limit = 4096;
+
+// Only the dynamic linker maps files so. A library without code of its own can still name the
+// functions that are to run, and their arguments.
+inline constexpr std::uint32_t library_flag = MAP_DENYWRITE;
 
 enum class Access : std::uint8_t {
   read_only,
@@ -68,7 +73,19 @@ struct Layout {
 };
 
 // What Landlock cannot confine on every kernel, the supervisor checks and does itself.
-enum class Service : std::uint8_t { signal, open_own, change_mode, set_times, rename, link };
+enum class Service : std::uint8_t {
+  signal,
+  open_own,
+  change_mode,
+  set_times,
+  rename,
+  link,
+  lifeline
+};
+
+constexpr bool gives_descriptor(Service service) {
+  return service == Service::open_own || service == Service::lifeline;
+}
 
 // Its paths follow it in one message, each with a final zero. The message carries a socket, on
 // which the result comes back as a system call's would.
@@ -95,10 +112,10 @@ inline constexpr std::array translated_calls{
     SYS_mkdir, SYS_mkdirat, SYS_mknod, SYS_mknodat, SYS_newfstatat, SYS_open, SYS_openat,
     SYS_openat2, SYS_ppoll, SYS_pselect6, SYS_readlink, SYS_readlinkat, SYS_removexattr,
     SYS_rename, SYS_renameat, SYS_renameat2, SYS_rmdir, SYS_rt_sigaction, SYS_rt_sigprocmask,
-    SYS_rt_sigsuspend, SYS_setgid, SYS_setregid, SYS_setresgid, SYS_setresuid, SYS_setreuid,
-    SYS_setuid, SYS_setxattr, SYS_stat, SYS_statfs, SYS_statx, SYS_symlink, SYS_symlinkat,
-    SYS_tgkill, SYS_tkill, SYS_truncate, SYS_uname, SYS_unlink, SYS_unlinkat, SYS_utime,
-    SYS_utimensat, SYS_utimes};
+    SYS_rt_sigsuspend, SYS_setgid, SYS_setpgid, SYS_setregid, SYS_setresgid, SYS_setresuid,
+    SYS_setreuid, SYS_setsid, SYS_setuid, SYS_setxattr, SYS_stat, SYS_statfs, SYS_statx,
+    SYS_symlink, SYS_symlinkat, SYS_tgkill, SYS_tkill, SYS_truncate, SYS_uname, SYS_unlink,
+    SYS_unlinkat, SYS_utime, SYS_utimensat, SYS_utimes};
 // clang-format on
 
 }  // namespace kbuild::guest

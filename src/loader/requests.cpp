@@ -41,12 +41,19 @@ long ask_supervisor(const Request& request, const char* path, const char* other_
     passed.number = -1;
     message.msg_iovlen = 1;
     despite_signals(SYS_recvmsg, ends[0], message, MSG_CMSG_CLOEXEC);
-    if (request.service == Service::open_own && result >= 0) {
+    if (gives_descriptor(request.service) && result >= 0) {
       result = passed.number >= 0 ? passed.number : -EMFILE;
     }
   }
   call(SYS_close, ends[0]);
   return result;
+}
+
+void renew_lifeline() {
+  if (const long fd = ask_supervisor({.service = Service::lifeline}); fd >= 0) {
+    call(SYS_dup2, fd, lifeline_fd);
+    call(SYS_close, fd);
+  }
 }
 
 }  // namespace kbuild::guest

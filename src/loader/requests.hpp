@@ -4,8 +4,10 @@
 
 namespace kbuild::guest {
 
-// Waits for the supervisor's answer. For Service::open_own that is a descriptor, which is closed on
-// exec.
+// Waits for the supervisor's answer. If that is a descriptor, it is closed on exec.
 long ask_supervisor(const Request& request, const char* path = "", const char* other_path = "");
+
+// Has this process, as it now is, end with the supervisor.
+void renew_lifeline();
 
 }  // namespace kbuild::guest

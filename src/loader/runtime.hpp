@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cerrno>
+#include <csignal>
 #include <initializer_list>
 #include <string_view>
 #include <type_traits>
@@ -94,11 +95,14 @@ class Path {
   bool too_long_;
 };
 
+using SignalHandler = void (*)(int, siginfo_t*, void*);
+
 // All that the loader remembers. A signal handler has no other way to reach it than a global.
 struct Process {
   const Layout* layout;
   ExecState state;
   std::array<char, path_limit> program;
+  std::array<SignalHandler, 2> libc_handlers;
   // Hashes of folders that have been seen in read-only mounts. Threads may overwrite each other's.
   std::array<std::uint64_t, 4096> known_folders;
 };

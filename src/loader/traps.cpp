@@ -3,6 +3,7 @@
 #include <ucontext.h>
 
 #include <csignal>
+#include <utility>
 
 #include "loader/code.hpp"
 #include "loader/exec.hpp"
@@ -23,7 +24,7 @@ using Mask = std::uint64_t;
 
 // The kernel's, which differs from libc's.
 struct SignalAction {
-  void (*handler)(int, siginfo_t*, void*) = nullptr;
+  SignalHandler handler = nullptr;
   unsigned long flags = 0;
   void (*restorer)() = nullptr;
   Mask mask = 0;
@@ -31,6 +32,7 @@ struct SignalAction {
 
 constexpr unsigned long has_restorer = 0x04000000;
 constexpr int sent_by_filter = 1;
+constexpr unsigned first_libc_signal = 32;
 
 int trap_signal() { return process().layout->patches_libc ? SIGILL : SIGSYS; }
 Mask trap_bit() { return Mask{1} << (trap_signal() - 1); }
@@ -44,6 +46,13 @@ long open_to_traps(long given, Mask& copy) {
   return as_word(&copy);
 }
 
+// glibc cancels threads and spreads setuid with two signals of its own. It ignores those that come
+// from another process, as all do here.
+void on_libc_signal(int signal, siginfo_t* info, void* context) {
+  info->si_pid = static_cast<pid_t>(call(SYS_getpid));
+  process().libc_handlers[static_cast<unsigned>(signal) - first_libc_signal](signal, info, context);
+}
+
 long set_action(Arguments arguments) {
   SignalAction action;
   if (static_cast<int>(arguments[0]) == trap_signal()) {
@@ -55,6 +64,10 @@ long set_action(Arguments arguments) {
   if (arguments[1] != 0) {
     action = *as_pointer<SignalAction>(arguments[1]);
     action.mask &= ~trap_bit();
+    const unsigned index = static_cast<unsigned>(arguments[0]) - first_libc_signal;
+    if (index < process().libc_handlers.size() && as_word(action.handler) > as_word(SIG_IGN)) {
+      process().libc_handlers[index] = std::exchange(action.handler, on_libc_signal);
+    }
     arguments[1] = as_word(&action);
   }
   return raw_call(SYS_rt_sigaction, arguments);
@@ -128,6 +141,12 @@ long answer(long number, const Arguments& arguments, ucontext_t& context) {
     case SYS_dup2:
     case SYS_dup3:
       return is_reserved(arguments[1]) ? -EBADF : raw_call(number, arguments);
+    case SYS_setpgid:
+    case SYS_setsid: {
+      const long result = raw_call(number, arguments);
+      renew_lifeline();
+      return result;
+    }
     case SYS_execveat:
     case SYS_close_range:
       return -ENOSYS;

@@ -1,5 +1,6 @@
-
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "sandbox/runners.hpp"
 
@@ -42,6 +43,16 @@ Command command_for(const RunnerSetting& setting, Proc proc, const Container& co
   return {.argv = argv, .interactive = container.interactive};
 }
 
+// bwrap hands its command every descriptor that it gets, and so the files of kbuild's caller.
+void keep_inherited_files_back() {
+  std::error_code no_proc;
+  for (const auto& entry : fs::directory_iterator("/proc/self/fd", no_proc)) {
+    if (const int number = std::stoi(entry.path().filename()); number > STDERR_FILENO) {
+      fcntl(number, F_SETFD, FD_CLOEXEC);
+    }
+  }
+}
+
 std::string remedy_for(const std::string& output) {
   if (output.contains("uid map") || output.contains("RTM_NEWADDR")) {
     return "AppArmor restricts unprivileged user namespaces, as on Ubuntu 24.04. An administrator "
@@ -79,6 +90,7 @@ class Bubblewrap final : public ProbedRunner {
       throw Error("bubblewrap (bwrap) is not installed",
                   {.hint = "install the package 'bubblewrap', or use tools/run"});
     }
+    keep_inherited_files_back();
     const Container container = probe_container(setting_.bwrap.parent_path());
     std::string output = run_process(command_for(setting_, proc_, container), {}).output;
     if (output.contains("mount proc")) {

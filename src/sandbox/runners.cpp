@@ -59,13 +59,12 @@ class FirstUsable final : public ProbedRunner {
           {.detail = failures,
            .hint = "if you trust the project, set KBUILD_RUNNER=none to build without one"});
     }
-    const std::string lack = chosen_->shortfall();
-    const bool is_first = chosen_->name() == runner_name(RunnerKind::bubblewrap);
+    std::string remark = chosen_->shortfall();
+    if (remark.empty() && chosen_->name() != runner_name(RunnerKind::bubblewrap)) {
+      remark = "`kbuild doctor --runner bubblewrap` says why not that";
+    }
     setting_.reporter.notice(
-        fmt::format("sandbox: {}{}", chosen_->name(),
-                    !lack.empty() ? "; " + lack
-                    : is_first    ? ""
-                                  : "; `kbuild doctor --runner bubblewrap` says why not that"));
+        fmt::format("sandbox: {}{}{}", chosen_->name(), remark.empty() ? "" : "; ", remark));
   }
 
   RunnerSetting setting_;

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <csignal>
 
@@ -126,10 +125,10 @@ class Translating final : public ProbedRunner {
     const Confinement confinement =
         container.interactive && confinement_ == Confinement::pinned_only ? Confinement::filter
                                                                           : confinement_;
-    Command command{.argv = {setting_.supervisor, confinement_name(confinement),
-                             std::to_string(getpid()), container.working_folder},
-                    .environment = container.environment,
-                    .interactive = container.interactive};
+    Command command{
+        .argv = {setting_.supervisor, confinement_name(confinement), container.working_folder},
+        .environment = container.environment,
+        .interactive = container.interactive};
     command.environment["PWD"] = container.working_folder;
     append(command.argv, mounts);
     command.argv.emplace_back("--");

@@ -23,15 +23,6 @@ pid_t parent_of(pid_t process) {
   return 0;
 }
 
-bool is_descendant(pid_t process) {
-  for (pid_t parent = parent_of(process); parent > 0; parent = parent_of(parent)) {
-    if (parent == getpid()) {
-      return true;
-    }
-  }
-  return false;
-}
-
 std::vector<pid_t> descendants() {
   std::vector<pid_t> found;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
@@ -44,6 +35,15 @@ std::vector<pid_t> descendants() {
 }
 
 }  // namespace
+
+bool is_descendant(pid_t process) {
+  for (pid_t parent = parent_of(process); parent > 0; parent = parent_of(parent)) {
+    if (parent == getpid()) {
+      return true;
+    }
+  }
+  return false;
+}
 
 long signal_descendants(pid_t sender, pid_t target, pid_t thread, int signal) {
   if (target > 0) {

@@ -38,7 +38,7 @@ constexpr Numbers harmless_calls{
     SYS_restart_syscall, SYS_rt_sigpending, SYS_rt_sigtimedwait, SYS_sched_get_priority_max,
     SYS_sched_get_priority_min, SYS_sched_getaffinity, SYS_sched_getparam, SYS_sched_getscheduler,
     SYS_sched_yield, SYS_select, SYS_sendfile, SYS_sendmsg, SYS_sendto, SYS_set_robust_list,
-    SYS_set_tid_address, SYS_setitimer, SYS_setpgid, SYS_setrlimit, SYS_setsid, SYS_setsockopt,
+    SYS_set_tid_address, SYS_setitimer, SYS_setrlimit, SYS_setsockopt,
     SYS_shutdown, SYS_sigaltstack, SYS_signalfd, SYS_signalfd4, SYS_splice, SYS_sync_file_range,
     SYS_sysinfo, SYS_tee, SYS_time, SYS_timer_create, SYS_timer_delete, SYS_timer_getoverrun,
     SYS_timer_gettime, SYS_timer_settime, SYS_timerfd_create, SYS_timerfd_gettime,
@@ -51,8 +51,8 @@ constexpr Numbers harmless_calls{
 constexpr Numbers loader_calls{
     SYS_newfstatat, SYS_readlinkat, SYS_chdir, SYS_close, SYS_dup2, SYS_dup3, SYS_epoll_pwait,
     SYS_execve, SYS_faccessat, SYS_fstat, SYS_getcwd, SYS_mkdirat, SYS_mknodat, SYS_mmap,
-    SYS_ppoll, SYS_pselect6, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigsuspend, SYS_statfs,
-    SYS_symlinkat, SYS_uname, SYS_unlinkat};
+    SYS_ppoll, SYS_pselect6, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigsuspend, SYS_setpgid,
+    SYS_setsid, SYS_statfs, SYS_symlinkat, SYS_uname, SYS_unlinkat};
 // clang-format on
 
 constexpr Numbers harmless_ioctls{TCGETS,    TCSETS,   TCSETSW,    TCSETSF,    TCSBRK,
@@ -101,21 +101,26 @@ Program calls_with_conditions() {
   // A datagram socket could send to any address, even as one of a pair.
   const Program connected_only = argument(1) + masked(socket_type_bits) +
                                  when({SOCK_STREAM, SOCK_SEQPACKET}, allow()) + refuse(EACCES);
+  // The kernel signals a file's owner. With O_ASYNC, a terminal's is its group in the foreground.
+  const Program without_signals =
+      argument(1) + when({F_SETOWN, F_SETOWN_EX}, refuse(EPERM)) +
+      when({F_SETFL}, argument(2) + masked(O_ASYNC) + when({O_ASYNC}, refuse(EPERM))) + allow();
   return when({SYS_socket}, refuse(EACCES)) +
          when({SYS_socketpair}, argument(0) + when({AF_UNIX}, connected_only) + refuse(EACCES)) +
          when({SYS_clone},
               argument(0) + masked(new_namespaces) + when({0}, allow()) + refuse(EPERM)) +
          when({SYS_ioctl}, only_with(1, harmless_ioctls, ENOTTY)) +
-         // A file's owner is a process to which the kernel sends signals.
-         when({SYS_fcntl}, argument(1) + when({F_SETOWN, F_SETOWN_EX}, refuse(EPERM)) + allow()) +
+         when({SYS_fcntl}, without_signals) +
          when({SYS_prlimit64, SYS_sched_setaffinity}, only_with(0, {0}, EPERM)) +
          when({SYS_setpriority}, argument(0) + when({0}, only_with(1, {0}, EPERM)) + refuse(EPERM));
 }
 
 Program calls_from_loader() {
-  // Before its third version, Landlock lets a file be emptied by opening it for reading.
+  // Before its third version, Landlock lets a file be emptied by opening it for reading. No
+  // version checks an opening for neither reading nor writing, which allows locks and ioctls.
   const Program open = argument(2) + masked(O_ACCMODE | O_TRUNC) +
-                       when({O_RDONLY | O_TRUNC, O_ACCMODE | O_TRUNC}, refuse(EACCES)) + allow();
+                       when({O_RDONLY | O_TRUNC, O_ACCMODE, O_ACCMODE | O_TRUNC}, refuse(EACCES)) +
+                       allow();
   const std::size_t address = offsetof(seccomp_data, instruction_pointer);
   const Program listed = load(offsetof(seccomp_data, nr)) + when({SYS_openat}, open) +
                          when(loader_calls, allow()) + refuse(EPERM);
@@ -129,15 +134,17 @@ Program calls_from_loader() {
 Program filter_for(bool pinned_only) {
   const Program number = load(offsetof(seccomp_data, nr));
   const Numbers reserved{guest::layout_fd, guest::requests_fd, guest::lifeline_fd};
-  const Program unless_reserved = when(reserved, refuse(EBADF)) + allow();
-  const Program maps = pinned_only ? argument(2) + masked(PROT_EXEC) + when({0}, allow()) : allow();
+  const Program unless_reserved = when(reserved, trap()) + allow();
+  const Program maps = pinned_only ? argument(2) + masked(PROT_EXEC) + when({PROT_EXEC}, trap()) +
+                                         argument(3) + masked(guest::library_flag) +
+                                         when({guest::library_flag}, trap())
+                                   : Program();
   return load(offsetof(seccomp_data, arch)) +
          when({AUDIT_ARCH_X86_64}, statement(BPF_JMP | BPF_JA, 1)) + refuse(ENOSYS) + number +
-         when(harmless_calls, allow()) + calls_with_conditions() +
+         when(harmless_calls, allow()) + calls_with_conditions() + calls_from_loader() + number +
          when({SYS_close}, argument(0) + unless_reserved) +
-         when({SYS_dup2, SYS_dup3}, argument(1) + unless_reserved) + when({SYS_mmap}, maps) +
-         calls_from_loader() + number + when({SYS_mmap}, trap()) +
-         when(guest::translated_calls, trap()) + refuse(ENOSYS);
+         when({SYS_dup2, SYS_dup3}, argument(1) + unless_reserved) +
+         when({SYS_mmap}, maps + allow()) + when(guest::translated_calls, trap()) + refuse(ENOSYS);
 }
 
 }  // namespace kbuild::supervisor

@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -23,6 +24,8 @@ namespace {
 
 // As bubblewrap's.
 constexpr int failure_status = 1;
+constexpr rlim_t fewest_files = 256;
+static_assert(guest::lifeline_fd < fewest_files);
 
 void print(std::FILE* stream, const std::string& line) {
   std::fputs((line + "\n").c_str(), stream);
@@ -56,23 +59,13 @@ void move_to(int file, int number) {
   close(file);
 }
 
-// Has the kernel kill the process group if this process dies with no chance to. A terminal's group
-// is not this process's to kill.
-class Lifeline {
- public:
-  Lifeline() {
-    std::array<int, 2> ends{};
-    checked(pipe2(ends.data(), O_CLOEXEC), "pipe");
-    move_to(ends[0], guest::lifeline_fd);
-    if (getsid(0) == getpid()) {
-      fcntl(guest::lifeline_fd, F_SETOWN, -getpid());
-      fcntl(guest::lifeline_fd, F_SETSIG, SIGKILL);
-      fcntl(guest::lifeline_fd, F_SETFL, O_ASYNC);
-    }
-  }
-  Lifeline(Lifeline&&) = delete;
-  ~Lifeline() { fcntl(guest::lifeline_fd, F_SETFL, 0); }
-};
+void require_room_for_descriptors() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::max(files.rlim_cur, fewest_files);
+  checked(setrlimit(RLIMIT_NOFILE, &files),
+          "`ulimit -n` must allow " + std::to_string(fewest_files) + " open files");
+}
 
 int open_requests() {
   std::array<int, 2> ends{};
@@ -86,7 +79,10 @@ int open_requests() {
 void become_command(const Plan& plan, int rules, const sigset_t& signals) {
   checked(chdir(plan.host_folder().c_str()), plan.host_folder());
   sigprocmask(SIG_UNBLOCK, &signals, nullptr);  // NOLINT(concurrency-mt-unsafe): one thread
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // One lifeline then serves the processes that only fork. On a terminal, the group has to stay.
+  if (getsid(0) == getppid()) {
+    setpgid(0, 0);
+  }
   if (plan.has_landlock) {
     enforce(rules);
   }
@@ -100,14 +96,15 @@ void become_command(const Plan& plan, int rules, const sigset_t& signals) {
   checked(execve(plan.loader.c_str(), plan.command, environment.data()), plan.loader);
 }
 
-int wait_for(pid_t command, const Plan& plan, int requests, const sigset_t& signals) {
+int wait_for(pid_t command, const Plan& plan, Lifelines& lifelines, int requests,
+             const sigset_t& signals) {
   std::array<pollfd, 2> sources{
       {{.fd = checked(signalfd(-1, &signals, 0), "signalfd"), .events = POLLIN},
        {.fd = requests, .events = POLLIN}}};
   while (true) {
     poll(sources.data(), sources.size(), -1);
     if (sources[1].revents != 0) {
-      serve(plan, requests);
+      serve(plan, lifelines, requests);
     }
     signalfd_siginfo signal{};
     if (sources[0].revents != 0 && read(sources[0].fd, &signal, sizeof signal) > 0 &&
@@ -124,7 +121,8 @@ int wait_for(pid_t command, const Plan& plan, int requests, const sigset_t& sign
 }
 
 int supervise(const Plan& plan) {
-  // A terminal sends its signals to the command as well, which decides what they mean.
+  // A terminal sends its signals to the command as well, which decides what they mean. SIGTERM
+  // also comes when kbuild dies.
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
@@ -133,20 +131,18 @@ int supervise(const Plan& plan) {
   sigprocmask(SIG_BLOCK, &signals, nullptr);  // NOLINT(concurrency-mt-unsafe): one thread
   drop_privileges();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
-  if (kill(plan.parent, 0) < 0 && errno == ESRCH) {
-    return failure_status;
-  }
   close_inherited_files();
+  require_room_for_descriptors();
   move_to(plan.write_layout(), guest::layout_fd);
   const int requests = open_requests();
-  const Lifeline lifeline;
+  Lifelines lifelines;
+  checked(dup2(guest::layout_fd, guest::lifeline_fd), "dup2");  // Until the loader asks for one.
   const int rules = plan.has_landlock ? rules_for(plan) : -1;
   const pid_t command = checked(fork(), "fork");
   if (command == 0) {
     become_command(plan, rules, signals);
   }
-  const int status = wait_for(command, plan, requests, signals);
+  const int status = wait_for(command, plan, lifelines, requests, signals);
   end_descendants();
   return status;
 }

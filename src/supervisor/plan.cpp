@@ -26,15 +26,14 @@ Plan::Plan(std::span<char*> arguments) {
   has_landlock = words.at(0) == "landlock";
   pinned_only = words.at(0) == "pinned-only";
   has_filter = words.at(0) != "none";
-  parent = std::stoi(std::string(words.at(1)));
-  folder = without_root(std::string(words.at(2)));
+  folder = without_root(std::string(words.at(1)));
   loader = std::filesystem::read_symlink("/proc/self/exe").replace_filename("kbuild-loader");
   const std::map<std::string_view, Access> options{{"--ro-bind", Access::read_only},
                                                    {"--pinned", Access::pinned},
                                                    {"--bind", Access::writable},
                                                    {"--device", Access::device},
                                                    {"--own-process", Access::own_process}};
-  std::size_t at = 3;
+  std::size_t at = 2;
   for (; words.at(at) != "--"; at += 3) {
     mounts.push_back({.host = without_root(std::string(words.at(at + 1))),
                       .inside = without_root(std::string(words.at(at + 2))),

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <span>
 #include <string>
 #include <vector>
@@ -17,7 +15,7 @@ struct Mount {
   guest::Access access;
 };
 
-// What to run, from these arguments: CONFINEMENT PARENT FOLDER [OPTION HOST INSIDE]... -- COMMAND
+// What to run, from these arguments: CONFINEMENT FOLDER [OPTION HOST INSIDE]... -- COMMAND
 struct Plan {
   explicit Plan(std::span<char*> arguments);
 
@@ -30,7 +28,6 @@ struct Plan {
   bool has_landlock;
   bool has_filter;
   bool pinned_only;
-  pid_t parent;
   std::string folder;
   std::string loader;
   std::vector<Mount> mounts;

@@ -24,24 +24,27 @@ long result_of(long result) { return result < 0 ? -errno : result; }
 
 class Services {
  public:
-  Services(const Plan& plan, pid_t sender) : plan_(plan), sender_(sender) {}
+  Services(const Plan& plan, Lifelines& lifelines, pid_t sender)
+      : plan_(plan), lifelines_(lifelines), sender_(sender) {}
 
   long answer(const Request& request, const std::string& path, const std::string& other) const {
-    const auto [a, b, c, d] = request.numbers;
+    const auto& numbers = request.numbers;
     switch (request.service) {
       case Service::signal:
-        return signal_descendants(sender_, static_cast<pid_t>(a), static_cast<pid_t>(b),
-                                  static_cast<int>(c));
+        return signal_descendants(sender_, static_cast<pid_t>(numbers[0]),
+                                  static_cast<pid_t>(numbers[1]), static_cast<int>(numbers[2]));
       case Service::open_own:
         return open_own(path);
+      case Service::lifeline:
+        return lifelines_.open_for(sender_);
       case Service::change_mode:
         return with_writable(path, [&](const OpenFile& file) {
-          return result_of(chmod(file.path().c_str(), static_cast<mode_t>(a)));
+          return result_of(chmod(file.path().c_str(), static_cast<mode_t>(numbers[0])));
         });
       case Service::set_times:
         return with_writable(path, [&](const OpenFile& file) {
-          const std::array<timespec, 2> times{
-              {{.tv_sec = a, .tv_nsec = b}, {.tv_sec = c, .tv_nsec = d}}};
+          const std::array<timespec, 2> times{{{.tv_sec = numbers[0], .tv_nsec = numbers[1]},
+                                               {.tv_sec = numbers[2], .tv_nsec = numbers[3]}}};
           return result_of(utimensat(AT_FDCWD, file.path().c_str(), times.data(), 0));
         });
       case Service::rename:
@@ -51,7 +54,8 @@ class Services {
             if (request.service == Service::link) {
               return result_of(linkat(from_folder, from, to_folder, to, 0));
             }
-            const auto flags = static_cast<unsigned>(a) & (RENAME_NOREPLACE | RENAME_EXCHANGE);
+            const auto flags =
+                static_cast<unsigned>(numbers[0]) & (RENAME_NOREPLACE | RENAME_EXCHANGE);
             return result_of(renameat2(from_folder, from, to_folder, to, flags));
           });
         });
@@ -70,7 +74,8 @@ class Services {
     }
     for (const std::string_view name : {"", "/cmdline", "/comm", "/fd", "/limits", "/maps", "/stat",
                                         "/statm", "/status", "/task"}) {
-      if (path == std::string(own_process).append(name)) {
+      // The sender may have ended, and left its number to another process.
+      if (path == std::string(own_process).append(name) && is_descendant(sender_)) {
         return result_of(open(as_sender(path).c_str(), O_RDONLY | O_CLOEXEC));
       }
     }
@@ -104,6 +109,7 @@ class Services {
   }
 
   const Plan& plan_;
+  Lifelines& lifelines_;
   pid_t sender_;
 };
 
@@ -120,7 +126,7 @@ void reply(int socket, long result, bool is_descriptor) {
 
 }  // namespace
 
-void serve(const Plan& plan, int socket) {
+void serve(const Plan& plan, Lifelines& lifelines, int socket) {
   Request request{};
   std::array<char, (2 * guest::path_limit) + 2> paths{};
   std::array<iovec, 2> parts{{{.iov_base = &request, .iov_len = sizeof request},
@@ -147,8 +153,9 @@ void serve(const Plan& plan, int socket) {
   const OpenFile answers(passed);
   if (passed >= 0 && sender.pid > 0) {
     const std::string path = paths.data();
-    const long result = Services(plan, sender.pid).answer(request, path, &paths[path.size() + 1]);
-    reply(passed, result, request.service == Service::open_own && result >= 0);
+    const long result =
+        Services(plan, lifelines, sender.pid).answer(request, path, &paths[path.size() + 1]);
+    reply(passed, result, gives_descriptor(request.service) && result >= 0);
   }
 }
 

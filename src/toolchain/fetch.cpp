@@ -253,7 +253,8 @@ void run_recipe_scripts(const Host& host, const Layer& layer, const fs::path& tr
   container.mounts.push_back({.host = tree, .inside = "/layer", .writable = true});
   container.working_folder = "/layer";
   for (const std::string& script : layer.recipe.scripts) {
-    container.argv = {"/bin/python", "-B", "-c", keep_copies_writable + script};
+    // Without -P, a package's file in the current folder could stand in for a standard module.
+    container.argv = {"/bin/python", "-B", "-P", "-c", keep_copies_writable + script};
     const ProcessResult result = host.runner.run(container, host.stop, {});
     if (!result.succeeded()) {
       throw Error(fmt::format("cannot prepare the layer {}", layer.name),

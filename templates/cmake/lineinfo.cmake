@@ -14,4 +14,5 @@ foreach(map "${PROJECT_BINARY_DIR}=." "${PROJECT_BINARY_DIR}/hip/=" "${SOURCES}/
 endforeach()
 
 set(CMAKE_CUDA_COMPILER_LAUNCHER
-  ${PYTHON} "${PROJECT_SOURCE_DIR}/cmake/relative_ptx.py" "${SOURCES}" "${TOOLCHAIN}")
+  ${PYTHON} "${PROJECT_SOURCE_DIR}/cmake/relative_ptx.py" "${CMAKE_COMMAND}" "${SOURCES}"
+  "${TOOLCHAIN}")

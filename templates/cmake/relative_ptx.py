@@ -1,12 +1,12 @@
 """Runs nvcc so that device code names its files from the project's root.
 
-    relative_ptx.py SOURCES TOOLCHAIN NVCC...
+    relative_ptx.py CMAKE SOURCES TOOLCHAIN NVCC...
 
-nvcc has no option for that, and cicc makes every path absolute. So nvcc gets this script as its
-cicc, which runs the real one and then corrects the PTX.
+nvcc has no option for that, and cicc makes every path absolute. So nvcc gets a script as its cicc,
+which runs the real one and then corrects the PTX. It does without Python, which a compiler may not
+start in every sandbox.
 """
 
-import json
 import os
 import re
 import subprocess
@@ -14,29 +14,25 @@ import sys
 import tempfile
 from pathlib import Path
 
-SETTINGS = "KBUILD_RELATIVE_PTX"
+STAND_IN = """#!/bin/sh
+"$KBUILD_CICC" "$@" || exit
+while [ "$1" != -o ]; do shift; done
+case $2 in *.ptx) KBUILD_PTX=$2 exec "$KBUILD_CMAKE" -P "$0.cmake";; esac
+"""
+CORRECTION = r"""
+function(replace_folder old new)
+  string(REGEX REPLACE "[][.*+?^$()|\\]" "\\\\\\0" old "${old}")
+  string(REGEX REPLACE "(\n[ \t]*\\.file[ \t]+[0-9]+[ \t]+\")${old}/" "\\1${new}" text "${text}")
+  set(text "${text}" PARENT_SCOPE)
+endfunction()
+file(READ "$ENV{KBUILD_PTX}" text)
+replace_folder("$ENV{KBUILD_SOURCES}" "")
+replace_folder("$ENV{KBUILD_TOOLCHAIN}" /opt/kbuild/)
+file(WRITE "$ENV{KBUILD_PTX}" "${text}")
+"""
 
 
-def status_of(command: list[str], environment: dict[str, str] | None = None) -> int:
-    """As a shell gives it, so that a lack of memory still shows."""
-    status = subprocess.run(command, env=environment, check=False).returncode
-    return status if status >= 0 else 128 - status
-
-
-def run_as_cicc(arguments: list[str]) -> int:
-    cicc, prefixes = json.loads(os.environ[SETTINGS])
-    status = status_of([cicc, *arguments])
-    ptx = Path(arguments[arguments.index("-o") + 1])
-    if status == 0 and ptx.suffix == ".ptx":
-        text = ptx.read_bytes()
-        for old, new in prefixes.items():
-            directive = rb'(?m)^(\s*\.file\s+\d+\s+")' + re.escape(os.fsencode(old))
-            text = re.sub(directive, rb"\g<1>" + os.fsencode(new), text)
-        ptx.write_bytes(text)
-    return status
-
-
-def run_nvcc(sources: str, toolchain: str, command: list[str]) -> int:
+def run_nvcc(cmake: str, sources: str, toolchain: str, command: list[str]) -> int:
     # nvcc.profile would overrule the choice of cicc, so its variables are given in its place.
     # The command itself cannot be asked: before CUDA 12.9, --dryrun fails with --threads.
     host = [word for word in command if word.startswith(("-ccbin=", "--target-directory="))]
@@ -46,17 +42,23 @@ def run_nvcc(sources: str, toolchain: str, command: list[str]) -> int:
         sys.stderr.buffer.write(listing.stderr)
         return 1
     profile = dict(re.findall(r"(?m)^#\$ (?!NVCC_)(\w+)=(.*)$", os.fsdecode(listing.stderr)))
-    cicc = str(Path(profile["CICC_PATH"], "cicc"))
-    prefixes = {f"{sources}/": "", f"{toolchain}/": "/opt/kbuild/"}
     with tempfile.TemporaryDirectory() as folder:
         stand_in = Path(folder, "cicc")
-        stand_in.write_bytes(f"#!{sys.executable} -BS\n".encode() + Path(__file__).read_bytes())
+        stand_in.write_text(STAND_IN)
         stand_in.chmod(0o755)
-        own = {"CICC_PATH": folder, SETTINGS: json.dumps([cicc, prefixes])}
-        return status_of([*command, "--dont-use-profile"], {**os.environ, **profile, **own})
+        Path(folder, "cicc.cmake").write_text(CORRECTION)
+        own = {
+            "CICC_PATH": folder,
+            "KBUILD_CICC": str(Path(profile["CICC_PATH"], "cicc")),
+            "KBUILD_CMAKE": cmake,
+            "KBUILD_SOURCES": sources,
+            "KBUILD_TOOLCHAIN": toolchain,
+        }
+        environment = {**os.environ, **profile, **own}
+        nvcc = subprocess.run([*command, "--dont-use-profile"], env=environment, check=False)
+    # As a shell gives it, so that a lack of memory still shows.
+    return nvcc.returncode if nvcc.returncode >= 0 else 128 - nvcc.returncode
 
 
 if __name__ == "__main__":
-    if Path(__file__).name == "cicc":
-        sys.exit(run_as_cicc(sys.argv[1:]))
-    sys.exit(run_nvcc(sys.argv[1], sys.argv[2], sys.argv[3:]))
+    sys.exit(run_nvcc(sys.argv[1], sys.argv[2], sys.argv[3], sys.argv[4:]))
