@@ -152,7 +152,7 @@ class Translating final : public ProbedRunner {
                     {"--pinned", fs::canonical(setting_.supervisor).parent_path(), "/"}),
         {});
     if (result.output != "/\n") {
-      throw Error("this host does not let kbuild filter system calls",
+      throw Error("the runner seccomp does not work on this host",
                   {.detail = fmt::format("kbuild-supervisor ended with status {}: {}",
                                          result.status, result.output),
                    .hint = "if you trust the project, set KBUILD_RUNNER=none to build without a "

@@ -129,6 +129,9 @@ int supervise(const Plan& plan) {
     sigaddset(&signals, signal);
   }
   sigprocmask(SIG_BLOCK, &signals, nullptr);  // NOLINT(concurrency-mt-unsafe): one thread
+  if (std::filesystem::read_symlink("/proc/self") != std::to_string(getpid())) {
+    throw std::runtime_error("/proc shows another process namespace; mount it anew");
+  }
   drop_privileges();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   close_inherited_files();

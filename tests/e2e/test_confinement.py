@@ -32,7 +32,7 @@ secret, own = folder + "/secret", sys.argv[5]
 os.symlink(secret, "/work/link")
 handle = call(257, -100, secret, os.O_PATH)
 print(json.dumps({
-    "allowed": [call(257, -100, own + "/k.cpp", 0), request(2, own + "/k.cpp", "", (0o644, 0, 0, 0))],
+    "allowed": [call(257, -100, own, 0), request(2, own + "/k.cpp", "", (0o644, 0, 0, 0))],
     "refused": {
         "read": call(257, -100, secret, os.O_RDONLY),
         "list": call(257, -100, folder, os.O_DIRECTORY),
