@@ -20,7 +20,7 @@ Command command_for(const RunnerSetting& setting, Proc proc, const Container& co
          proc == Proc::own ? Strings{"--proc", "/proc"} : Strings{"--ro-bind", "/proc", "/proc"});
   append(argv, {"--dev", "/dev"});
   if (proc == Proc::bound_and_hidden) {
-    append(argv, {"--ro-bind", setting.supervisor, supervisor_inside});
+    append(argv, {"--ro-bind", setting.bundled_supervisor, supervisor_inside});
   }
   if (!container.interactive) {
     // Without a reaper in between, the command's use of memory is reported to kbuild.

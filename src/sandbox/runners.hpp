@@ -20,6 +20,7 @@ struct RunnerSetting {
   // Each is empty if it was not found.
   fs::path bwrap;
   fs::path supervisor;
+  fs::path bundled_supervisor;  // It runs inside a sandbox, where a script that wraps it could not.
 };
 
 // Starts nothing. The automatic runner takes the first sandbox that works, and says which.

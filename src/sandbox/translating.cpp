@@ -137,7 +137,7 @@ class Translating final : public ProbedRunner {
   }
 
   void probe() override {
-    if (setting_.supervisor.empty()) {
+    if (setting_.bundled_supervisor.empty()) {
       throw Error("kbuild-supervisor is missing", {.hint = "install kbuild again"});
     }
     if (kind_ == RunnerKind::none) {
@@ -149,7 +149,7 @@ class Translating final : public ProbedRunner {
     // There may be no toolchain yet, so the supervisor stands in for a command.
     const ProcessResult result = run_process(
         command_for({.argv = {"/kbuild-supervisor", "--print-folder"}},
-                    {"--pinned", fs::canonical(setting_.supervisor).parent_path(), "/"}),
+                    {"--pinned", fs::canonical(setting_.bundled_supervisor).parent_path(), "/"}),
         {});
     if (result.output != "/\n") {
       throw Error("the runner seccomp does not work on this host",

@@ -73,12 +73,13 @@ int run_command(const CommandLine::Invocation& invocation, const Environment& gi
   const auto bwraps = helper_candidates(environment, "bwrap");
   const auto supervisors = helper_candidates(environment, "kbuild-supervisor");
   const RunnerKind kind = chosen_runner(invocation, environment);
-  const auto runner =
-      make_runner(kind, {.store = store,
-                         .reporter = display,
-                         .environment = environment,
-                         .bwrap = bwraps.empty() ? fs::path() : bwraps.back(),
-                         .supervisor = supervisors.empty() ? fs::path() : supervisors.back()});
+  const auto runner = make_runner(
+      kind, {.store = store,
+             .reporter = display,
+             .environment = environment,
+             .bwrap = bwraps.empty() ? fs::path() : bwraps.back(),
+             .supervisor = supervisors.empty() ? fs::path() : supervisors.back(),
+             .bundled_supervisor = supervisors.empty() ? fs::path() : supervisors.front()});
   ActionCache cache(runner->is_sandbox() ? paths.cache : paths.unsandboxed_cache());
   cache_size_limit(environment);  // A bad value fails before any work.
   const auto micromambas = helper_candidates(environment, "micromamba");
