@@ -16,6 +16,8 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
+    env:
+      KBUILD_TEST_ALL: 1
     strategy:
       fail-fast: false
       matrix:
@@ -44,7 +46,13 @@ jobs:
         with:
           path: ~/.cache/kbuild/v1/layers
           key: layers-${{ hashFiles('catalog/**') }}
-      - run: ci/test ${{ matrix.stage }}
+      - if: matrix.stage != 'e2e'
+        run: ci/test ${{ matrix.stage }}
+      - if: matrix.stage == 'e2e'
+        run: |
+          ci/test e2e -m "not needs_root"
+          sudo env HOME="$HOME" KBUILD_TEST_ALL=1 ci/test e2e -m needs_root
+          sudo chown -R "$USER" build ~/.cache/kbuild ~/.cache/kbuild-dev
       - if: matrix.stage == 'e2e'
         run: ci/dist
       - if: matrix.stage == 'e2e'

@@ -21,13 +21,15 @@ from harness import (
     ROCM,
     ROCM7,
     ROOT,
+    SUPERVISOR,
     TOOLKITS,
     Project,
     kernel,
     run,
 )
+from prerequisites import require
 
-pytest_plugins = ["releases", "servers", "buckets", "pipelines", "leaks"]
+pytest_plugins = ["prerequisites", "releases", "servers", "buckets", "pipelines", "leaks"]
 
 OWN_SETTINGS = ("KBUILD_CACHE_", "KBUILD_REMOTE_", "KBUILD_RUNNER")
 # From a developer's shell, these would hide the wheel's package or change what it builds.
@@ -35,8 +37,9 @@ PYTHON_SETTINGS = ("PYTHONPATH", "TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH", "M
 
 
 def pytest_configure():
-    for name in PYTHON_SETTINGS:
-        os.environ.pop(name, None)
+    for name in list(os.environ):
+        if name in PYTHON_SETTINGS or name.startswith(OWN_SETTINGS):
+            del os.environ[name]
 
 
 @pytest.fixture(scope="session")
@@ -72,8 +75,7 @@ def make_project(layers):
             stored.mkdir(parents=True)
             for root in layers.values():
                 (stored / root.parent.name).symlink_to(root.parent)
-        env = {key: "" for key in os.environ if key.startswith(OWN_SETTINGS)}
-        return Project(folder / name, {**env, "KBUILD_HOME": folder / "home"})
+        return Project(folder / name, {"KBUILD_HOME": folder / "home"})
 
     return make
 
@@ -100,6 +102,15 @@ def tarball(tmp_path_factory):
 @pytest.fixture
 def project(make_project, tmp_path):
     return make_project(tmp_path)
+
+
+@pytest.fixture(params=[pytest.param("bubblewrap", marks=pytest.mark.needs_namespaces), "seccomp"])
+def runner(request, monkeypatch):
+    """Runs the test under each runner that needs no engine."""
+    if request.param == "seccomp":
+        require(int(run(SUPERVISOR, "--landlock-version").stdout), "this kernel has no Landlock")
+    monkeypatch.setenv("KBUILD_RUNNER", request.param)
+    return request.param
 
 
 @pytest.fixture

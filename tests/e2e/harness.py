@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import hashlib
 import io
 import json
@@ -24,6 +25,7 @@ ROOT = Path(__file__).resolve().parents[2]
 KBUILD = ROOT / "build/bin/kbuild"
 WITH_PACKAGE = {"PYTHONPATH": ROOT / "build/python", "PYTHONDONTWRITEBYTECODE": 1}
 BWRAP = shutil.which("bwrap") or ROOT / "build/libexec/kbuild/bwrap"
+SUPERVISOR = ROOT / "build/libexec/kbuild/kbuild-supervisor"
 
 CPU = "torch213-cxx11-cpu-x86_64-linux"
 CUDA = "torch213-cxx11-cu130-x86_64-linux"
@@ -94,6 +96,12 @@ def run(*argv, env=None, status=0, **options):
     return result
 
 
+@functools.cache
+def has_namespaces():
+    argv = [BWRAP, "--unshare-all", "--unshare-user", "--dev-bind", "/", "/", "true"]
+    return subprocess.run(argv, capture_output=True).returncode == 0
+
+
 def run_python(code, *arguments, **options):
     return run(sys.executable, "-B", "-c", textwrap.dedent(code), *arguments, **options).stdout
 
@@ -112,17 +120,31 @@ def write_program(path, body):
     path.chmod(0o755)
 
 
-def wrapped_bwrap(folder, body):
-    """Variables under which the shell text `body` comes before each sandbox."""
-    write_program(folder / "bin/bwrap", f'{body}\nexec {BWRAP} "$@"')
-    return {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
+def wrapped_sandbox(folder, body, programs="bin"):
+    """Variables under which the shell text `body` comes before each sandbox, of either runner.
+
+    To act after the sandbox too, the text calls `(sandbox "$@")` and then exits.
+    """
+    # The supervisor gets the command's variables, of which the shell replaces PWD.
+    for name, start in {
+        "bwrap": f"exec {shlex.quote(str(BWRAP))}",
+        "kbuild-supervisor": f"PWD=$3; exec {shlex.quote(str(SUPERVISOR))}",
+    }.items():
+        lines = [
+            f"given=$PATH PATH={os.defpath}",
+            f'sandbox() {{ PATH=$given; {start} "$@"; }}',
+            body,
+            'sandbox "$@"',
+        ]
+        write_program(folder / programs / name, "\n".join(lines))
+    return {"PATH": f"{folder}/{programs}:{os.environ['PATH']}"}
 
 
 def failing_once(folder, program):
     """Variables under which the first step that runs `program` blames the source."""
     fail = "echo '/project/src/k.cu(1): error: injected'; exit 1"
     once = f"mkdir {folder}/has-failed 2>/dev/null && {{ {fail}; }}"
-    return wrapped_bwrap(folder, f'case "$*" in *"{program} -"*) {once};; esac')
+    return wrapped_sandbox(folder, f'case "$*" in *"{program} -"*) {once};; esac')
 
 
 def snapshot(folder):
@@ -171,14 +193,9 @@ class Gate:
 
     def __init__(self, folder, word):
         self.reached, self.opened = folder / "gate-reached", folder / "gate-opened"
-        word, reached, opened, bwrap = map(
-            shlex.quote, map(str, (word, self.reached, self.opened, BWRAP))
-        )
+        word, reached, opened = map(shlex.quote, map(str, (word, self.reached, self.opened)))
         wait = f"echo $$ > {reached}; until [ -e {opened} ]; do sleep 0.02; done"
-        write_program(
-            folder / "gate/bwrap", f'case "$*" in *{word}*) {wait};; esac\nexec {bwrap} "$@"'
-        )
-        self.env = {"PATH": f"{folder}/gate:{os.environ['PATH']}"}
+        self.env = wrapped_sandbox(folder, f'case "$*" in *{word}*) {wait};; esac', "gate")
 
     def wait_for(self, process):
         wait_until(self.reached.exists, process)

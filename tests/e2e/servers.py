@@ -3,7 +3,6 @@
 import contextlib
 import getpass
 import http.server
-import os
 import re
 import shutil
 import socket
@@ -15,7 +14,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import BWRAP, ROOT, environment_with, kernel, returning, run, wait_until
+from harness import ROOT, environment_with, kernel, returning, run, wait_until
+from prerequisites import require
 
 SOURCES = ["a.cpp", "b.cpp", "c.cpp", "d.cpp"]
 ON_SLURM = ("--executor=slurm", "--slurm-cpus=1", "--slurm-memory=3G")
@@ -26,12 +26,6 @@ def four_sources(project):
     files["a.cpp"] = returning("VALUE", '#include "value.h"')
     files["value.h"] = "#define VALUE 7\n"
     return project.library(kernel("k", "cpu", list(files)), files)
-
-
-def require(condition, what):
-    """`ci/test` leaves out what this host cannot do, and says so. `.ci/run` leaves out nothing."""
-    if not condition:
-        (pytest.fail if os.environ.get("KBUILD_TEST_ALL") else pytest.skip)(f"left out: {what}")
 
 
 def free_ports(count):
@@ -129,8 +123,13 @@ def nginx(tmp_path):
         )
 
 
+@pytest.fixture(scope="session")
+def hostname_shim(build_shim):
+    return build_shim("hostname_shim.cpp")
+
+
 @pytest.fixture
-def slurm():
+def slurm(hostname_shim):
     """A controller and two nodes of one CPU. Gives the variables with which commands find them."""
     require(shutil.which("slurmstepd"), "Slurm is installed only on hosts with apt")
     stepd = Path(shutil.which("slurmstepd"))
@@ -171,9 +170,8 @@ def slurm():
         settings += "PartitionName=later Nodes=ALL State=DOWN\n"
         (folder / "slurm.conf").write_text(settings)
         env = {"SLURM_CONF": folder / "slurm.conf"}
-        # The daemons listen on the address of the host's name.
-        on_loopback = (BWRAP, "--dev-bind", "/", "/", "--die-with-parent", "--unshare-uts")
-        on_loopback += ("--hostname", "localhost")
+        # They take commands from anyone, so none may outlive a killed test.
+        on_loopback = ("setpriv", "--pdeathsig=KILL", "env", f"LD_PRELOAD={hostname_shim}")
         commands = [["slurmctld"], *(["slurmd", "-N", node, "-d", stepd] for node in nodes)]
         daemons = [
             stack.enter_context(daemon(*on_loopback, shutil.which(name), "-D", *rest, env=env))
@@ -191,12 +189,13 @@ def slurm():
         assert {f"0100007F:{port:04X}" for port in ports} <= listening
         yield env
         run("scancel", "--user", user, env=env)
+        for process in daemons:
+            process.kill()
 
 
 @pytest.fixture
 def podman():
     """The variables that give Podman a store of its own, and this host's limits."""
-    require(os.geteuid() == 0, "Podman is tested only as root")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "storage.conf").write_text(

@@ -120,6 +120,7 @@ def test_a_hit_prints_what_the_compile_did_here_and_on_another_machine(make_proj
         assert counts["steps"].get("ptxas", {"run": 0})["run"] == ptxas
 
 
+@pytest.mark.needs_namespaces
 def test_without_inotify_it_says_so_and_follows_the_includes(project):
     files = {"k.cpp": returning("VALUE", '#include "k.h"'), "k.h": "#define VALUE 1", "u.h": ""}
     project.library(kernel("k", "cpu", list(files)), files)
@@ -156,6 +157,7 @@ def test_the_cache_can_live_elsewhere(project, tmp_path):
     assert not (project.env["KBUILD_HOME"] / "cache").exists()
 
 
+@pytest.mark.usefixtures("runner")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_build_resumes(project, stop):
     endless = "constexpr int spin() { for (long i = 0; i >= 0; ++i) {} return 0; }\n"

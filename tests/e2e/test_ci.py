@@ -1,5 +1,6 @@
 """The workflows that `kbuild ci` writes, and the one that releases kbuild."""
 
+import os
 import re
 import shutil
 import sys
@@ -16,7 +17,6 @@ from harness import (
     kernel,
     returning,
     run,
-    wrapped_bwrap,
     write_program,
 )
 from pipelines import PROVIDERS, GitHub, Job, each_provider, pin_of
@@ -275,9 +275,9 @@ def test_a_runner_without_namespaces_makes_a_sandboxed_release(
     project.edit("build.toml", ', "cuda", "rocm"', "")
     project.kbuild("lock")
     pipeline = pipeline_for("gitlab", project, project, tarball, "--no-pages")
-    pipeline.env |= wrapped_bwrap(tmp_path, "exit 1")
-    for engine in ("podman", "docker"):
-        shutil.copy(tmp_path / "bin/bwrap", tmp_path / "bin" / engine)
+    for program in ("bwrap", "podman", "docker"):
+        write_program(tmp_path / "bin" / program, "exit 1")
+    pipeline.env["PATH"] = f"{tmp_path}/bin:{os.environ['PATH']}"
 
     pipeline.pull_request(project.commit())
     assert pipeline.failures() == {}

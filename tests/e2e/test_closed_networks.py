@@ -47,6 +47,7 @@ def with_empty_store(project, home):
     return Project(project.path, {**project.env, "KBUILD_HOME": home})
 
 
+@pytest.mark.needs_namespaces
 def test_an_empty_store_and_one_file_give_the_same_bytes_without_a_network(
     project, server, tmp_path
 ):
@@ -158,6 +159,7 @@ def exported_hash(result):
     return json.loads(result.stdout)["sha256"]
 
 
+@pytest.mark.needs_namespaces
 def test_a_mirror_serves_conda_pypi_and_debian_without_a_network(project, tmp_path):
     mirror = tmp_path / "mirror#1"
     pins = json.loads((ROOT / "catalog/pins.json").read_text())["layers"]

@@ -15,7 +15,7 @@ from harness import (
     returning,
     snapshot,
     tar_of,
-    wrapped_bwrap,
+    wrapped_sandbox,
 )
 from servers import web_server
 
@@ -62,7 +62,7 @@ def keep_layers(project, layers, names):
 
 def test_it_compiles_each_time_and_leaves_nothing(user, server, tmp_path):
     home, calls = user.env["KBUILD_HOME"], tmp_path / "calls"
-    env = wrapped_bwrap(tmp_path, f'echo "$*" >> {calls}')
+    env = wrapped_sandbox(tmp_path, f'echo "$*" >> {calls}')
     before = snapshot(with_library(user).path)
     for _ in range(2):
         calls.write_text("")
@@ -76,7 +76,7 @@ def test_it_compiles_each_time_and_leaves_nothing(user, server, tmp_path):
 
 
 def test_a_compiler_that_fails(user, tmp_path):
-    env = wrapped_bwrap(tmp_path, 'case "$*" in *line.cpp*) echo injected fault; exit 1;; esac')
+    env = wrapped_sandbox(tmp_path, 'case "$*" in *line.cpp*) echo injected fault; exit 1;; esac')
     failed = only_failure(with_library(user).json("doctor", *SELECTED, env=env, status=1))
     assert (failed["name"], "injected fault" in failed["detail"]) == ("compile", True)
 

@@ -164,6 +164,7 @@ def test_a_package_client_is_run_again_until_its_server_is_back(project, source)
         assert process.wait() == 1 and len(seen) > asked
 
 
+@pytest.mark.needs_namespaces
 @pytest.mark.parametrize("source", ["url", "conda", "wheel"])
 def test_a_machine_without_a_network_is_not_kept_waiting(project, source):
     url = "http://127.0.0.1:9/extra.tar"
@@ -213,6 +214,7 @@ def test_a_company_s_certificate(project, tmp_path):
         fetch(project, url, env={"SSL_CERT_FILE": pem, "CURL_CA_BUNDLE": None})
 
 
+@pytest.mark.needs_namespaces
 @pytest.mark.parametrize(
     ("bundle", "source"),
     [

@@ -20,7 +20,7 @@ from harness import (
     serve_dependency,
     snapshot,
     tar_of,
-    wrapped_bwrap,
+    wrapped_sandbox,
 )
 
 BUILD = ("build", "--variant", PLAIN)
@@ -127,6 +127,7 @@ def test_a_build_that_compiles_nothing_checks_what_the_audit_reads(user):
     assert EDITED in user.fail(*BUILD)
 
 
+@pytest.mark.usefixtures("runner")
 @pytest.mark.parametrize("edit", ["in place", "added"])
 def test_an_edit_that_lasts_only_for_one_compile(user, tmp_path, edit):
     """The sandbox of the compile makes it first, and undoes it afterwards."""
@@ -134,13 +135,14 @@ def test_an_edit_that_lasts_only_for_one_compile(user, tmp_path, edit):
     undo = f"cat {tmp_path}/kept >{target}" if edit == "in place" else f"rm {target}"
     shutil.copy(user.header, tmp_path / "kept")
     change = f"chmod -f u+w {target}; echo '#define EXTRA 6' >{target}"
-    around = f'case "$*" in *" -c "*k.cpp*) {change}; {BWRAP} "$@" && {undo}; exit;; esac'
-    env = wrapped_bwrap(tmp_path, around)
+    around = f'case "$*" in *" -c "*k.cpp*) {change}; (sandbox "$@") && {undo}; exit;; esac'
+    env = wrapped_sandbox(tmp_path, around)
     assert "were changed while a command used them" in user.fail(*BUILD, env=env)
     user.build(PLAIN)
     assert user.answer() == 5
 
 
+@pytest.mark.needs_namespaces
 def test_a_copied_or_read_only_store_is_hashed_and_used(user, server, tmp_path):
     folder = user.root.parent
     shutil.copytree(folder, tmp_path / "copy")
@@ -154,6 +156,7 @@ def test_a_copied_or_read_only_store_is_hashed_and_used(user, server, tmp_path):
     assert EDITED in refused.stderr
 
 
+@pytest.mark.usefixtures("runner")
 def test_bytecode_in_a_layer_is_never_seen(user):
     (user.root / "include/__pycache__").mkdir()
     (user.root / "include/__pycache__/x.pyc").write_text("")

@@ -150,6 +150,7 @@ setup(name="demo", version="1", license="MIT", packages=["demo"], package_data={
 """
 
 
+@pytest.mark.usefixtures("runner")
 def test_folders_that_setup_links_are_read_where_they_are(project):
     files = {"real/module.cpp": MODULE + "int answer() { return 1; }", "include/x.h": ""}
     files |= {"setup.py": SETUP + LINKING, "demo/__init__.py": "", "configs/a.yaml": "a: 1"}
@@ -225,28 +226,50 @@ def test_all_that_stays_behind_is_listed(project):
     assert flag.startswith("-DTORCH=2.") and "cuda-capabilities" not in table
 
 
+def assert_fails_and_leaves_nothing(project, server, script, message):
+    before = snapshot(project.write({"setup.py": f"{SETUP}URL = {server.url!r}\n{script}"}).path)
+    seconds = 1 if "sleep" in script else 300
+    assert message in project.fail("init", "--from=.", "--backends=cpu", f"--timeout={seconds}")
+    assert (snapshot(project.path), server.requests) == (before, [])
+    assert not list((project.env["KBUILD_HOME"] / "v1/tmp").rglob("setup.py"))
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("open('setup.py', 'w'); open('new', 'w'); 1 / 0", "ZeroDivisionError"),
-        ("open('/source/new', 'w')", "Read-only file system"),
         ("import Cython", "no 'Cython'"),
         ("print('nothing')", "never calls setup()"),
         ("import os; os._exit(0)", "it ended Python"),
         ("setup(name='demo')", "builds no extension"),
         ("import os; os.getenv('SWITCH'); setup(name='demo')", "these variables: SWITCH"),
         ("from torch.utils.cpp_extension import load; load('x', [])", "compiles a module while"),
-        ("import time; time.sleep(9999)", "has not ended after 1 s"),
-        ("import urllib.request as r; r.urlopen(URL)", "needs the network"),
         ("import subprocess; subprocess.run(['git', 'clone', URL], check=True)", "needs the net"),
     ],
 )
 def test_a_setup_that_goes_wrong_leaves_nothing(project, server, script, message):
-    before = snapshot(project.write({"setup.py": f"{SETUP}URL = {server.url!r}\n{script}"}).path)
-    seconds = 1 if "sleep" in script else 300
-    assert message in project.fail("init", "--from=.", "--backends=cpu", f"--timeout={seconds}")
-    assert (snapshot(project.path), server.requests) == (before, [])
-    assert not list((project.env["KBUILD_HOME"] / "v1/tmp").rglob("setup.py"))
+    assert_fails_and_leaves_nothing(project, server, script, message)
+
+
+HOSTILE = {
+    "edits its folder": ("open('setup.py', 'w'); open('new', 'w'); 1 / 0", "ZeroDivisionError"),
+    "edits the project": ("open('/source/new', 'w')", "Read-only file system"),
+    "never ends": ("import time; time.sleep(9999)", "has not ended after 1 s"),
+    "downloads": ("import urllib.request as r; r.urlopen(URL)", "needs the network"),
+}
+
+
+@pytest.mark.usefixtures("runner")
+@pytest.mark.parametrize("case", HOSTILE)
+def test_a_hostile_setup_is_confined(project, server, case):
+    assert_fails_and_leaves_nothing(project, server, *HOSTILE[case])
+
+
+def test_a_setup_runs_without_a_sandbox_on_request(project):
+    script = 'setup(name="demo", ext_modules=[CppExtension("k", ["k.cpp"])])'
+    project.write({"setup.py": SETUP + script, "k.cpp": ""})
+    result = project.kbuild("init", "--from=.", "--backends=cpu", "--runner=none")
+    assert "there is no sandbox" in result.stderr
+    assert spec_of(project)["kernel"]["k-cpu"]["src"] == ["k.cpp"]
 
 
 BINDING = """

@@ -3,6 +3,8 @@
 import pytest
 from harness import BWRAP, KBUILD, PLAIN, kernel, run
 
+pytestmark = pytest.mark.needs_namespaces
+
 # Its object takes 2 MB.
 LARGE = "char large[2'000'000] = {1};\n"
 

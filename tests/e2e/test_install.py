@@ -5,9 +5,11 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import pytest
 from harness import PLAIN, ROOT, kernel, returning, run
 
 
+@pytest.mark.needs_namespaces
 def test_the_tarball_builds_with_glibc_2_28_and_nothing_else(tarball, project, layers, tmp_path):
     with tarfile.open(tarball) as archive:
         archive.extractall(tmp_path / "unpacked", filter="data")

@@ -51,6 +51,7 @@ def test_results_on_another_disk(library, tmp_path):
     library.kbuild("package", disk, "--out=dist")
 
 
+@pytest.mark.needs_namespaces
 @pytest.mark.parametrize(
     ("mount", "problem"),
     [

@@ -10,7 +10,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from harness import CPU, KBUILD, gpu_source, kernel, run, run_python, snapshot, write_program
+from harness import BWRAP, CPU, KBUILD, gpu_source, kernel, run, run_python, snapshot, write_program
 from releases import PYTHON_VARIANTS, as_published, variants_of
 
 LIBRARY = "library-cu130-x86_64-linux"
@@ -141,10 +141,10 @@ def test_split_trees_keep_the_code_that_their_gpu_runs(project, hub, tmp_path):
 
 def without_network(*argv, **options):
     """cosign must not be able to reach Sigstore."""
-    bwrap = shutil.which("bwrap") or KBUILD.parents[1] / "libexec/kbuild/bwrap"
-    return run(bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/", *argv, **options)
+    return run(BWRAP, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/", *argv, **options)
 
 
+@pytest.mark.needs_namespaces
 def test_a_signed_variant_verifies_and_a_changed_one_does_not(compiled, hub, tmp_path):
     env = {**compiled.env, "COSIGN_PASSWORD": "secret", "HOME": tmp_path}
     here = {"env": env, "cwd": compiled.path}
@@ -169,6 +169,7 @@ def test_a_signed_variant_verifies_and_a_changed_one_does_not(compiled, hub, tmp
     assert "kbuild sign" in compiled.fail("upload", "--repo-id=org/demo")
 
 
+@pytest.mark.needs_namespaces
 def test_cosign_gets_no_deprecated_flag_but_the_user_s_own(compiled, tmp_path):
     log = tmp_path / "arguments"
     write_program(tmp_path / "bin/cosign", f'echo "$@" > {log}; exec {shutil.which("cosign")} "$@"')

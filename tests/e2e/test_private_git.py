@@ -165,6 +165,7 @@ def test_https_with_a_company_s_certificate(user, library, tmp_path):
         assert fetched(user, env={"SSL_CERT_FILE": os.devnull}) == HEADER
 
 
+@pytest.mark.needs_namespaces
 def test_ssh(user, library, tmp_path):
     with sshd(tmp_path / "ssh") as server:
         settings = f"[core]\nsshCommand = ssh -F {server.config}\n"

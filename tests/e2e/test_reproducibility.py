@@ -14,6 +14,7 @@ from harness import (
     ROCM,
     TOOLKITS,
     gpu_source,
+    has_namespaces,
     kernel,
     returning,
     run,
@@ -45,9 +46,8 @@ def hostile_environment(folder):
     }
 
 
-@pytest.mark.parametrize("variant", [CPU, ROCM, *TOOLKITS])
-def test_no_condition_of_the_host_changes_a_byte(make_project, tmp_path, variant):
-    """Also holds the speed-ups of each toolkit to the bytes of --plain."""
+def assert_the_host_changes_no_byte(make_project, tmp_path, variant):
+    """Also holds the speed-ups to the bytes of --plain."""
     first, second = (make_project(tmp_path / name) for name in ("first", "else where/é"))
     for project in (first, second):
         (project.library if variant in TOOLKITS else project.torch)(TABLES, FILES)
@@ -58,13 +58,24 @@ def test_no_condition_of_the_host_changes_a_byte(make_project, tmp_path, variant
         os.utime(path, (index, 2_000_000_000 - index * 86_400))
     other_user = [BWRAP, "--unshare-user", "--uid", "4321", "--gid", "99", "--dev-bind", "/", "/"]
     env = {**second.env, **hostile_environment(tmp_path / "poison")}
-    argv = [*other_user, KBUILD, "build", *selection, "-j3", "--json"]
+    argv = [*(other_user if has_namespaces() else []), KBUILD, "build", *selection, "-j3", "--json"]
     result = json.loads(run(*argv, cwd=second.path, env=env, umask=0o077).stdout)
 
     assert result["compiles"]["cached"] == result["speedups"]["whole"] == 0
     assert snapshot(first.path / "build") == snapshot(second.path / "build")
     assert b"Jan  1 198000:00:00" in first.shared_object(variant).read_bytes()
     assert not (tmp_path / "poison/ran").exists()
+
+
+@pytest.mark.usefixtures("runner")
+@pytest.mark.parametrize("variant", [CPU, TOOLKITS[-1]])
+def test_no_condition_of_the_host_changes_a_byte(make_project, tmp_path, variant):
+    assert_the_host_changes_no_byte(make_project, tmp_path, variant)
+
+
+@pytest.mark.parametrize("variant", [ROCM, *TOOLKITS[:-1]])
+def test_the_same_holds_for_each_other_toolkit(make_project, tmp_path, variant):
+    assert_the_host_changes_no_byte(make_project, tmp_path, variant)
 
 
 def test_verify_names_the_file_the_architecture_and_the_input(project):

@@ -1,7 +1,8 @@
-"""Podman gives bubblewrap's bytes. No sandbox at all is explicit, marked and kept apart."""
+"""Every runner gives bubblewrap's bytes. No sandbox at all is explicit, marked and kept apart."""
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -16,6 +17,7 @@ from harness import (
     run,
     snapshot,
     wait_until,
+    wrapped_sandbox,
     write_program,
 )
 
@@ -39,14 +41,64 @@ def no_bubblewrap(tmp_path):
     return {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
 
 
-def test_podman_takes_over_and_gives_the_same_bytes(make_project, tmp_path, podman, no_bubblewrap):
-    local, contained = (three_backends(make_project(tmp_path / x)) for x in ("local", 'a,"b: c'))
-    assert local.build(*ALL_BACKENDS)["runner"] == "bubblewrap"
-    result = contained.kbuild(
-        "build", "--json", "--variant", *ALL_BACKENDS, env=podman | no_bubblewrap
-    )
-    assert "sandbox: podman" in result.stderr and json.loads(result.stdout)["runner"] == "podman"
-    assert contained.tree() == local.tree()
+@pytest.fixture
+def only_engines(tmp_path, no_bubblewrap):
+    write_program(tmp_path / "bin/kbuild-supervisor", "echo 'no filters' >&2; exit 1")
+    return no_bubblewrap
+
+
+@pytest.fixture(scope="module")
+def by_bubblewrap(make_project, tmp_path_factory):
+    project = three_backends(make_project(tmp_path_factory.mktemp("bubblewrap")))
+    project.result = project.build(*ALL_BACKENDS)
+    assert project.result["runner"] == "bubblewrap"
+    return project
+
+
+def build_with_notice(project, runner, *arguments, env):
+    result = project.kbuild("build", "--json", "--variant", *arguments, env=env)
+    (notice,) = (line for line in result.stderr.splitlines() if "sandbox: " in line)
+    built = json.loads(result.stdout)
+    assert f"sandbox: {runner}" in notice and built["runner"] == runner
+    return built
+
+
+@pytest.mark.needs_namespaces
+def test_seccomp_takes_over_and_gives_the_same_bytes(
+    make_project, tmp_path, by_bubblewrap, no_bubblewrap
+):
+    project = three_backends(make_project(tmp_path / 'a,"b: c'))
+    result = build_with_notice(project, "seccomp", *ALL_BACKENDS, env=no_bubblewrap)
+    assert project.tree() == by_bubblewrap.tree()
+    assert result["speedups"] == by_bubblewrap.result["speedups"]
+
+
+def test_podman_comes_next_and_gives_the_same_bytes(
+    make_project, tmp_path, by_bubblewrap, podman, only_engines
+):
+    project = three_backends(make_project(tmp_path / 'a,"b: c'))
+    build_with_notice(project, "podman", *ALL_BACKENDS, env=podman | only_engines)
+    assert project.tree() == by_bubblewrap.tree()
+
+
+def test_an_engine_comes_before_a_runner_that_enforces_less(machine, tmp_path, podman):
+    no_landlock = "case $1 in --landlock-version) echo 0; exit;; --unshare-all) exit 1;; esac"
+    env = podman | wrapped_sandbox(tmp_path, no_landlock)
+    build_with_notice(machine("one"), "podman", PLAIN, env=env)
+    env["PATH"] = tmp_path / "bin"
+    build_with_notice(machine("two"), "seccomp", PLAIN, env=env)
+
+
+@pytest.mark.needs_namespaces
+@pytest.mark.parametrize(("one", "other"), [("bubblewrap", "seccomp"), ("seccomp", "bubblewrap")])
+def test_two_runners_share_the_cache_and_verify_each_other(machine, one, other):
+    project = machine("one")
+    project.build(PLAIN, "--runner", one)
+    assert project.kbuild("verify", "--runner", other).stdout == f"build/{PLAIN}: identical\n"
+    project.write({"value.h": "#define VALUE 8\n"})
+    result = project.build(PLAIN, "--runner", other)
+    assert (result["runner"], result["compiles"]) == (other, {"run": 1, "cached": 3})
+    assert project.answer() == 8
 
 
 @pytest.mark.parametrize("engine", ["podman", "docker"])
@@ -102,13 +154,20 @@ def test_ctrl_c_removes_the_container(project, podman):
     assert containers("--all") == ""
 
 
-def test_no_sandbox_is_never_the_default(machine, tmp_path, no_bubblewrap):
-    error = machine("one").fail("build", "--variant", PLAIN, env={"PATH": tmp_path / "bin"})
-    assert all(text in error for text in ("uid map", "podman is not", "no daemon", "--runner none"))
+def test_no_sandbox_is_never_the_default(machine, tmp_path, only_engines):
+    env = {"PATH": tmp_path / "bin", "KBUILD_HOME": tmp_path / "empty"}
+    error = machine("one").fail("build", "--variant", PLAIN, env=env)
+    in_order = ("uid map", "no filters", "podman is not", "no daemon", "KBUILD_RUNNER=none")
+    assert re.search(".*".join(in_order), error, re.DOTALL), error
+    assert not (tmp_path / "empty").exists()
 
 
-def test_no_sandbox_builds_every_backend_and_is_marked(project, no_bubblewrap):
-    three_backends(project).build(*ALL_BACKENDS, "--runner=none", env=no_bubblewrap)
+def test_no_sandbox_has_every_speedup_repeats_its_bytes_and_is_marked(make_project, tmp_path):
+    project, again = (three_backends(make_project(tmp_path / x)) for x in ("first", "else where"))
+    for each in (project, again):
+        speedups = each.build(*ALL_BACKENDS, "--runner=none")["speedups"]
+        assert speedups["split"] > 0 == speedups["whole"]
+    assert project.tree() == again.tree()
     for variant in (CPU, CUDA, ROCM):
         statement = json.loads(
             (project.path / "build" / variant / "provenance.intoto.json").read_text()

@@ -127,6 +127,7 @@ def test_a_layer_keeps_no_link_to_the_host(project, server, tmp_path):
     assert sorted(path.name for path in Path(folder).iterdir()) == ["a.h", "own.h", "up"]
 
 
+@pytest.mark.usefixtures("runner")
 def test_a_lock_cannot_replace_another_project_s_toolchain(make_project, tmp_path, server):
     table = kernel("k", "cpu", ["k.cpp"])
     other, honest = (
@@ -145,6 +146,7 @@ def test_a_lock_cannot_replace_another_project_s_toolchain(make_project, tmp_pat
     assert honest.build(PLAIN)["compiles"]["run"] == 0 and honest.tree() == tree
 
 
+@pytest.mark.usefixtures("runner")
 def test_a_compile_cannot_hand_back_a_link_to_the_host(project, tmp_path):
     (tmp_path / "private").write_text("private")
     script = 'while [ "$1" != -o ]; do shift; done; ln -sf "$PRIVATE" "$2"\n'
@@ -154,6 +156,7 @@ def test_a_compile_cannot_hand_back_a_link_to_the_host(project, tmp_path):
     assert "did not write" in project.fail("build", "--variant", PLAIN)
 
 
+@pytest.mark.usefixtures("runner")
 def test_odd_names_stay_text(make_project, tmp_path):
     odd = "a 'b' \"c\" $(touch escaped) ${HOME} `id`;\nd"
     project = make_project(tmp_path, odd)

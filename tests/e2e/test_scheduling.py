@@ -4,7 +4,8 @@ import itertools
 import json
 import re
 
-from harness import PLAIN, kernel, returning, run, wrapped_bwrap
+import pytest
+from harness import PLAIN, kernel, returning, run, wrapped_sandbox
 
 # Stands for a heavy compile, at almost no cost in CPU time.
 HOG = """
@@ -40,6 +41,7 @@ def light_and_heavy(project, tables):
     return project.library(tables, {**files, "hog.py": HOG, "answer.cpp": returning(7)})
 
 
+@pytest.mark.usefixtures("runner")
 def test_a_cold_build_stays_within_its_memory_and_the_peaks_travel(project, tmp_path):
     tables = kernel("a", "cpu", ["a*.cpp"]) + kernel("b", "cpu", ["b*", "*.py"], cxx_flags=HOGGING)
     timings = tmp_path / "timings.json"
@@ -60,6 +62,7 @@ def test_a_cold_build_stays_within_its_memory_and_the_peaks_travel(project, tmp_
     assert "write a size like" in project.fail("build", "--memory", "lots", status=2)
 
 
+@pytest.mark.usefixtures("runner")
 def test_steps_that_outgrow_their_estimate_are_stopped_and_run_again(project):
     light_and_heavy(project, kernel("k", "cpu", ["*.cpp", "*.py"], cxx_flags=HOGGING))
     build = ("build", "--variant", PLAIN, "-j8", "--memory=550M", "--trace=../trace")
@@ -69,19 +72,21 @@ def test_steps_that_outgrow_their_estimate_are_stopped_and_run_again(project):
     assert "stopped for memory" in (project.path.parent / "trace").read_text()
 
 
+@pytest.mark.usefixtures("runner")
 def test_a_peak_leaves_out_the_memory_of_kbuild_itself(project):
     project.library(kernel("k", "cpu", ["k.c", "*.bin"]), {"k.c": "", "a.bin": "x" * 150_000_000})
     assert 0 < peak(*traced_compiles(project)) < 100e6
 
 
+@pytest.mark.usefixtures("runner")
 def test_a_killed_compile_runs_again_with_more_room(project, tmp_path):
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": returning(7)})
     once = f'case "$*" in *k.cpp) mkdir {tmp_path}/killed 2>/dev/null && exit 137;; esac'
-    result = project.kbuild("build", "--variant", PLAIN, env=wrapped_bwrap(tmp_path, once))
+    result = project.kbuild("build", "--variant", PLAIN, env=wrapped_sandbox(tmp_path, once))
     assert "lack of memory; it runs again with more room" in result.stderr
     assert project.answer() == 7
 
-    always = wrapped_bwrap(tmp_path, 'case "$*" in *k.cpp) exit 137;; esac')
+    always = wrapped_sandbox(tmp_path, 'case "$*" in *k.cpp) exit 137;; esac')
     error = project.fail("build", "--variant", PLAIN, "--no-cache", env=always)
     assert "even when it ran alone" in error
 

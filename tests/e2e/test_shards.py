@@ -142,6 +142,7 @@ def test_slurm_behind_a_proxy_with_a_password(machine, slurm, nginx):
     assert password not in job + output + errors and not folder.exists()
 
 
+@pytest.mark.needs_namespaces
 def test_a_full_disk_on_a_node(machine, slurm, tmp_path):
     """The job is held in the queue, while its script runs with a small TMPDIR."""
     project, small = machine("submitter"), tmp_path / "small"

@@ -17,7 +17,7 @@ from harness import (
     gpu_source,
     kernel,
     snapshot,
-    wrapped_bwrap,
+    wrapped_sandbox,
 )
 
 LIBRARY_CUDA = "library-cu130-x86_64-linux"
@@ -210,5 +210,5 @@ def test_nothing_changed_starts_no_sandbox(project, tmp_path):
     project.torch(kernel("k", "rocm", ["k.cu"]), {"k.cu": gpu_source()})
     project.build(ROCM, "--gpu-arch=gfx942")
     commit = project.commit()
-    project.build(ROCM, "--gpu-arch=gfx942", env=wrapped_bwrap(tmp_path, "exit 1"))
+    project.build(ROCM, "--gpu-arch=gfx942", env=wrapped_sandbox(tmp_path, "exit 1"))
     assert project.metadata(ROCM)["provenance"]["kernel"]["commit"] == commit

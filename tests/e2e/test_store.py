@@ -114,6 +114,7 @@ def test_verify_finds_damage_and_repair_mends_it(make_project, tmp_path, server,
     assert project.build(PLAIN)["cache"]["damaged"] == 0 and project.tree() == tree
 
 
+@pytest.mark.usefixtures("runner")
 def test_ctrl_c_ends_every_child(project, tmp_path):
     project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": ""})
     gate = Gate(tmp_path, "k.cpp")

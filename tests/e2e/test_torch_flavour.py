@@ -75,6 +75,7 @@ def torch_beside_an_amd_gpu(project, status=0):
     return result.stderr if status else result.stdout.strip()
 
 
+@pytest.mark.needs_namespaces
 def test_the_flavour_is_installed_and_replaces_another(project, index):
     write_torch(index, "2.13.0+rocm7.2", hip="7.2.1", requires="rocm")
     assert torch_beside_an_amd_gpu(project) == "2.13.0+rocm7.2"
@@ -87,6 +88,7 @@ def test_the_flavour_is_installed_and_replaces_another(project, index):
     assert torch_beside_an_amd_gpu(project) == "2.13.0+rocm7.2"
 
 
+@pytest.mark.needs_namespaces
 def test_no_other_flavour_stands_in(project, index):
     assert "cannot find Torch 2.13 for rocm7.2" in torch_beside_an_amd_gpu(project, status=1)
     write_torch(index, "2.13.0+rocm7.2", cuda="13.0")

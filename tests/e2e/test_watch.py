@@ -131,6 +131,7 @@ def test_every_kind_of_save(library):
         assert terminal.process.wait() == 128 + signal.SIGINT
 
 
+@pytest.mark.usefixtures("runner")
 def test_a_save_drops_the_build(library, tmp_path):
     gate = Gate(tmp_path, "k.cpp.o")
     with watching(
@@ -213,6 +214,7 @@ def test_lost_events_are_made_up_for(library):
         assert library.answer() == 2
 
 
+@pytest.mark.needs_namespaces
 def test_without_enough_watches(library):
     """The limit is that of a user namespace of the test's own."""
     script = 'echo 1 > /proc/sys/user/max_inotify_watches && exec "$@"'
