@@ -11,6 +11,7 @@ from measure import Cost
 from table import Table
 
 SWIGLU = Path(__file__).resolve().parents[1] / "build-specs/swiglu"
+EDITS = 3
 
 
 def runners(bench: Bench, table: Table) -> None:
@@ -30,7 +31,12 @@ def runners(bench: Bench, table: Table) -> None:
     edit = Edit.of_first_kernel(SWIGLU)
     for side in sides:
         dev(side)
-        edit.apply(side.project, edit.text)
         side.load_inline("kbuild", 2, 1)
-    compare("--dev, kernel edit", dev)
-    compare("load_inline, kernel edit", lambda side: side.load_inline("kbuild", 3, 1))
+    for factor in range(3, 3 + EDITS):
+        for side in sides:
+            edit.apply(side.project, f"if (threadIdx.x == {factor}) return;")
+        compare("--dev, kernel edit", dev)
+        compare(
+            "load_inline, kernel edit",
+            partial(Bench.load_inline, builder="kbuild", factor=factor, calls=1),
+        )
