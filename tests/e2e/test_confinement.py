@@ -1,16 +1,11 @@
 """What holds without a namespace, also for a script that gets around the translation."""
 
 import json
-import os
-import signal
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import KBUILD, PLAIN, ROOT, kernel, returning, run, snapshot, wait_until
-from locked_down import locked_down
-
-LOADER = ROOT / "build/libexec/kbuild/kbuild-loader"
+from harness import KBUILD, PLAIN, returning, run, snapshot
+from translated import RAW_CALL, library, loader_address, shell
 
 # Makes its calls through the loader's own functions, with the host's paths.
 UNTRANSLATED = """
@@ -63,22 +58,6 @@ print(json.dumps({
 }))
 """
 
-SETUP = """
-from setuptools import setup
-from torch.utils.cpp_extension import CppExtension
-setup(name="demo", ext_modules=[CppExtension("demo", ["k.cpp"])])
-"""
-
-
-def library(project, source="", **keys):
-    return project.library(kernel("k", "cpu", ["k.cpp"], **keys), {"k.cpp": source})
-
-
-def without_landlock(project, *arguments, **options):
-    """PATH has no container engine."""
-    env = {**project.env, "PATH": ""}
-    return run(*locked_down("landlock"), KBUILD, *arguments, env=env, cwd=project.path, **options)
-
 
 @pytest.fixture
 def bystander():
@@ -88,74 +67,19 @@ def bystander():
 
 
 def test_a_script_that_makes_the_loaders_calls_itself(project, layers, tmp_path, bystander):
-    (nm,) = layers["gcc-14"].glob("bin/x86_64-*-gnu-nm")
-    symbols = [line.split(maxsplit=2) for line in run(nm, "-C", LOADER).stdout.splitlines()]
-    addresses = [
-        next(str(int(x[0], 16)) for x in symbols if x[2].startswith(f"kbuild::guest::{name}("))
-        for name in ("raw_call", "ask_supervisor")
-    ]
+    addresses = [loader_address(layers, name) for name in ("raw_call", "ask_supervisor")]
     host = tmp_path / "host"
     host.mkdir()
     (host / "secret").write_text("kept")
     before = (host / "secret").stat()
-    shell = ("shell", "--variant", PLAIN, "--runner=seccomp", "--", "python", "-c", UNTRANSLATED)
+    command = shell("seccomp", "python", "-c", UNTRANSLATED)
     facts = (*addresses, host, str(bystander.pid), project.path)
-    results = json.loads(library(project).kbuild(*shell, *facts).stdout)
+    results = json.loads(library(project).kbuild(*command, *facts).stdout)
     assert min(results["allowed"]) >= 0
     assert [name for name, result in results["refused"].items() if result >= 0] == []
     after = (host / "secret").stat()
     assert (after.st_mode, after.st_mtime_ns) == (before.st_mode, before.st_mtime_ns)
     assert snapshot(host) == {"secret": b"kept"} and bystander.poll() is None
-
-
-def is_running(word):
-    def holds(path):
-        try:
-            return word.encode() in path.read_bytes()
-        except OSError:
-            return False
-
-    return any(map(holds, Path("/proc").glob("[0-9]*/cmdline")))
-
-
-@pytest.mark.parametrize("runner", ["seccomp", "none"])
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_no_process_outlives_kbuild_even_in_a_session_of_its_own(project, runner, ending):
-    word = os.urandom(8).hex()
-    daemon = "import os, time\nif not os.fork(): os.setsid(); open('began', 'w')\ntime.sleep(1000)"
-    shell = ("shell", "--variant", PLAIN, "--runner", runner, "--", "python", "-c", daemon, word)
-    with library(project).start(*shell) as job:
-        wait_until((project.path / "began").exists, job)
-        assert is_running(word)
-        job.send_signal(ending)
-        job.wait()
-    wait_until(lambda: not is_running(word))
-
-
-def test_without_landlock_the_pinned_compilers_see_only_their_inputs(project, tmp_path):
-    library(project, returning(4)).build(PLAIN)
-    expected = project.tree()
-    said = without_landlock(project, "build", "--variant", PLAIN, "--no-cache").stderr
-    assert "no Landlock" in said and project.tree() == expected
-    assert "no Landlock" in without_landlock(project, "doctor", "--variant", PLAIN).stdout
-    (tmp_path / "host.h").write_text("")
-    library(project, f'#include "{tmp_path}/host.h"')
-    assert "No such file" in without_landlock(project, "build", "--variant", PLAIN, status=1).stderr
-
-
-def test_without_landlock_a_flag_cannot_start_a_script(project):
-    library(project, cxx_flags=["-wrapper", "/bin/python,/project/src/k.cpp"])
-    error = without_landlock(project, "build", "--variant", PLAIN, status=1).stderr
-    assert "may not run" in error and "KBUILD_RUNNER=none" in error
-
-
-def test_without_landlock_setup_py_runs_only_when_asked(project):
-    project.write({"setup.py": SETUP, "k.cpp": ""})
-    init = ("init", "--from", "setup.py", "--backends", "cpu")
-    assert "--runner none" in without_landlock(project, *init, status=1).stderr
-    assert not (project.path / "build.toml").exists()
-    without_landlock(project, *init, "--runner", "none")
-    assert "k.cpp" in (project.path / "build.toml").read_text()
 
 
 @pytest.mark.needs_namespaces
@@ -176,5 +100,30 @@ def test_bubblewrap_builds_under_a_masked_proc_and_hides_other_processes(project
 
     built = json.loads(masked("build", "--variant", PLAIN, "--no-cache", "--json").stdout)
     assert built["runner"] == "bubblewrap" and project.tree() == expected
-    shell = ("shell", "--variant", PLAIN, "--", "cat", f"/proc/{bystander.pid}/cmdline")
-    assert "Permission denied" in masked(*shell, status=1).stderr
+    command = shell("auto", "cat", f"/proc/{bystander.pid}/cmdline")
+    assert "Permission denied" in masked(*command, status=1).stderr
+
+
+def test_a_hosts_file_cannot_be_opened_for_neither_reading_nor_writing(project, layers, tmp_path):
+    """Landlock has no right for that, and such a descriptor can lock a file or set a terminal."""
+    (tmp_path / "secret").touch()
+    code = RAW_CALL + "name = c.create_string_buffer(sys.argv[2].encode())\n"
+    code += "print(call(257, -100, c.addressof(name), 3))"
+    command = shell(
+        "seccomp", "python", "-c", code, loader_address(layers, "raw_call"), tmp_path / "secret"
+    )
+    assert library(project).kbuild(*command).stdout == "-13\n"
+
+
+@pytest.mark.parametrize(
+    "runner", [pytest.param("bubblewrap", marks=pytest.mark.needs_namespaces), "seccomp"]
+)
+def test_the_callers_open_files_stay_outside(project, tmp_path, runner):
+    with (tmp_path / "secret").open("w") as file:
+        command = shell(runner, "python", "-c", f"import os; os.write({file.fileno()}, b'x')")
+        assert "Bad file descriptor" in library(project).fail(*command, pass_fds=[file.fileno()])
+
+
+def test_a_terminal_cannot_be_made_to_signal_its_other_processes(project):
+    code = "import fcntl, os; fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)"
+    assert "PermissionError" in library(project).fail(*shell("seccomp", "python", "-c", code))

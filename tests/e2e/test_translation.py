@@ -1,11 +1,14 @@
 """Translated paths behave as a namespace's do, on hosts that allow less and less."""
 
 import json
+import os
+import pty
 import re
+import signal
 
 import pytest
-from harness import CUDA, KBUILD, PLAIN, gpu_source, kernel, returning, run
-from locked_down import locked_down
+from harness import CUDA, KBUILD, PLAIN, environment_with, gpu_source, kernel, returning, run
+from translated import RUNNERS, library, on_host, shell
 
 # Makes seeded calls on paths that cross mounts and links, and prints how each ended.
 RANDOM_CALLS = """
@@ -55,6 +58,7 @@ for _ in range(6000):
         print(call, target, "fails", "" if call in ("rename", "link") else error.errno)
 """
 
+
 # Prints the offsets at which glibc's code in memory differs from its file.
 PATCHED_BYTES = """
 import ctypes, json, os, threading
@@ -70,15 +74,32 @@ print(json.dumps(found))
 """
 
 
+THREADS = """
+#include <pthread.h>
+#include <unistd.h>
+int main() {
+  alarm(20);
+  pthread_t thread;
+  pthread_create(&thread, 0, [](void*) -> void* { for (;;) pause(); }, 0);
+  usleep(50000);
+  return setuid(getuid()) || pthread_cancel(thread) || pthread_join(thread, 0);
+}
+"""
+
+
+SPAWN = """
+import mmap, os
+below = [mmap.mmap(-1, 1 << 16) for _ in range(64)]
+open("/tmp/inner", "w").write('#!/bin/sh\\necho $# $V7999')
+open("/tmp/outer", "w").write("#!/tmp/inner\\n")
+os.chmod("/tmp/inner", 0o755), os.chmod("/tmp/outer", 0o755)
+child = os.posix_spawn("/tmp/outer", ["x"] * 20000, {f"V{n}": "v" for n in range(8000)})
+assert os.waitpid(child, 0)[1] == 0 and not any(any(block[:]) for block in below)
+"""
+
+
 def in_shell(project, runner, *command):
-    project.library(kernel("k", "cpu", ["k.cpp"]), {"k.cpp": ""})
-    return project.kbuild("shell", "--variant", PLAIN, "--runner", runner, "--", *command).stdout
-
-
-def on_host(project, features, *arguments, **options):
-    """PATH has no container engine."""
-    env = {**project.env, "PATH": ""}
-    return run(*locked_down(*features), KBUILD, *arguments, env=env, cwd=project.path, **options)
+    return library(project).kbuild(*shell(runner, *command)).stdout
 
 
 @pytest.mark.needs_namespaces
@@ -94,7 +115,7 @@ def test_random_calls_end_as_in_a_namespace(make_project, tmp_path):
         )
 
 
-@pytest.mark.parametrize("runner", ["seccomp", "none"])
+@pytest.mark.parametrize("runner", RUNNERS)
 def test_processes_work_as_usual(project, runner):
     script = """
         printf '#!/bin/bash -e\\necho "$0 $1"' > /tmp/script; chmod +x /tmp/script; /tmp/script word
@@ -115,8 +136,8 @@ def test_without_a_filter_only_system_calls_are_patched_and_none_is_missed(proje
     (objdump,) = layers["gcc-14"].glob("bin/x86_64-*-objdump")
     with_path = {2, 4, 6, 21, 59, 76, 79, 80, *range(82, 91), 92, 94, 137, *range(257, 270), 332}
     with_stack = {15, 56, 58}
-    for library, changed in found.items():
-        listing = run(objdump, "-d", "--no-show-raw-insn", library).stdout
+    for path, changed in found.items():
+        listing = run(objdump, "-d", "--no-show-raw-insn", path).stdout
         calls, needed, number = set(), set(), None
         for address, text in re.findall(r"^ *(\w+):\t(.*?) *$", listing, re.MULTILINE):
             if load := re.fullmatch(r"mov +\$0x(\w+),%[er]ax|xor +%eax,%eax", text):
@@ -125,7 +146,7 @@ def test_without_a_filter_only_system_calls_are_patched_and_none_is_missed(proje
                 calls |= {int(address, 16) + 1} if number not in with_stack else set()
                 needed |= {int(address, 16) + 1} if number in with_path else set()
                 number = None
-        assert needed <= set(changed) <= calls, library
+        assert needed <= set(changed) <= calls, path
     assert sum(map(len, found.values())) > 100
 
 
@@ -159,3 +180,60 @@ def test_no_process_id_reaches_a_build(project, variant):
         return project.tree()
 
     assert built("seccomp") == built("bubblewrap")
+
+
+def test_threads_can_be_cancelled_and_follow_setuid(project):
+    library(project, THREADS).kbuild(
+        *shell("seccomp", "sh", "-c", "$CXX -pthread k.cpp && ./a.out")
+    )
+
+
+def test_long_lists_fit_the_stack_that_posix_spawn_gives(project):
+    assert library(project).kbuild(*shell("seccomp", "python", "-c", SPAWN)).stdout == "20000 v\n"
+
+
+def test_a_file_without_a_name_is_read_from_its_start(project):
+    code = "import tempfile; f = tempfile.TemporaryFile(buffering=0); f.write(b'all')\n"
+    code += "print(open(f'/dev/fd/{f.fileno()}').read())"
+    assert library(project).kbuild(*shell("seccomp", "python", "-c", code)).stdout == "all\n"
+
+
+def test_a_removed_folder_can_be_left(project):
+    script = "mkdir gone; cd gone; rmdir ../gone; /bin/pwd; ls ../k.cpp; cd -P ..; /bin/pwd"
+    said = library(project).kbuild(*shell("seccomp", "sh", "-c", script)).stdout
+    assert said == "../k.cpp\n/work\n"
+
+
+def test_a_low_limit_on_open_files_is_raised_or_named(project):
+    def limited(option, **options):
+        argv = ("bash", "-c", f'ulimit {option} 128; exec "$@"', "-", KBUILD)
+        return run(*argv, *shell("seccomp", "true"), env=project.env, cwd=project.path, **options)
+
+    library(project)
+    limited("-Sn")
+    assert "ulimit -n" in limited("-n", status=1).stderr
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_shell_controls_its_jobs(project, runner):
+    library(project)
+    child, terminal = pty.fork()
+    if child == 0:
+        os.chdir(project.path)
+        os.execve(KBUILD, [KBUILD, *shell(runner)], environment_with(project.env))
+
+    def answer(keys, expected):
+        os.write(terminal, keys)
+        seen = b""
+        while expected not in seen:
+            seen += os.read(terminal, 1000)
+
+    answer(b"", b"] /work")
+    answer(b"sh -c 'echo $((6 * 7)); exec sleep 400'\n", b"42")
+    answer(b"\x1a", b"Stopped")
+    answer(b"kill %1; until ! kill -0 %1; do jobs; done; cat <(echo $((7 * 8)))\n", b"56")
+    answer(b"sh -c 'echo $((8 * 9)); exec sleep 400'\n", b"72")
+    answer(b"\x03", b"/work")
+    os.write(terminal, b"exit\n")
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 128 + signal.SIGINT
+    os.close(terminal)
