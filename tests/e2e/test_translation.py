@@ -219,6 +219,9 @@ def test_a_shell_controls_its_jobs(project, runner):
     library(project)
     child, terminal = pty.fork()
     if child == 0:
+        # A suite that was started in the background ignores these.
+        for number in (signal.SIGINT, signal.SIGTSTP):
+            signal.signal(number, signal.SIG_DFL)
         os.chdir(project.path)
         os.execve(KBUILD, [KBUILD, *shell(runner)], environment_with(project.env))
 
